@@ -1,0 +1,7 @@
+"""`python -m memeutils` is the `memeutils` command."""
+
+import sys
+
+from memeutils.cli import main
+
+sys.exit(main())

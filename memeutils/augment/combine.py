@@ -1,0 +1,92 @@
+"""The paper's three combinations: a new picture (I), a new text (T), or both (IT)."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from memeutils.augment.image import altered_picture
+from memeutils.augment.sampling import has_target
+from memeutils.augment.similar import SimilarPictures
+from memeutils.data import Dataset, Meme
+from memeutils.files import digest
+from memeutils.messages import UserError, progress
+from memeutils.preprocess import Pipeline, Prepared
+from memeutils.preprocess.npy_features import NpyFeatures
+
+if TYPE_CHECKING:
+    from memeutils.augment.text import TextAugmenter
+
+SOURCES = {"train": "nearest training pictures", "folder": "nearest pictures of a folder"}
+
+
+class Augmenter:
+    """It takes a data set that is already split, so nothing made from a held-out meme can reach training."""
+
+    def __init__(self, dataset: Dataset, prepared: Mapping[str, Prepared], pipeline: Pipeline, seed: int = 0) -> None:
+        self.dataset, self.prepared, self.pipeline, self.seed = dataset, prepared, pipeline, seed
+        self.settings = pipeline.settings
+        self.similar = SimilarPictures(dataset, prepared, pipeline)
+
+    @cached_property
+    def text(self) -> "TextAugmenter":
+        from memeutils.augment.text import TextAugmenter  # nlpaug takes seconds to import
+
+        return TextAugmenter(self.settings)
+
+    @cached_property
+    def eligible(self) -> list[Meme]:
+        """Training memes with a target, less those that have a duplicate in validation or test."""
+        train = {meme.id for meme in self.dataset.splits["train"]}
+        leaking = {name for group in self.dataset.duplicates if not train.issuperset(group) for name in group}
+        return [
+            meme for meme in self.dataset.splits["train"] if has_target(meme, self.dataset) and meme.id not in leaking
+        ]
+
+    def augment(self, kind: str) -> tuple[Dataset, dict[str, Prepared]]:
+        """The data set with more training memes, and everything prepared. `kind` is i, t or it."""
+        if "i" in kind and self.settings.similar == "google":
+            self.pipeline.ask_google(self.eligible)
+        new = [
+            pair
+            for meme in progress(self.eligible, "augmenting")
+            for copy in range(self.settings.augment_copies)
+            for pair in self.variants(meme, kind, copy).values()
+        ]
+        larger = self.dataset.with_train([*self.dataset.splits["train"], *(meme for meme, _ in new)])
+        return larger, {**self.prepared, **{meme.id: prepared for meme, prepared in new}}
+
+    def variants(self, meme: Meme, kind: str, copy: int = 0) -> dict[str, tuple[Meme, Prepared]]:
+        """The new memes made from one, by how their picture came about: `same`, `effects` or `similar`."""
+        original, made = self.prepared[meme.id], {}
+        for how, (picture, sources) in self._pictures(meme, kind, copy).items():
+            caption, links = original.caption, original.caption_patches
+            if "t" in kind:
+                caption, links = self.text(caption, links, self._seed(meme, copy, how))
+            links = tuple(min(link, len(picture.patches) - 1) for link in links)  # a similar picture may have fewer
+            prepared = replace(picture, caption=caption, caption_patches=links, key=digest(picture.key, caption, links))
+            made[how] = Meme(f"{meme.id}+{kind}-{how}{copy}", picture.image, caption, meme.labels, sources), prepared
+        return made
+
+    def describe(self, kind: str) -> dict[str, str]:
+        """The back ends, for the run's record."""
+        source = self.settings.similar
+        similar = f"{SOURCES[source]} by SigLIP 2 (stand-in for the Vision API)" if source in SOURCES else source
+        image = {"image augmentation": "imgaug blur, noise, hue and saturation", "similar images": similar}
+        return (image if "i" in kind else {}) | ({"text augmentation": self.text.name} if "t" in kind else {})
+
+    def _pictures(self, meme: Meme, kind: str, copy: int) -> dict[str, tuple[Prepared, tuple[str, ...]]]:
+        original = self.prepared[meme.id]
+        pictures: dict[str, tuple[Prepared, tuple[str, ...]]] = {}
+        if "i" not in kind:
+            return {"same": (original, (meme.id,))}
+        if isinstance(self.pipeline.backends.detector, NpyFeatures):
+            raise UserError("Precomputed features cannot describe an augmented picture. Set detector to detr.")
+        altered = altered_picture(original, self._seed(meme, copy, "picture"))
+        pictures["effects"] = self.pipeline.with_picture(original, altered), (meme.id,)
+        if found := self.similar(meme, copy):
+            pictures["similar"] = found[1], (meme.id, found[0].id)
+        return pictures
+
+    def _seed(self, meme: Meme, copy: int, purpose: str) -> int:
+        return int(digest(self.seed, meme.id, copy, purpose)[:7], 16)

@@ -1,0 +1,29 @@
+"""Undersampling, and class-balanced sampling."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from memeutils.data import Dataset, Meme
+
+
+def has_target(meme: Meme, dataset: Dataset) -> bool:
+    """Whether a meme attacks a protected group or, in a binary task, is a positive."""
+    return any(label != dataset.classes[0] for label in meme.labels)
+
+
+def undersample(dataset: Dataset, ratio: float = 1.0, seed: int = 0) -> Dataset:
+    """Keep at most `ratio` harmless training memes for each one with a target. The authors' ratio is unknown."""
+    train = dataset.splits["train"]
+    harmless = [meme for meme in train if not has_target(meme, dataset)]
+    keep = max(1, round(ratio * (len(train) - len(harmless))))
+    dropped = {harmless[index].id for index in np.random.default_rng(seed).permutation(len(harmless))[keep:]}
+    return dataset.with_train(meme for meme in train if meme.id not in dropped)
+
+
+def balanced_order(labels: Sequence[int], rng: np.random.Generator) -> np.ndarray:
+    """One epoch's indices, drawn with replacement so that every class is as likely as any other."""
+    counts = Counter(labels)
+    chances = np.array([1 / counts[label] for label in labels])
+    return rng.choice(len(labels), len(labels), p=chances / chances.sum())

@@ -1,0 +1,94 @@
+"""Visually similar pictures: from the training split, a user's folder, or the Vision API. Never a held-out one."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from memeutils.augment.download import download
+from memeutils.boxes import area
+from memeutils.cache import cache_dir
+from memeutils.data import Dataset, Meme
+from memeutils.data.duplicates import MAX_HASH_DISTANCE, signature
+from memeutils.files import atomic, digest
+from memeutils.images import is_image
+from memeutils.messages import UserError, notice, progress
+from memeutils.preprocess import Pipeline, Prepared
+from memeutils.preprocess.vision_api import similar_in
+
+
+class SimilarPictures:
+    def __init__(self, dataset: Dataset, prepared: Mapping[str, Prepared], pipeline: Pipeline) -> None:
+        self.dataset, self.prepared, self.pipeline = dataset, prepared, pipeline
+        self.source = pipeline.settings.similar
+        held_out = [
+            *dataset.splits["val"],
+            *dataset.splits["test"],
+            *(m for ms in dataset.unlabelled.values() for m in ms),
+        ]
+        hashes = [found.picture for meme in held_out if (found := signature(meme.image))]
+        self.held_out = np.array(hashes, dtype=np.uint64)
+
+    def __call__(self, meme: Meme, rank: int = 0) -> tuple[Meme, Prepared] | None:
+        """The meme's nearest other picture (or its second nearest, and so on), prepared; None if there is none."""
+        if self.source == "off":
+            return None
+        own = signature(meme.image)
+        candidates = self._from_google(meme) if self.source == "google" else self._nearest(meme)
+        others = (other for other in candidates if signature(other.image) != own)
+        found = next((other for index, other in enumerate(others) if index == rank), None)
+        if found is None:
+            return None
+        return found, self.prepared.get(found.id) or self.pipeline.prepare(found.image, found.caption)
+
+    def is_allowed(self, image: Path) -> bool:
+        """Readable, and not the picture of any validation or test meme under whatever name or caption."""
+        found = signature(image)
+        return bool(found and (np.bitwise_count(self.held_out ^ np.uint64(found.picture)) > MAX_HASH_DISTANCE).all())
+
+    def _vector(self, meme: Meme) -> np.ndarray:
+        vector = self.pipeline.stages(meme.image, meme.caption).patch_vectors["vectors"].mean(axis=0)
+        return vector / np.linalg.norm(vector)
+
+    @cached_property
+    def pool(self) -> tuple[list[Meme], np.ndarray]:
+        memes = list(self.dataset.splits["train"])
+        if self.source == "folder":
+            memes = [
+                Meme(f"folder:{file.name}", file, "") for file in similar_files(self.pipeline.settings.similar_dir)
+            ]
+        memes = [meme for meme in memes if self.is_allowed(meme.image)]
+        return memes, np.array([self._vector(meme) for meme in progress(memes, "embedding pictures")])
+
+    def _nearest(self, meme: Meme) -> Iterator[Meme]:
+        memes, vectors = self.pool
+        twins = next((group for group in self.dataset.duplicates if meme.id in group), ())
+        order = np.argsort(-vectors @ self._vector(meme), kind="stable") if memes else []
+        return (memes[index] for index in order if memes[index].id not in twins)
+
+    def _from_google(self, meme: Meme) -> Iterator[Meme]:
+        """It asks about the largest patch, so an answer that was bought for entities serves here too."""
+        stages = self.pipeline.stages(meme.image, meme.caption)
+        crop = stages.patch_crops()[int(area(stages.patches["boxes"]).argmax())]
+        for url in similar_in(self.pipeline.backends.web.answer(meme.image.name, crop)):
+            path = cache_dir() / "similar" / f"{digest(url)}.jpg"
+            if not path.exists():
+                try:
+                    body = download(url)
+                except OSError:
+                    notice("some similar images could not be downloaded, and were passed over.")
+                    continue
+                with atomic(path) as partial:
+                    partial.write_bytes(body)
+            if self.is_allowed(path):
+                yield Meme(f"web:{path.stem}", path, "")
+
+
+def similar_files(folder: str) -> list[Path]:
+    files = sorted(filter(is_image, Path(folder).expanduser().rglob("*"))) if folder else []
+    if not files:
+        raise UserError(
+            f"similar is set to folder, but similar_dir ({folder!r}) holds no images. Name a folder of them."
+        )
+    return files

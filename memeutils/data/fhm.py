@@ -1,0 +1,84 @@
+"""Facebook Hateful Memes (both releases), and WOAH 2021's fine-grained labels for the same images."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from memeutils.data.source import Source
+from memeutils.data.splits import carve
+from memeutils.data.tables import Row, read_table
+from memeutils.data.types import Dataset, Meme
+from memeutils.messages import UserError, unknown
+from memeutils.settings import Settings
+
+CLASSES = ("not_hateful", "hateful")
+PROTECTED = ("pc_empty", "disability", "nationality", "race", "religion", "sex")
+FILES = ("train", "dev", "dev_seen", "dev_unseen", "test", "test_seen", "test_unseen")
+RELEASES = {3050: "phase 1 labels", 3019: "phase 2 labels", 3007: "WOAH 2021 labels"}  # by hateful memes in train
+Files = Mapping[str, tuple[Meme, ...]]
+
+
+def find_fhm(source: Source) -> Path | None:
+    return source.find("train.jsonl", lambda file: any(source.beside(file, f"{dev}.jsonl") for dev in FILES[1:4]))
+
+
+def find_woah(source: Source) -> Path | None:
+    return source.find("train.json", lambda file: any(source.beside(file, f"{dev}.json") for dev in FILES[2:4]))
+
+
+def read_fhm(source: Source, train: Path, settings: Settings) -> Dataset:
+    files = _read_files(source, train, source, "label", {"0": CLASSES[0], "1": CLASSES[1]})
+    hateful = sum(CLASSES[1] in meme.labels for meme in files["train"])
+    layout = "phase 1" if "dev" in files and "dev_seen" not in files else "phase 2"
+    release = RELEASES.get(hateful) if len(files["train"]) == 8500 else None
+    release = release or f"{layout} files, with counts that match no published release"
+    test = settings.test_split or ("dev_seen" if "dev_seen" in files else "dev")
+    return _assemble("fhm", files, test, CLASSES, release, train.parent)
+
+
+def read_woah(source: Source, train: Path, settings: Settings) -> Dataset:
+    """`train` may lie in the assets folder, away from the images."""
+    tables = source if train in source.files else Source(train.parent)
+    files = _read_files(tables, train, source, "gold_pc", {name: name for name in PROTECTED})
+    if not settings.test_split:
+        for name in ("dev_seen", "dev_unseen"):
+            tables.need_beside(train, f"{name}.json")
+    dev = {meme.id: meme for name in ("dev_unseen", "dev_seen") for meme in files.get(name, ())}
+    files["dev_all"] = tuple(dev.values())  # the two files share 400 memes
+    return _assemble("woah", files, settings.test_split or "dev_all", PROTECTED, "WOAH 2021 labels", source.root)
+
+
+def meme_id(value: object) -> str:
+    """One spelling for both releases: phase 1 writes 1235 where phase 2 writes "01235"."""
+    text = str(value).strip()
+    return str(int(text)) if text.isdecimal() else text
+
+
+def _read_files(
+    tables: Source, train: Path, images: Source, column: str, known: Mapping[str, str]
+) -> dict[str, tuple[Meme, ...]]:
+    def read(row: Row, labelled: bool) -> Meme:
+        if labelled and not row.items("label"):
+            raise UserError(f"{row.where} has no {column}. Fill it in or remove the row.")
+        labels = tuple(dict.fromkeys(row.label(value, known) for value in row.items("label")))
+        image = images.image(row, train.parent if tables is images else images.root)
+        return Meme(meme_id(row.need("id")), image, row.text("text") or None, labels)
+
+    files = {}
+    for name in FILES:
+        if path := tables.beside(train, name + train.suffix):
+            rows = read_table(path, {"id": ["id"], "image": ["img"], "text": ["text"]}, {"label": [column]})
+            labelled = name == "train" or any(row.items("label") for row in rows)
+            files[name] = tuple(read(row, labelled) for row in rows)
+    return files
+
+
+def _assemble(name: str, files: Files, test: str, classes: tuple[str, ...], release: str, root: Path) -> Dataset:
+    unlabelled = {file: memes for file, memes in files.items() if not memes[0].labels}
+    choices = [file for file in files if file != "train" and file not in unlabelled]
+    if test in unlabelled:
+        raise UserError(f"The {test} file has no labels. Set test_split to one of: {', '.join(choices)}.")
+    if test not in choices:
+        raise unknown("test_split", test, choices)
+    splits = {**carve(files["train"], val=0.1), "test": files[test]}
+    release = f"{release}; tested on {test}"
+    return Dataset(name, splits, classes, classes == CLASSES, release, root, unlabelled, carved_validation=True)

@@ -1,0 +1,112 @@
+"""A download as it comes (a zip, the unpacked folder or its parent), as a list of files. It is never changed."""
+
+import os
+import unicodedata
+import zipfile
+import zlib
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path, PurePosixPath
+
+from memeutils.cache import cache_dir
+from memeutils.data.tables import Row
+from memeutils.files import atomic, digest
+from memeutils.images import is_image
+from memeutils.messages import UserError, notice, some
+
+MAX_FILES = 300_000
+MAX_UNPACKED_BYTES = 50 * 2**30
+
+
+def _fold(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+class Source:
+    def __init__(self, path: str | Path) -> None:
+        self.given = Path(path).expanduser().resolve()
+        if not self.given.exists():
+            raise UserError(f"There is no folder or zip at {self.given}. Check the path.")
+        if self.given.is_file() and self.given.suffix.lower() != ".zip":
+            raise UserError(f"{self.given} is a file. Give the folder that holds it, or a zip.")
+        self.root = _unpack(self.given) if self.given.is_file() else self.given
+        self.files = _list_files(self.root)
+        zips = [file for file in self.files if file.suffix.lower() == ".zip"]
+        if len(zips) == 1 and not any(is_image(file) for file in self.files):  # the folder that the zip was saved to
+            self.files += _list_files(_unpack(zips[0]))
+        self._named: dict[str, list[Path]] = defaultdict(list)
+        for file in self.files:
+            self._named[_fold(file.name)].append(file)
+
+    def named(self, name: str) -> list[Path]:
+        """The files with this name, in any letter case."""
+        return self._named.get(_fold(name), [])
+
+    def beside(self, file: Path, name: str) -> Path | None:
+        return next((other for other in self.named(name) if other.parent == file.parent), None)
+
+    def need_beside(self, file: Path, name: str) -> Path:
+        if found := self.beside(file, name):
+            return found
+        raise UserError(f"{name} is missing from {file.parent}. Download the data set again.")
+
+    def find(self, name: str, fits: Callable[[Path], bool] = lambda file: True) -> Path | None:
+        """The one file that marks a data set."""
+        found = [file for file in self.named(name) if fits(file)]
+        if len(found) > 1:
+            raise UserError(f"{self.given} holds {name} more than once: {some(found)}. Give the folder of just one.")
+        return found[0] if found else None
+
+    def image(self, row: Row, folder: Path) -> Path:
+        """The picture that a row names. If it is not in `folder`, the one file elsewhere with that name."""
+        name = PurePosixPath(row.need("image").replace("\\", "/"))
+        expected = Path(os.path.normpath(folder / name))
+        if not (expected.is_relative_to(folder) or expected.is_relative_to(self.root)):
+            raise UserError(f"{row.where} points outside the data folder, to {name}. Move the image into it.")
+        found = self.named(name.name)
+        if expected in found:
+            return expected
+        ending = [_fold(part) for part in name.parts]
+        found = [file for file in found if [_fold(part) for part in file.parts[-len(ending) :]] == ending]
+        if len(found) > 1:
+            raise UserError(f"{row.where}: {name} could be any of {some(found)}. Write its folder too.")
+        return found[0] if found else expected
+
+
+def _list_files(root: Path) -> list[Path]:
+    files: list[Path] = []
+    seen = set()
+    for folder, subfolders, names in os.walk(root, followlinks=True):
+        real = Path(folder).resolve()
+        if real in seen:  # a link back to a folder that we have been in
+            subfolders.clear()
+            continue
+        seen.add(real)
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith((".", "__")))
+        files += [Path(folder, name) for name in sorted(names) if not name.startswith((".", "~$"))]
+        if len(files) > MAX_FILES:
+            raise UserError(f"{root} holds over {MAX_FILES:,} files. Give the data set's own folder.")
+    return files
+
+
+def _unpack(path: Path) -> Path:
+    """Unpack a zip into the cache, once."""
+    status = path.stat()
+    target = cache_dir() / "unpacked" / digest(path, status.st_size, status.st_mtime_ns)
+    if target.is_dir():
+        return target
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = archive.infolist()
+            if len(members) > MAX_FILES or sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
+                limits = f"{MAX_UNPACKED_BYTES >> 30} GB or {MAX_FILES:,} files"
+                raise UserError(f"{path} unpacks to over {limits}. Unpack it yourself and give the folder.")
+            notice(f"unpacking {path.name} into the cache.")
+            with atomic(target) as partial:
+                partial.mkdir()
+                archive.extractall(partial)  # it drops drives and `..` from names, so nothing lands outside
+    except (zipfile.BadZipFile, zlib.error, EOFError):
+        raise UserError(f"{path} is not a whole zip file. Download it again.") from None
+    except RuntimeError:
+        raise UserError(f"{path} has a password or an unusual compression. Unpack it and give the folder.") from None
+    return target

@@ -1,0 +1,69 @@
+"""A meme and a data set."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from memeutils.files import digest, file_digest
+
+SPLITS = ("train", "val", "test")
+
+
+@dataclass(frozen=True)
+class Meme:
+    id: str
+    image: Path
+    caption: str | None = None  # None: read it from the picture
+    labels: tuple[str, ...] = ()  # in the order given, since VL-BERT+'s softmax trains on the first
+    sources: tuple[str, ...] = ()  # of an augmented meme: the ids of the memes that it was made from
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    splits: Mapping[str, tuple[Meme, ...]]
+    classes: tuple[str, ...]  # the first is the harmless one
+    binary: bool
+    release: str  # which labels these are
+    root: Path
+    unlabelled: Mapping[str, tuple[Meme, ...]] = field(default_factory=dict)
+    duplicates: tuple[tuple[str, ...], ...] = ()
+    left_out: tuple[str, ...] = ()  # images that are missing or unreadable
+    carved_validation: bool = False  # validation is our own tenth of the published training split
+    generated: bool = False  # harmless, so it may be shown unblurred
+
+    @property
+    def memes(self) -> tuple[Meme, ...]:
+        """Every labelled meme."""
+        return tuple(meme for split in SPLITS for meme in self.splits[split])
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The classes that a model gives a probability for: a binary task needs only the positive one."""
+        return self.classes[1:] if self.binary else self.classes
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes when any picture, caption, label or split does, but not when the folder moves."""
+        rows = [
+            (split, meme.id, file_digest(meme.image), meme.caption, meme.labels)
+            for split, memes in {**self.splits, **self.unlabelled}.items()
+            for meme in memes
+        ]
+        return digest(self.classes, rows)
+
+    def targets(self, memes: Iterable[Meme]) -> np.ndarray:
+        """Gold labels as zeros and ones: (memes, outputs)."""
+        rows = [[name in meme.labels for name in self.outputs] for meme in memes]
+        return np.array(rows, dtype=np.float32).reshape(-1, len(self.outputs))
+
+    def label_counts(self, split: str) -> dict[str, int]:
+        counts = Counter(label for meme in self.splits[split] for label in meme.labels)
+        return {name: counts[name] for name in self.classes}
+
+    def with_train(self, memes: Iterable[Meme]) -> "Dataset":
+        return replace(self, splits={**self.splits, "train": tuple(memes)})

@@ -1,0 +1,72 @@
+"""Scores over a whole split, each with a bootstrap interval.
+
+The functions here take `weights`, (draws, memes): how often each meme appears in each draw, with the split itself
+as row 0. That makes 2,000 resamples one matrix product. The tests hold them to scikit-learn's values.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+DRAWS = 2000
+THRESHOLD = 0.5
+
+
+def resamples(groups: Sequence[str], draws: int = DRAWS) -> np.ndarray:
+    """Bootstrap weights. Duplicates are drawn together, since they are not independent evidence."""
+    names, index = np.unique(list(groups), return_inverse=True)
+    counts = np.random.default_rng(0).multinomial(len(names), np.full(len(names), 1 / len(names)), size=draws)
+    return np.vstack([np.ones(len(index)), counts[:, index]])
+
+
+def interval(values: np.ndarray) -> dict[str, float]:
+    """The score on the split itself, and the middle 95 % of its resamples."""
+    drawn = values[1:][np.isfinite(values[1:])]
+    low, high = np.percentile(drawn, [2.5, 97.5]) if drawn.size else (np.nan, np.nan)
+    return {"value": float(values[0]), "low": float(low), "high": float(high)}
+
+
+def auroc(gold: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The chance that a positive outscores a negative, ties counting half. It is NaN with only one class."""
+    order = np.argsort(scores)
+    starts = np.unique(scores[order], return_index=True)[1]
+    positive, negative = (np.add.reduceat((weights * side)[:, order], starts, axis=1) for side in (gold, 1 - gold))
+    wins = (positive * (negative.cumsum(axis=1) - negative / 2)).sum(axis=1)
+    return _ratio(wins, positive.sum(axis=1) * negative.sum(axis=1), np.nan)
+
+
+def all_metrics(
+    gold: np.ndarray, scores: np.ndarray, said: np.ndarray, classes: Sequence[str], binary: bool, weights: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Gold labels, probabilities and given labels are all (memes, classes)."""
+    return _binary(gold, scores, said, weights) if binary else _multilabel(gold, scores, said, classes, weights)
+
+
+def _binary(gold: np.ndarray, scores: np.ndarray, said: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
+    """F1, precision and recall are weighted by class size, as DisMultiHate reports them."""
+    hits, actual, claimed = weights @ (gold * said), weights @ gold, weights @ said
+    size = actual / actual.sum(axis=1, keepdims=True)
+    return {
+        "f1": (size * _ratio(2 * hits, actual + claimed)).sum(axis=1),
+        "precision": (size * _ratio(hits, claimed)).sum(axis=1),
+        "recall": (size * _ratio(hits, actual)).sum(axis=1),
+        "auroc": auroc(gold[:, 1], scores[:, 1], weights),
+        "accuracy": hits.sum(axis=1) / weights.sum(axis=1),
+    }
+
+
+def _multilabel(
+    gold: np.ndarray, scores: np.ndarray, said: np.ndarray, classes: Sequence[str], weights: np.ndarray
+) -> dict[str, np.ndarray]:
+    """The shared task's micro F1 and micro AUROC, then the macro AUROC and each class's own."""
+    each = np.array([auroc(gold[:, column], scores[:, column], weights) for column in range(len(classes))])
+    return {
+        "f1": _ratio(2 * weights @ (gold * said).sum(axis=1), weights @ (gold + said).sum(axis=1)),
+        "auroc": auroc(gold.ravel(), scores.ravel(), weights.repeat(len(classes), axis=1)),
+        "macro_auroc": _ratio(np.nansum(each, axis=0), np.isfinite(each).sum(axis=0), np.nan),
+        **{f"auroc_{name}": values for name, values in zip(classes, each, strict=True)},
+    }
+
+
+def _ratio(top: np.ndarray, bottom: np.ndarray, otherwise: float = 0.0) -> np.ndarray:
+    return np.divide(top, bottom, out=np.full(top.shape, otherwise), where=bottom > 0)

@@ -1,0 +1,67 @@
+"""Atomic writes and content hashes."""
+
+import hashlib
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from memeutils.messages import UserError
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a temporary path to write a file or folder to. It becomes `path` only if the block finishes."""
+    partial = path.with_name(f".{uuid.uuid4().hex[:12]}{path.suffix}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield partial
+        if partial.is_dir() and path.is_dir():
+            shutil.rmtree(path)
+        partial.replace(path)
+    except OSError as error:
+        raise UserError(
+            f"Cannot write {path}: {error.strerror or error}. Free some space or choose a folder that you can write to."
+        ) from error
+    finally:
+        if os.path.isdir(partial):  # noqa: PTH112 (unlike Path.is_dir, it never raises)
+            shutil.rmtree(partial, ignore_errors=True)
+        elif os.path.lexists(partial):
+            partial.unlink()
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as partial:
+        partial.write_text(text, encoding="utf-8", newline="\n")
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n")
+
+
+def digest(*values: Any) -> str:
+    """A hash of JSON-like values that is the same on every machine."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:32]
+
+
+def file_digest(path: Path) -> str:
+    """A hash of a file's bytes."""
+    status = path.stat()
+    return _hash_file(path.absolute(), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+@cache
+def _hash_file(path: Path, *_version: int) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()[:32]
+
+
+def check_format(found: object, supported: int, path: Path) -> None:
+    """Refuse a stored file whose format this release does not know."""
+    if found != supported:
+        raise UserError(f"{path} has format version {found}, and this release reads {supported}. Upgrade memeutils.")

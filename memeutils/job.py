@@ -1,0 +1,131 @@
+"""The main job: the notebooks, one after another through papermill, and then the report."""
+
+import json
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import nbformat
+import papermill
+
+from memeutils.files import atomic
+from memeutils.messages import UserError, unknown
+from memeutils.session import Session
+from memeutils.training.systems import BINARY_SYSTEMS, TARGET_SYSTEMS
+from memeutils.viz.report import write_report
+
+KERNEL, REPORT = "memeutils-own", "09"
+
+
+class NotebookFailed(Exception):
+    """A cell failed for a reason that is not the user's mistake."""
+
+
+def notebooks() -> dict[str, Path]:
+    """By number. They lie inside an installed package, and beside the package in a checkout."""
+    package = Path(__file__).parent
+    folder = package / "notebooks" if (package / "notebooks").is_dir() else package.parent / "notebooks"
+    return {path.name[:2]: path for path in sorted(folder.glob("[0-9][0-9]_*.ipynb"))}
+
+
+def run_job(parameters: Mapping[str, Any], only: str = "") -> dict[str, Any]:
+    available = notebooks()
+    numbers = sorted({number.partition("_")[0].zfill(2) for number in only.replace(",", " ").split()} or available)
+    for number in numbers:
+        if number not in available:
+            raise unknown("notebook", number, available)
+    session = Session.from_parameters(parameters)
+    systems = session.chosen(["dismultihate"] * session.data.binary + ["vlbert-w-rg-e"] * (not session.targets.binary))
+    if session.systems not in ("", "all") and not session.data.binary and (unfit := set(systems) - set(TARGET_SYSTEMS)):
+        raise UserError(
+            f"The notebooks run {', '.join(sorted(unfit & set(BINARY_SYSTEMS)))} only on binary labels. Use `memeutils train`."
+        )
+    print(session.audit.summary(), file=sys.stderr)
+    if set(numbers) - {"00", REPORT}:
+        session.check_stand_ins(systems)
+
+    # The notebooks get plain values, and paths that do not depend on where they start.
+    values = {name: value for name, value in vars(session).items() if name in Session.__dataclass_fields__}
+    values["out_dir"] = str(session.out)
+    executed = {number: session.out / "notebooks" / available[number].name for number in numbers}
+    with _own_kernel():
+        for number, target in executed.items():
+            print(f"Running {target.name}", file=sys.stderr, flush=True)
+            start = time.perf_counter()
+            execute(available[number], target, values)
+            print(f"  done in {time.perf_counter() - start:.0f} s", file=sys.stderr)
+    report = write_report(executed[REPORT], session.out / "report.html") if REPORT in executed else None
+    return {"notebooks": [str(path) for path in executed.values()], "report": report and str(report)}
+
+
+def execute(source: Path, target: Path, parameters: Mapping[str, Any]) -> None:
+    """Run one notebook. The executed copy is kept even if a cell fails."""
+    failure = None
+    with tempfile.TemporaryDirectory() as scratch:  # papermill writes in place, and reads braces in a path as fields
+        copy, result = Path(scratch, "in.ipynb"), Path(scratch, "out.ipynb")
+        copy.write_bytes(source.read_bytes())
+        try:
+            papermill.execute_notebook(
+                copy,
+                result,
+                dict(parameters),
+                kernel_name=KERNEL,
+                progress_bar=False,
+                log_output=True,
+                stderr_file=sys.stderr,
+                start_timeout=300,
+            )
+        except papermill.PapermillExecutionError as error:
+            failure = error
+        except RuntimeError as error:
+            raise NotebookFailed(
+                f"The kernel of {source.name} stopped ({error}). It may be out of memory: lower micro_batch."
+            ) from None
+        finally:
+            if result.exists():
+                with atomic(target) as partial:
+                    nbformat.write(tidy(nbformat.read(result, as_version=4)), partial)
+    if failure and failure.ename in ("UserError", "UnreadableImage"):
+        raise UserError(failure.evalue)
+    if failure:
+        raise NotebookFailed(
+            f"{source.name} failed in cell [{failure.exec_count}]: {failure.ename}: {failure.evalue}\nSee {target}."
+        )
+
+
+def tidy(notebook: Any) -> Any:
+    """Drop spent progress bars, and name the kernel that every Jupyter has."""
+    notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            errors = [output for output in cell.outputs if output.get("name") == "stderr"]
+            lines = "".join(output.text for output in errors).replace("\r", "\n").split("\n")
+            kept = "".join(
+                f"{line}\n" for line in lines if line.strip(" \x1b[A") and "it/s]" not in line and "s/it]" not in line
+            )
+            notes = [nbformat.v4.new_output("stream", name="stderr", text=kept)] if kept else []
+            cell.outputs = notes + [output for output in cell.outputs if output not in errors]
+    return notebook
+
+
+@contextmanager
+def _own_kernel() -> Iterator[None]:
+    """A kernel for this very interpreter, whatever else is registered or activated."""
+    before = os.environ.get("JUPYTER_PATH")
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}", "--log-level=ERROR"]
+        Path(folder, "kernels", KERNEL).mkdir(parents=True)
+        spec = {"argv": command, "display_name": "memeutils", "language": "python"}
+        Path(folder, "kernels", KERNEL, "kernel.json").write_text(json.dumps(spec), encoding="utf-8")
+        os.environ["JUPYTER_PATH"] = os.pathsep.join(filter(None, [folder, before]))
+        try:
+            yield
+        finally:
+            os.environ.pop("JUPYTER_PATH")
+            if before is not None:
+                os.environ["JUPYTER_PATH"] = before

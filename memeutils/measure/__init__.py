@@ -1,0 +1,1 @@
+"""Measuring how well each preprocessing stage works: `memeutils measure`."""

@@ -1,0 +1,82 @@
+"""DisMultiHate (Lee et al. 2021) as written, with its printed equations corrected. `docs/models.md` lists how.
+
+Shapes: B memes, M tokens, N regions, width u, D latent units.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from memeutils.models.base import REGION_WIDTH, Batch, Output, read_text
+
+FEED_FORWARD = 512
+
+
+def gumbel_noise(like: Tensor) -> Tensor:
+    """Eq. 3 and 4."""
+    return -torch.log(-torch.log(torch.rand_like(like).clamp(1e-10, 1 - 1e-7)))
+
+
+def straight_through(logits: Tensor, noise: Tensor | float, tau: float) -> Tensor:
+    """Eq. 5 to 7: a one-hot sample going forward, and the gradient of the soft sample going back."""
+    z = torch.softmax((logits + noise) / tau, dim=-1)
+    one_hot = F.one_hot(z.argmax(dim=-1), z.shape[-1]).to(z.dtype)
+    return one_hot + (z - z.detach())
+
+
+def matching_loss(v_p: Tensor, l_s: Tensor) -> Tensor:
+    """Eq. 14, negated and with v_p squashed by a sigmoid: summed over units, averaged over memes."""
+    return -(l_s * F.logsigmoid(v_p) + (1 - l_s) * F.logsigmoid(-v_p)).sum(dim=-1).mean()
+
+
+class AttendedRegions(nn.Module):
+    """Eq. 8 to 11: every token looks at the regions."""
+
+    def __init__(self, u: int, heads: int, dropout: float) -> None:
+        super().__init__()
+        self.attention = nn.MultiheadAttention(u, heads, dropout=dropout, batch_first=True)
+        self.feed_forward = nn.Sequential(
+            nn.LayerNorm(u), nn.Linear(u, FEED_FORWARD), nn.ReLU(), nn.Dropout(dropout), nn.Linear(FEED_FORWARD, u)
+        )
+
+    def forward(self, C: Tensor, V: Tensor, region_mask: Tensor) -> tuple[Tensor, Tensor]:
+        F_tilde, weights = self.attention(C, V, V, key_padding_mask=~region_mask)  # (B, M, u), (B, M, N)
+        return F_tilde + self.feed_forward(F_tilde), weights
+
+
+class DisMultiHate(nn.Module):
+    def __init__(
+        self,
+        encoder: Any,
+        outputs: int = 1,
+        units: int = 6,
+        heads: int = 8,
+        tau: float = 0.3,
+        mu: float = 0.04,
+        dropout: float = 0.1,
+    ) -> None:
+        super().__init__()
+        u = encoder.config.hidden_size
+        self.encoder, self.tau, self.mu = encoder, tau, mu
+        self.project = nn.Sequential(nn.Linear(REGION_WIDTH, u), nn.Dropout(dropout))
+        self.attend = AttendedRegions(u, heads, dropout)
+        self.text_latent = nn.Linear(u, units)
+        self.visual_latent = nn.Linear(u, units)
+        self.score = nn.Sequential(nn.Dropout(dropout), nn.Linear(2 * u, outputs))
+
+    def forward(self, batch: Batch) -> Output:
+        C = read_text(self.encoder, batch.tokens, batch.token_mask, batch.segments)  # Eq. 1: (B, M, u)
+        s = C[:, 0]  # (B, u)
+        s_p = self.text_latent(s)  # Eq. 2: (B, D)
+        l_s = straight_through(s_p, gumbel_noise(s_p) if self.training else 0.0, self.tau)  # Eq. 3 to 7
+
+        V_tilde, attention = self.attend(C, self.project(batch.regions), batch.region_mask)  # Eq. 8 to 11
+        real = batch.token_mask[..., None]
+        v_att = (V_tilde * real).sum(dim=1) / real.sum(dim=1)  # Eq. 12, as the average that the prose asks for
+        v_p = self.visual_latent(v_att)  # Eq. 13: (B, D)
+
+        logits = self.score(torch.cat([s, v_att], dim=-1))  # Eq. 15, before its sigmoid
+        extras = {"text_latent": s_p.softmax(dim=-1), "visual_latent": v_p.sigmoid(), "attention": attention}
+        return Output(logits, self.mu * matching_loss(v_p, l_s), extras)  # Eq. 16; the training loop adds Eq. 17

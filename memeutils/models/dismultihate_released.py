@@ -1,0 +1,58 @@
+"""DisMultiHate as the authors' code computes it, quirks included. Each quirk is marked.
+
+That code was read in a copy whose origin could not be confirmed, and without its launch script.
+"""
+
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn.utils.parametrizations import weight_norm
+
+from memeutils.models.base import REGION_WIDTH, Batch, Output, read_text
+from memeutils.models.dismultihate import FEED_FORWARD, AttendedRegions, gumbel_noise, matching_loss, straight_through
+
+LATENT_TOKENS = 32
+
+
+class ReleasedDisMultiHate(nn.Module):
+    def __init__(
+        self,
+        encoder: Any,
+        outputs: int = 1,
+        units: int = 6,
+        heads: int = 8,
+        tau: float = 0.3,
+        mu: float = 0.04,
+        dropout: float = 0.1,
+    ) -> None:
+        super().__init__()
+        u = encoder.config.hidden_size
+        self.encoder, self.tau, self.mu = encoder, tau, mu
+        self.project = nn.Sequential(nn.Linear(REGION_WIDTH, u), nn.Dropout(dropout), nn.Linear(u, u))
+        self.attend = AttendedRegions(u, heads, dropout)
+        self.text_latent = nn.Sequential(nn.Linear(u, units), nn.Dropout(dropout), nn.Softmax(dim=-1))
+        self.visual_latent = nn.Sequential(nn.Linear(u, units), nn.Dropout(dropout), nn.Softmax(dim=-1))
+        self.score = nn.Sequential(  # quirk: two layers, where Eq. 15 has one
+            weight_norm(nn.Linear(2 * u, FEED_FORWARD)),
+            nn.ReLU(),
+            nn.Dropout(dropout),
+            weight_norm(nn.Linear(FEED_FORWARD, outputs)),
+        )
+
+    def forward(self, batch: Batch) -> Output:
+        C = read_text(self.encoder, batch.tokens, batch.token_mask, batch.segments)
+        V_tilde, attention = self.attend(C, self.project(batch.regions), batch.region_mask)
+        v_att = V_tilde.sum(dim=1)  # quirk: the padding is summed too, so batches are always padded to full length
+
+        # Quirk: the text latent comes from a second pass, over the first 32 tokens and without segments.
+        short, mask = batch.tokens[:, :LATENT_TOKENS].clone(), batch.token_mask[:, :LATENT_TOKENS]
+        closing = batch.tokens.gather(1, batch.token_mask.sum(dim=1, keepdim=True) - 1)[:, 0]
+        short[:, -1] = torch.where(mask[:, -1], closing, short[:, -1])  # a cut text still ends in [SEP]
+        s_p = self.text_latent(read_text(self.encoder, short, mask)[:, 0])
+
+        # Quirk: both latents are already probabilities, and both are then used as logits.
+        l_s = straight_through(s_p, gumbel_noise(s_p) if self.training else 0.0, self.tau)
+        v_p = self.visual_latent(v_att)
+        extras = {"text_latent": s_p, "visual_latent": v_p, "attention": attention}
+        return Output(self.score(torch.cat([v_att, C[:, 0]], dim=-1)), self.mu * matching_loss(v_p, l_s), extras)

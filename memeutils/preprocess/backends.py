@@ -1,0 +1,91 @@
+"""Which back end serves each stage under some settings. `auto` prefers a published file; a choice never falls back."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from memeutils.assets import find_asset, need_asset
+from memeutils.messages import UserError, notice
+from memeutils.preprocess.demographics import FAIRFACE_FILES, FairFaceTagger, ZeroShotTagger
+from memeutils.preprocess.emotion import EmotionTagger
+from memeutils.preprocess.entities import VocabularyTagger
+from memeutils.preprocess.faces import FaceFinder
+from memeutils.preprocess.inpaint import LAMA_FILE, LamaInpainter, OpenCvInpainter
+from memeutils.preprocess.npy_features import NpyFeatures
+from memeutils.preprocess.ocr import EasyOcr, RapidOcr, choose_ocr
+from memeutils.preprocess.published import Published
+from memeutils.preprocess.regions import FASTER_RCNN_FILE, Detr, FasterRcnn
+from memeutils.preprocess.vision_api import WebDetection
+from memeutils.settings import Settings
+from memeutils.weights import pick_device
+
+NOTHING: dict[str, Any] = {
+    "ocr": {"polygons": [], "texts": []},
+    "entities": {"names": []},
+    "demographics": [],
+    "emotion": [],
+}
+
+
+class Backends:
+    """Networks load on first use, so a run that finds everything in the cache loads none."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.device = settings, pick_device(settings.device)
+        self.files = Published(settings.assets)
+        for stage in NOTHING:
+            if getattr(settings, stage) == "published" and not self.files.facts[stage]:
+                raise UserError(
+                    f"{stage} is set to published, but no file under --assets holds any. Add one, or set it to auto."
+                )
+        self.lama = self._file("inpaint", "lama", LAMA_FILE)
+        self.fairface = self._file("demographics", "fairface", *FAIRFACE_FILES)
+        self.faster_rcnn = self._file("detector", "faster-rcnn", FASTER_RCNN_FILE)
+        self.faces, self.web = FaceFinder(), WebDetection()
+
+    def _file(self, stage: str, backend: str, *names: str) -> Path | None:
+        choice = getattr(self.settings, stage)
+        if choice == backend:
+            return need_asset(self.settings.assets, f"{stage} = {backend}", *names)
+        return find_asset(self.settings.assets, *names) if choice == "auto" else None
+
+    def published(self, kind: str, image: Path) -> Any:
+        """What the published files say about an image, or None if the stage has to be run."""
+        choice = getattr(self.settings, "detector" if kind == "objects" else kind)
+        known = self.files.facts[kind]
+        if choice not in ("auto", "published") or not known:
+            return None
+        if image.name in known:
+            return known[image.name]
+        instead = "get none" if choice == "published" else "go through the local back end"
+        notice(f"the published {kind} do not cover every image (see the run's record); the others {instead}.")
+        return NOTHING[kind] if choice == "published" else None
+
+    @cached_property
+    def ocr(self) -> EasyOcr | RapidOcr:
+        return choose_ocr(self.settings.ocr, self.device)
+
+    @cached_property
+    def inpainter(self) -> OpenCvInpainter | LamaInpainter:
+        return LamaInpainter(self.lama, self.device) if self.lama else OpenCvInpainter()
+
+    @cached_property
+    def detector(self) -> Detr | FasterRcnn | NpyFeatures:
+        settings = self.settings
+        if settings.detector == "npy" or (settings.detector == "auto" and find_asset(settings.assets, "*.npy")):
+            return NpyFeatures(settings.assets)
+        if self.faster_rcnn:
+            return FasterRcnn(self.faster_rcnn, settings.detector_size, self.device)
+        return Detr(settings.detector_size, self.device)
+
+    @cached_property
+    def demographics(self) -> ZeroShotTagger | FairFaceTagger:
+        return FairFaceTagger(self.fairface, self.device) if self.fairface else ZeroShotTagger(self.device)
+
+    @cached_property
+    def emotion(self) -> EmotionTagger:
+        return EmotionTagger()
+
+    @cached_property
+    def entities(self) -> VocabularyTagger:
+        return VocabularyTagger(self.settings.vocabulary, self.settings.entities_per_patch, self.device)

@@ -1,0 +1,55 @@
+"""Putting lines of text in reading order, and giving each line and caption character to its patch."""
+
+import re
+from collections.abc import Sequence
+from difflib import SequenceMatcher
+
+import numpy as np
+
+from memeutils.boxes import Box, overlap
+from memeutils.preprocess.prepared import Line
+
+
+def patch_of(box: Box, patches: Sequence[Box]) -> int:
+    """The patch that covers most of a box."""
+    return int(np.argmax(overlap(box, patches)))
+
+
+def reading_order(lines: Sequence[Line]) -> list[Line]:
+    """Patch by patch, row by row, left to right. A row is the boxes whose middles lie within its first box."""
+    rows: list[list[Line]] = []
+    for line in sorted(lines, key=lambda line: (line.patch, line.box[1] + line.box[3])):
+        first = rows[-1][0] if rows else None
+        middle = (line.box[1] + line.box[3]) / 2
+        if first and first.patch == line.patch and middle < first.box[3] - (first.box[3] - first.box[1]) / 8:
+            rows[-1].append(line)
+        else:
+            rows.append([line])
+    return [line for row in rows for line in sorted(row, key=lambda line: line.box[0])]
+
+
+def caption_patches(caption: str, lines: Sequence[Line]) -> tuple[int, ...]:
+    """For each character of a caption, the patch that it is printed on.
+
+    The caption may be spelt and ordered unlike what was read, so each line claims its best match among the
+    characters still free. A word follows most of its characters, or else the word before it.
+    """
+    claims = np.full(len(caption), -1)
+    free = [letter.lower() for letter in caption]
+    for line in sorted(lines, key=lambda line: -len(line.text)):
+        blocks = SequenceMatcher(None, free, list(line.text.lower()), autojunk=False).get_matching_blocks()
+        anchor = max(blocks, key=lambda block: block.size)
+        for start, offset, size in blocks:
+            near = abs((start - offset) - (anchor.a - anchor.b)) <= 8
+            if near and size >= min(3, len(line.text)):
+                claims[start : start + size] = line.patch
+                free[start : start + size] = [""] * size
+    known = claims[claims >= 0]
+    patch = int(known[0]) if known.size else lines[0].patch if lines else 0
+    result: list[int] = []
+    for word in re.finditer(r"\s*\S+\s*|\s+", caption):
+        votes = claims[word.start() : word.start() + len(word[0].rstrip())]
+        if (votes >= 0).any():
+            patch = int(np.bincount(votes[votes >= 0]).argmax())
+        result += [patch] * len(word[0])
+    return tuple(result)

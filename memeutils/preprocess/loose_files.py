@@ -1,0 +1,44 @@
+"""Preprocessing images that belong to no data set."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from memeutils.data import Meme
+from memeutils.data.duplicates import signature
+from memeutils.files import atomic
+from memeutils.images import UnreadableImage, is_image
+from memeutils.messages import UserError, some
+from memeutils.preprocess.pipeline import Pipeline
+from memeutils.preprocess.prepared import Prepared
+from memeutils.settings import Settings
+
+
+def preprocess_files(paths: Sequence[Path], settings: Settings, out: Path | None = None) -> Iterator[Prepared]:
+    """Files, or folders of them. `out` gets each cleaned picture. Unreadable ones are named once the rest are done."""
+    found = (file for path in paths for file in (sorted(filter(is_image, path.iterdir())) if path.is_dir() else [path]))
+    files = list(dict.fromkeys(found))
+    if not files:
+        raise UserError(f"There are no images in {some(paths)}. Give image files, or a folder that holds some.")
+    if out is not None:
+        if any(file.resolve().parent == out.resolve() for file in files):
+            raise UserError(f"{out} holds the originals, which are never overwritten. Choose another --out.")
+        if clashes := [stem for stem, count in Counter(file.stem.casefold() for file in files).items() if count > 1]:
+            raise UserError(
+                f"Several images would be saved under one name ({some(clashes)}). Give them separate --out folders."
+            )
+    pipeline, faults = Pipeline(settings), []
+    if settings.entities == "google":
+        pipeline.ask_google([Meme(str(file), file) for file in files if signature(file)])
+    for file in files:
+        try:
+            prepared = pipeline.prepare(file)
+        except UnreadableImage as error:
+            faults.append(str(error))
+            continue
+        if out is not None:
+            with atomic(out / f"{file.stem}.png") as partial:
+                pipeline.stages(file).cleaned_original().save(partial)
+        yield prepared
+    if faults:
+        raise UserError("\n".join(faults))

@@ -1,0 +1,157 @@
+"""Finding text and reading it. Finding is a step of its own, since a given caption needs no reading."""
+
+import os
+import socket
+import warnings
+from functools import cache, cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+
+from memeutils.messages import UserError, notice
+from memeutils.preprocess.words import repair
+from memeutils.weights import offline
+
+Polygon = list[list[float]]  # four corners, clockwise from the top left
+
+
+class EasyOcr:
+    """The papers' engine."""
+
+    SURE, UNREADABLE = 0.9, 0.1  # confidences: no second reading above the one, no text below the other
+
+    def __init__(self, device: str) -> None:
+        self.device = device
+        self.name = f"EasyOCR {version('easyocr')}"
+
+    def find(self, pixels: np.ndarray, canvas: int) -> list[Polygon]:
+        level, tilted = _easyocr(self.device).detect(pixels, canvas_size=canvas, min_size=8, reformat=False)
+        boxes = [[[x1, y1], [x2, y1], [x2, y2], [x1, y2]] for x1, x2, y1, y2 in level[0]]
+        return np.array([*boxes, *tilted[0]], dtype=float).tolist()
+
+    def read(self, line: np.ndarray) -> str:
+        """Outlined capitals confuse the recogniser, so a doubtful line is read again with only its white fill kept."""
+        text, confidence = self._recognise(cv2.cvtColor(line, cv2.COLOR_RGB2GRAY))
+        whiteness = ((line.min(axis=2) - 150.0) / 90).clip(0, 1)
+        if confidence < self.SURE and 0.05 < whiteness.mean() < 0.65:
+            second = self._recognise((255 * (1 - whiteness)).astype(np.uint8))
+            text, confidence = max((text, confidence), second, key=lambda reading: reading[1])
+        return repair(text) if confidence >= self.UNREADABLE else ""
+
+    def _recognise(self, grey: np.ndarray) -> tuple[str, float]:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # it asks for pinned memory on every call
+            found = _easyocr(self.device).recognize(grey, contrast_ths=0, reformat=False)
+        return (found[0][1], found[0][2]) if found else ("", 0.0)
+
+
+class RapidOcr:
+    """A lighter engine whose weights come with its package."""
+
+    def __init__(self) -> None:
+        self.name = f"RapidOCR {version('rapidocr')}"
+
+    @cached_property
+    def engine(self) -> Any:
+        from rapidocr import RapidOCR
+
+        return RapidOCR(
+            params={
+                "Global.log_level": "critical",
+                "Det.limit_side_len": 64,  # by default it enlarges every picture to 736 pixels
+                "EngineConfig.onnxruntime.intra_op_num_threads": torch.get_num_threads(),
+            }
+        )
+
+    def find(self, pixels: np.ndarray, canvas: int) -> list[Polygon]:
+        height, width = pixels.shape[:2]
+        factor = min(1.0, canvas / max(height, width))
+        size = (max(32, round(width * factor)), max(32, round(height * factor)))
+        small = cv2.resize(pixels[..., ::-1], size, interpolation=cv2.INTER_AREA)
+        boxes = getattr(self.engine(small, use_det=True, use_cls=False, use_rec=False), "boxes", None)
+        polygons = [] if boxes is None else (boxes * np.divide((width, height), size)).tolist()
+        return [polygon for polygon in polygons if self._is_text(pixels, polygon)]
+
+    def _is_text(self, pixels: np.ndarray, polygon: Polygon) -> bool:
+        """Its detector can take a framed photograph for one huge character, so a large, squat box must be legible."""
+        line = cut_out(pixels, polygon)
+        short, long = sorted(line.shape[:2])
+        return short < max(pixels.shape) / 8 or long > 3 * short or sum(map(str.isalnum, self.read(line))) >= 2
+
+    def read(self, line: np.ndarray) -> str:
+        found = self.engine(np.ascontiguousarray(line[..., ::-1]), use_det=False, use_cls=False, use_rec=True)
+        return found.txts[0].strip() if getattr(found, "txts", None) and found.scores[0] >= 0.5 else ""
+
+
+def choose_ocr(choice: str, device: str) -> EasyOcr | RapidOcr:
+    if choice == "rapidocr":
+        return RapidOcr()
+    if _easyocr_ready(_easyocr_folder(), device):
+        return EasyOcr(device)
+    cause = "EasyOCR's weights are not on this machine and cannot be downloaded"
+    if choice == "easyocr":
+        raise UserError(
+            f"{cause}. Put craft_mlt_25k.pth and english_g2.pth in {_easyocr_folder()}, or set ocr to rapidocr."
+        )
+    notice(f"{cause}, so RapidOCR stands in.")
+    return RapidOcr()
+
+
+def cut_out(pixels: np.ndarray, polygon: Polygon) -> np.ndarray:
+    """One line of text, set level."""
+    corners = np.array(polygon, dtype=np.float32)
+    width, height = (max(4, round(float(np.linalg.norm(corners[0] - corners[other])))) for other in (1, 3))
+    level = np.array([[0, 0], [width, 0], [width, height], [0, height]], dtype=np.float32)
+    transform = cv2.getPerspectiveTransform(corners, level)
+    return cv2.warpPerspective(
+        pixels, transform, (width, height), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
+    )
+
+
+def _easyocr_folder() -> Path:
+    return Path(
+        os.environ.get("EASYOCR_MODULE_PATH") or os.environ.get("MODULE_PATH") or Path.home() / ".EasyOCR", "model"
+    )
+
+
+@cache
+def _easyocr_ready(folder: Path, device: str) -> bool:
+    if all((folder / name).exists() for name in ("craft_mlt_25k.pth", "english_g2.pth")):
+        return True
+    if offline():
+        return False
+    notice("downloading EasyOCR's weights (about 100 MB) from GitHub, once.")
+    try:
+        _easyocr(device)
+    except UserError:
+        return False
+    return True
+
+
+@cache
+def _easyocr(device: str) -> Any:
+    import easyocr
+
+    # EasyOCR downloads with no time limit and would unpickle anything; both are reined in while it loads.
+    timeout, forced = socket.getdefaulttimeout(), os.environ.get("TORCH_FORCE_WEIGHTS_ONLY_LOAD", "0")
+    socket.setdefaulttimeout(20)
+    os.environ["TORCH_FORCE_WEIGHTS_ONLY_LOAD"] = "1"
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return easyocr.Reader(
+                ["en"],
+                gpu=device != "cpu" and device,
+                model_storage_directory=str(_easyocr_folder()),
+                download_enabled=not offline(),
+                verbose=False,
+            )
+    except Exception as error:  # network, zip and checksum errors alike
+        raise UserError(f"Cannot load EasyOCR ({error}). Empty {_easyocr_folder()}, or set ocr to rapidocr.") from error
+    finally:
+        socket.setdefaulttimeout(timeout)
+        os.environ["TORCH_FORCE_WEIGHTS_ONLY_LOAD"] = forced

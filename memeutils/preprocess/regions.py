@@ -1,0 +1,119 @@
+"""Regions: a detector's boxes, and an appearance vector for any box from that detector's own feature map."""
+
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image
+from torchvision.ops import box_convert, roi_align
+from torchvision.transforms.functional import normalize, to_tensor
+
+from memeutils.boxes import as_boxes, clip, rescale
+from memeutils.files import file_digest
+from memeutils.images import scale
+from memeutils.weights import DETR, load_whole, pretrained, read_checkpoint, revision
+
+FASTER_RCNN_FILE = "fasterrcnn_resnet50_fpn_coco-258fb6c6.pth"
+SURE = 0.7  # a detection's class is named only from this score up
+WIDTH = 2048
+
+
+class Detections(NamedTuple):
+    boxes: np.ndarray  # best first, in the pixels of the picture that was given
+    names: list[str]
+    vectors: Callable[[np.ndarray], np.ndarray]  # (n, 4) boxes of that picture -> (n, 2048)
+
+
+def imagenet_tensor(picture: Image.Image) -> torch.Tensor:
+    return normalize(to_tensor(picture), [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
+
+
+def pooling(feature_map: torch.Tensor, picture: Image.Image) -> Callable[[np.ndarray], np.ndarray]:
+    """RoIAlign on a (1, 2048, h, w) map of the picture, averaged over each box."""
+
+    def vectors(boxes: np.ndarray) -> np.ndarray:
+        cells = torch.from_numpy(rescale(boxes, picture.size, (feature_map.shape[3], feature_map.shape[2])))
+        return roi_align(feature_map.cpu(), [cells], output_size=1, aligned=True).flatten(1).numpy()
+
+    return vectors
+
+
+class Detr:
+    """DETR always proposes 100 boxes, so a picture of nothing still has regions."""
+
+    def __init__(self, size: int, device: str) -> None:
+        self.size, self.device = size, device
+        self.name = f"{revision(DETR)} at {size} px"
+
+    @cached_property
+    def network(self) -> Any:
+        from transformers import DetrForObjectDetection
+
+        return pretrained(DetrForObjectDetection, DETR).to(self.device).eval()
+
+    @torch.no_grad()
+    def __call__(self, picture: Image.Image) -> Detections:
+        resized = scale(picture, min(self.size / min(picture.size), self.size * 5 / 3 / max(picture.size)))
+        maps: list[torch.Tensor] = []
+        with self.network.model.input_projection.register_forward_pre_hook(lambda _, inputs: maps.extend(inputs)):
+            found = self.network(pixel_values=imagenet_tensor(resized)[None].to(self.device))
+        scores, classes = found.logits[0].softmax(-1)[:, :-1].cpu().max(-1)  # the last class is "no object"
+        order = scores.argsort(descending=True, stable=True)
+        boxes = rescale(box_convert(found.pred_boxes[0].cpu()[order], "cxcywh", "xyxy").numpy(), (1, 1), picture.size)
+        names = [self.network.config.id2label[int(classes[i])] if scores[i] >= SURE else "" for i in order]
+        return Detections(clip(boxes, picture.size), names, pooling(maps[0], picture))
+
+
+class FasterRcnn:
+    """torchvision's COCO detector. Vectors come from its ResNet's last map, which is 2048 wide like the papers'."""
+
+    def __init__(self, path: Path, size: int, device: str) -> None:
+        self.path, self.size, self.device = path, size, device
+        self.name = f"torchvision Faster R-CNN ({path.name}@{file_digest(path)[:12]}) at {size} px"
+
+    @cached_property
+    def network(self) -> Any:
+        network = self.empty_network(self.size)
+        load_whole(network, {_modern(key): value for key, value in read_checkpoint(self.path).items()}, self.path)
+        return network.to(self.device).eval()
+
+    @staticmethod
+    def empty_network(size: int) -> Any:
+        from torchvision.models.detection import FasterRCNN
+        from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
+        from torchvision.ops import FrozenBatchNorm2d
+
+        backbone = resnet_fpn_backbone(  # the COCO weights were trained with an epsilon of 0
+            backbone_name="resnet50", weights=None, norm_layer=lambda width: FrozenBatchNorm2d(width, eps=0.0)
+        )
+        return FasterRCNN(backbone, 91, min_size=size, max_size=size * 5 // 3, box_score_thresh=0.0)
+
+    @torch.no_grad()
+    def __call__(self, picture: Image.Image) -> Detections:
+        from torchvision.models.detection import FasterRCNN_ResNet50_FPN_Weights as Weights
+
+        seen: list[Any] = []
+        with (
+            self.network.transform.register_forward_hook(lambda _, __, output: seen.append(output[0].image_sizes[0])),
+            self.network.backbone.body.register_forward_hook(lambda _, __, maps: seen.append(maps["3"])),
+        ):
+            found = self.network([to_tensor(picture).to(self.device)])[0]
+        (height, width), padded = seen
+        classes = Weights.COCO_V1.meta["categories"]
+        names = [
+            classes[label] if score >= SURE else ""
+            for label, score in zip(found["labels"], found["scores"], strict=True)
+        ]
+        feature_map = padded[..., : -(-height // 32), : -(-width // 32)]
+        return Detections(as_boxes(found["boxes"].cpu().numpy()), names, pooling(feature_map, picture))
+
+
+def _modern(key: str) -> str:
+    """The published file is older than torchvision's present names for three kinds of convolution."""
+    stem, _, tensor = key.rpartition(".")
+    if stem == "rpn.head.conv":
+        return f"{stem}.0.0.{tensor}"
+    return f"{stem}.0.{tensor}" if stem.rpartition(".")[0].endswith(("inner_blocks", "layer_blocks")) else key

@@ -1,0 +1,60 @@
+"""SigLIP 2, which puts pictures and phrases in one space. It stands in for the web service and for FairFace."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torchvision.transforms.functional import to_tensor
+
+from memeutils import cache as disk
+from memeutils.files import digest
+from memeutils.messages import progress
+from memeutils.weights import SIGLIP, pretrained, revision
+
+WIDTH = 768
+
+
+@cache
+def _vision_tower(device: str) -> Any:
+    from transformers import SiglipVisionModel
+
+    return pretrained(SiglipVisionModel, SIGLIP).to(device).eval()
+
+
+@torch.no_grad()
+def embed_pictures(pictures: Sequence[Image.Image], device: str) -> np.ndarray:
+    """Unit vectors: (pictures, 768)."""
+    if not pictures:
+        return np.zeros((0, WIDTH), np.float32)
+    pixels = torch.stack([to_tensor(picture.resize((224, 224), Image.Resampling.BILINEAR)) for picture in pictures])
+    return _unit(_vision_tower(device)(pixel_values=(2 * pixels - 1).to(device)).pooler_output)
+
+
+@cache
+@torch.no_grad()
+def embed_phrases(phrases: tuple[str, ...], device: str) -> np.ndarray:
+    """Unit vectors: (phrases, 768). Each is cached alone, so adding a word to a vocabulary costs one word."""
+    keys = {phrase: digest(revision(SIGLIP), phrase) for phrase in phrases}
+    known = {phrase: entry["vector"] for phrase, key in keys.items() if (entry := disk.load("phrase", key))}
+    if new := [phrase for phrase in keys if phrase not in known]:
+        from transformers import AutoTokenizer, SiglipTextModel
+
+        tokenizer = pretrained(AutoTokenizer, SIGLIP)
+        tower = pretrained(SiglipTextModel, SIGLIP).to(device).eval()
+        for start in progress(range(0, len(new), 8), "embedding phrases, once"):
+            batch = new[start : start + 8]
+            # It was trained on lower-case text padded to 64 tokens, with no attention mask.
+            ids = tokenizer([p.lower() for p in batch], padding="max_length", max_length=64, truncation=True)[
+                "input_ids"
+            ]
+            for phrase, vector in zip(batch, _unit(tower(torch.tensor(ids, device=device)).pooler_output), strict=True):
+                disk.store("phrase", keys[phrase], {"vector": vector})
+                known[phrase] = vector
+    return np.stack([known[phrase] for phrase in phrases])
+
+
+def _unit(vectors: torch.Tensor) -> np.ndarray:
+    return torch.nn.functional.normalize(vectors, dim=-1).cpu().numpy()

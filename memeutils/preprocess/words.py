@@ -1,0 +1,43 @@
+"""Mending EasyOCR's two commonest slips: lost spaces in tight capitals, and a lone I read as a bar.
+
+Spelling is never corrected, because in memes a misspelling is often the point.
+"""
+
+import math
+import re
+from functools import cache
+
+from memeutils.weights import MINILM, model_folder
+
+SHORT_WORDS = set("a i am an as at be by do go he if in is it me my no of oh on or so to up us we".split())  # noqa: SIM905
+RARE = 12_000  # words ranked below this are known, but are not used as the parts of a split
+
+
+@cache
+def _ranks() -> dict[str, int]:
+    """BERT's vocabulary lists whole words by frequency, so it serves as a dictionary."""
+    words = (model_folder(MINILM) / "vocab.txt").read_text(encoding="utf-8").split("\n")
+    return {word: rank for rank, word in enumerate(word for word in words if word.isascii() and word.isalpha())}
+
+
+def repair(text: str) -> str:
+    text = re.sub(r"(?<!\S)\|(?=\s|'|$)", "I", text)
+    return re.sub(r"(?<![\w'])[A-Za-z]{4,60}(?![\w'])", lambda match: _split(match[0]), text)
+
+
+def _split(word: str) -> str:
+    """The likeliest way to write an unknown word as common words, or the word itself."""
+    ranks, lower = _ranks(), word.lower()
+    if lower in ranks or lower.removesuffix("s") in ranks:
+        return word
+    best: dict[int, tuple[float, list[str]]] = {0: (0.0, [])}  # by length: the cheapest split of that much of the word
+    for end in range(1, len(word) + 1):
+        options = [
+            (cost + math.log(ranks[part] + 10), [*parts, word[start:end]])
+            for start, (cost, parts) in best.items()
+            if (part := lower[start:end]) in SHORT_WORDS or (len(part) > 2 and ranks.get(part, RARE) < RARE)
+        ]
+        if options:
+            best[end] = min(options)
+    cost, parts = best.get(len(word), (math.inf, []))
+    return " ".join(parts) if cost < 2.6 * len(word) else word

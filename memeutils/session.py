@@ -1,0 +1,166 @@
+"""A notebook's parameters, checked and turned into a data set, settings and runs."""
+
+import ast
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from memeutils.messages import UserError, unknown
+from memeutils.settings import FIELDS, Settings, resolve, truth
+from memeutils.weights import keep_freed_memory
+
+if TYPE_CHECKING:
+    from memeutils.data import Audit, Dataset
+    from memeutils.evaluation import Experiment, Run
+
+__all__ = ["Session", "start"]
+
+WITH_TARGETS = {"demo": "demo-targets"}
+
+
+@dataclass(frozen=True)
+class Session:
+    """The fields are the notebooks' parameters; `docs/parameters.md` describes them."""
+
+    dataset: str = ""
+    data_dir: str = ""
+    profile: str = ""
+    out_dir: str = ""
+    systems: str = ""
+    seeds: str = ""
+    reveal: bool = False
+    allow_stand_ins: bool = False
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def from_parameters(cls, parameters: Mapping[str, Any]) -> "Session":
+        """Any name that is not a field must be a setting. Everything is checked now, before any work."""
+        own = {item.name: item.type for item in fields(cls) if item.name != "overrides"}
+        overrides = parameters.get("overrides") or {}
+        if not isinstance(overrides, Mapping):
+            raise UserError("overrides must be a dictionary. On a command line, give each setting as -p NAME VALUE.")
+        values: dict[str, Any] = {"overrides": dict(overrides)}
+        for name, value in parameters.items():
+            if name in own:
+                text = (
+                    ",".join(map(str, value))
+                    if isinstance(value, list | tuple)
+                    else ""
+                    if value is None
+                    else str(value)
+                )
+                values[name] = truth(name, value) if own[name] is bool else text
+            elif name in FIELDS:
+                values["overrides"][name] = value
+            elif name != "overrides":
+                raise unknown("parameter", name, [*own, *FIELDS])
+        values["profile"] = values.get("profile") or ("cpu" if values.get("data_dir") else "quick")
+        session = cls(**values)
+        resolve(session.profile, session.overrides)
+        if not all(seed.isdecimal() and int(seed) < 2**32 for seed in _items(session.seeds)):
+            raise UserError(f"seeds cannot be {session.seeds!r}. Give whole numbers joined by commas, such as 0,1,2.")
+        return session
+
+    @cached_property
+    def settings(self) -> Settings:
+        return resolve(self.profile, self.overrides)
+
+    @property
+    def out(self) -> Path:
+        """`outputs`, beside the notebooks' folder whether we start in it or above it."""
+        here = Path.cwd()
+        default = (here.parent if here.name == "notebooks" else here) / "outputs"
+        return Path(self.out_dir).expanduser().resolve() if self.out_dir else default
+
+    @cached_property
+    def audit(self) -> "Audit":
+        from memeutils.data import audit_dataset
+
+        return audit_dataset(self.dataset, self.data_dir, self.settings)
+
+    @cached_property
+    def data(self) -> "Dataset":
+        from memeutils.data.splits import subsample
+        from memeutils.training.experiment import check_output_folder
+
+        check_output_folder(self.out, self.audit.dataset)
+        return subsample(self.audit.usable(), self.settings.limit)
+
+    @cached_property
+    def targets(self) -> "Dataset":
+        """The same memes with their targets as labels, where the data set has both kinds."""
+        from memeutils.data import load_dataset
+
+        name = WITH_TARGETS.get(self.data.name)
+        return load_dataset(name, self.data_dir, self.settings) if name else self.data
+
+    @property
+    def may_show(self) -> bool:
+        return self.reveal or self.data.generated
+
+    def chosen(self, default: Sequence[str], family: Sequence[str] | None = None) -> list[str]:
+        """The systems that the user asked for (those of one notebook's `family`), or else the default ones."""
+        from memeutils.training.systems import SYSTEMS
+
+        asked = list(SYSTEMS) if self.systems == "all" else _items(self.systems)
+        for name in asked:
+            if name not in SYSTEMS:
+                raise unknown("system", name, SYSTEMS)
+        return [name for name in asked if family is None or name in family] if asked else list(default)
+
+    def plan(self, systems: Sequence[str], dataset: "Dataset", **more: Any) -> list[list["Experiment"]]:
+        """For each seed, the experiments in the order that they run."""
+        from memeutils.training.several import plan_all
+
+        seeds = [int(seed) for seed in _items(self.seeds)]
+        return [
+            plan_all(systems, dataset.name, self.profile, seed, {**self.overrides, **more}) for seed in seeds or [None]
+        ]
+
+    def check_stand_ins(self, systems: Sequence[str]) -> None:
+        from memeutils.training.stand_ins import check_stand_ins
+
+        check_stand_ins(self.plan(systems, self.data)[0], self.data, self.allow_stand_ins)
+
+    def run(self, systems: Sequence[str], dataset: "Dataset", **more: Any) -> list["Run"]:
+        """Train the systems with every seed, or reuse their finished runs. `more` are further settings."""
+        from memeutils.training.several import run_all
+        from memeutils.training.stand_ins import check_stand_ins
+
+        plans = self.plan(systems, dataset, **more)
+        check_stand_ins(plans[0], dataset, self.allow_stand_ins)
+        return [run for experiments in plans for run in run_all(experiments, dataset, self.out)]
+
+    def model_folder(self, run: "Run") -> Path:
+        return run.experiment.path(self.out / "models", run.record["data"]["name"])
+
+    def save(self, figure: Any, name: str) -> None:
+        """Show a figure in the notebook, and keep a copy under `figures/` of the output folder."""
+        from memeutils.viz.style import show_and_save
+
+        show_and_save(figure, self.out / "figures" / f"{name}.png")
+
+
+def start(**parameters: Any) -> Session:
+    """Begin a notebook. Settings that papermill passed with `-p` count too, and a misspelt name is refused."""
+    from memeutils.viz.style import use_style
+
+    keep_freed_memory()
+    use_style()
+    return Session.from_parameters(_injected() | parameters)
+
+
+def _items(text: str) -> list[str]:
+    return list(dict.fromkeys(text.replace(",", " ").split()))
+
+
+def _injected() -> dict[str, Any]:
+    """The values in the cell that papermill adds. It would only warn about a name that the notebook does not list."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    cells = [cell for cell in shell.user_ns.get("In", []) if cell.startswith("# Parameters\n")] if shell else []
+    statements = [line for cell in cells for line in ast.parse(cell).body if isinstance(line, ast.Assign)]
+    names = [ast.unparse(line.targets[0]) for line in statements]
+    return {name: shell.user_ns[name] for name in names if shell and not name.startswith("PAPERMILL_")}

@@ -1,0 +1,111 @@
+"""Turning prepared memes into batches."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import ImageOps
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+from torchvision.transforms.functional import pil_to_tensor
+
+from memeutils.boxes import as_boxes, mirror, rescale
+from memeutils.images import scale
+from memeutils.models.base import REGION_WIDTH, Batch
+from memeutils.preprocess import Prepared
+from memeutils.settings import Settings
+from memeutils.training.tokens import Layout, Tokens, tokenize
+
+
+@dataclass(frozen=True)
+class Example:
+    tokens: Tokens
+    picture: Prepared | None  # None for a model that reads only text
+
+
+@dataclass(frozen=True)
+class Batcher:
+    tokenizer: Any
+    layout: Layout
+    settings: Settings
+    sees: bool = True
+    pixels: bool = False
+    full_length: bool = False  # pad to `max_tokens`, not to the longest meme
+
+    def examples(self, memes: Sequence[Prepared], seed: int = 0) -> list[Example]:
+        pictures = list(memes)
+        if self.settings.shuffle_regions:  # the control: every meme is shown another's picture
+            random.Random(seed).shuffle(pictures)
+        return [
+            Example(
+                tokenize(self.layout(meme, self.settings), self.tokenizer, self.settings),
+                picture if self.sees else None,
+            )
+            for meme, picture in zip(memes, pictures, strict=True)
+        ]
+
+    def __call__(self, examples: Sequence[Example], rng: random.Random | None = None) -> Batch:
+        """With `rng`, pixels are flipped and shrunk at random, as in training."""
+        length = self.settings.max_tokens if self.full_length else max(len(example.tokens.ids) for example in examples)
+
+        def padded(rows: list[list[int]], value: int = 0) -> Tensor:
+            return torch.tensor([row + [value] * (length - len(row)) for row in rows])
+
+        texts, views = (
+            [example.tokens for example in examples],
+            [self._view(example.picture, rng) for example in examples],
+        )
+        links = [[link % len(view["anchors"]) for link in text.links] for text, view in zip(texts, views, strict=True)]
+        visual = {
+            name: pad_sequence([view[name] for view in views], batch_first=True)
+            for name in views[0]
+            if name != "pixels"
+        }
+        return Batch(
+            tokens=padded([text.ids for text in texts], self.tokenizer.pad_token_id),
+            segments=padded([text.segments for text in texts]),
+            token_mask=padded([[1] * len(text.ids) for text in texts]).bool(),
+            links=padded(links),
+            pixels=tuple(view["pixels"] for view in views if "pixels" in view),
+            **visual,
+        )
+
+    def _view(self, meme: Prepared | None, rng: random.Random | None) -> dict[str, Tensor]:
+        """One meme's share of a batch's visual fields."""
+        view: dict[str, Any] = {}
+        if meme is None:
+            size, count, boxes, vectors = (
+                (1, 1),
+                1,
+                np.zeros((1, 4), np.float32),
+                np.zeros((1, REGION_WIDTH), np.float32),
+            )
+        else:
+            anchors = [
+                (0, 0, meme.size[0] - 1, meme.size[1] - 1),
+                *meme.patches,
+                *(person.box for person in meme.people),
+            ]
+            size, count, boxes, features = meme.size, len(anchors), as_boxes([*anchors, *meme.regions]), meme.features()
+            vectors = np.vstack([features.whole, features.patches, features.people, features.regions])
+            if self.pixels:
+                view["pixels"], boxes, size = self._pixels(meme, boxes, rng)
+        real = np.ones(len(boxes), bool)
+        view |= {"anchors": vectors[:count], "anchor_boxes": boxes[:count], "anchor_mask": real[:count]}
+        view |= {"regions": vectors[count:], "boxes": boxes[count:], "region_mask": real[count:]}
+        return {name: torch.as_tensor(value) for name, value in (view | {"sizes": np.array(size, np.float32)}).items()}
+
+    def _pixels(
+        self, meme: Prepared, boxes: np.ndarray, rng: random.Random | None
+    ) -> tuple[Tensor, np.ndarray, tuple[int, int]]:
+        """The cleaned picture at VL-BERT's size. Every box follows the resize and the flip; upstream, patches do not."""
+        picture, side = meme.cleaned(), self.settings.short_side
+        factor = min(side / min(picture.size), 2 * side / max(picture.size))
+        picture = scale(picture, factor * (rng.uniform(0.7, 1) if rng and rng.random() < 0.3 else 1))
+        boxes = rescale(boxes, meme.size, picture.size)
+        if rng and rng.random() < 0.5:
+            picture, boxes = ImageOps.mirror(picture), mirror(boxes, picture.width)
+        return pil_to_tensor(picture), boxes, picture.size

@@ -1,0 +1,1 @@
+"""Plots, meme galleries and the report. The notebooks import its modules by name."""

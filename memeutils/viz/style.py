@@ -1,0 +1,36 @@
+"""One look for every figure."""
+
+import io
+import warnings
+from pathlib import Path
+
+import matplotlib as mpl
+import seaborn as sns
+from matplotlib.figure import Figure
+from PIL import Image
+
+from memeutils.files import atomic
+
+COLOURS = sns.color_palette("colorblind")
+
+
+def use_style() -> None:
+    sns.set_theme(style="whitegrid", palette="colorblind", font_scale=0.85)
+    mpl.rcParams["text.parse_math"] = False  # a `$` in a caption is a dollar sign
+
+
+def new_figure(width: float, height: float) -> Figure:
+    return Figure(figsize=(width, height), layout="constrained", dpi=90)
+
+
+def show_and_save(figure: Figure, path: Path) -> None:
+    """The notebook gets the smaller of a PNG and a JPEG, which keeps it light enough to view on GitHub."""
+    from IPython import display
+
+    with atomic(path) as partial, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(partial)
+    png, jpeg = path.read_bytes(), io.BytesIO()
+    Image.open(io.BytesIO(png)).convert("RGB").save(jpeg, "JPEG", quality=88)
+    data = jpeg.getvalue() if jpeg.tell() < len(png) / 2 else png
+    display.display(display.Image(data, alt=path.stem.replace("_", " ")))
