@@ -44,7 +44,7 @@ def preprocess(args: argparse.Namespace) -> Results:
         yield (
             found,
             f"{found['image']}\n  text: {found['text']}\n  patches: {len(prepared.patches)}, regions: {found['regions']}\n"
-            f"  entities: {some(found['entities'], 40)}\n  people, as a model perceives them: {some(people) or 'none'}",
+            f"  entities: {some(found['entities'], 40)}\n  people, as perceived: {some(people) or 'none'}",
         )
 
 
@@ -69,7 +69,7 @@ def train(args: argparse.Namespace) -> Results:
     table = score_table([last]).to_string()
     yield (
         result,
-        f"Test scores on {session.data.name} ({session.data.release}):\n{table}\nSaved: {some(members) or result['model']}",
+        f"Test scores on {session.data.name} ({session.data.release}):\n{table}\nSaved: {result['model']}",
     )
 
 

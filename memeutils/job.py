@@ -14,9 +14,9 @@ import nbformat
 import papermill
 
 from memeutils.files import atomic
-from memeutils.messages import UserError, unknown
+from memeutils.messages import UserError, some, unknown
 from memeutils.session import Session
-from memeutils.training.systems import BINARY_SYSTEMS, TARGET_SYSTEMS
+from memeutils.training.systems import TARGET_SYSTEMS
 from memeutils.viz.report import write_report
 
 KERNEL, REPORT = "memeutils-own", "09"
@@ -43,11 +43,12 @@ def run_job(parameters: Mapping[str, Any], only: str = "") -> dict[str, Any]:
     systems = session.chosen(["dismultihate"] * session.data.binary + ["vlbert-w-rg-e"] * (not session.targets.binary))
     if session.systems not in ("", "all") and not session.data.binary and (unfit := set(systems) - set(TARGET_SYSTEMS)):
         raise UserError(
-            f"The notebooks run {', '.join(sorted(unfit & set(BINARY_SYSTEMS)))} only on binary labels. Use `memeutils train`."
+            f"{some(sorted(unfit))} needs binary labels in the notebooks. Choose another, or use `memeutils train`."
         )
     print(session.audit.summary(), file=sys.stderr)
     if set(numbers) - {"00", REPORT}:
         session.check_stand_ins(systems)
+        print(_estimate(session), file=sys.stderr)
 
     # The notebooks get plain values, and paths that do not depend on where they start.
     values = {name: value for name, value in vars(session).items() if name in Session.__dataclass_fields__}
@@ -61,6 +62,18 @@ def run_job(parameters: Mapping[str, Any], only: str = "") -> dict[str, Any]:
             print(f"  done in {time.perf_counter() - start:.0f} s", file=sys.stderr)
     report = write_report(executed[REPORT], session.out / "report.html") if REPORT in executed else None
     return {"notebooks": [str(path) for path in executed.values()], "report": report and str(report)}
+
+
+def _estimate(session: Session) -> str:
+    """A rough guess from what one meme costs on two laptop cores. The progress bars then measure the real pace."""
+    data, settings = session.data, session.settings
+    depth = settings.layers or (48 if session.profile == "paper" else 6)  # in layers of MiniLM's size
+    preparing = len(data.memes) * {"quick": 2, "cpu": 4, "paper": 10}[session.profile] / 60
+    training = len(data.splits["train"]) * settings.epochs * depth * 0.025 / 60
+    return (
+        f"On two CPU cores, expect roughly {preparing:.0f} min to preprocess {len(data.memes)} memes "
+        f"and {max(1, training):.0f} min for each system and seed. Finished work is reused."
+    )
 
 
 def execute(source: Path, target: Path, parameters: Mapping[str, Any]) -> None:

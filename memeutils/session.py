@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from memeutils.data import Audit, Dataset
     from memeutils.evaluation import Experiment, Run
 
-__all__ = ["Session", "start"]
+__all__ = ["Session", "skip_the_rest", "start"]
 
 WITH_TARGETS = {"demo": "demo-targets"}
 
@@ -150,7 +150,24 @@ def start(**parameters: Any) -> Session:
 
     keep_freed_memory()
     use_style()
+    if _skip in (transformers := getattr(_shell(), "input_transformers_cleanup", [])):
+        transformers.remove(_skip)
     return Session.from_parameters(_injected() | parameters)
+
+
+def skip_the_rest(reason: str) -> None:
+    """Say why a notebook does not apply. Its later cells do nothing until `start` is called again."""
+    print(f"Skipped: {reason}")
+    _shell().input_transformers_cleanup.append(_skip)
+
+
+def _skip(lines: list[str]) -> list[str]:
+    """Only the parameters and the cell that starts the session still run."""
+    return lines if any(line.startswith(("dataset = ", "session = start(")) for line in lines) else []
+
+
+def _shell() -> Any:
+    return sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
 
 
 def _items(text: str) -> list[str]:
@@ -159,7 +176,7 @@ def _items(text: str) -> list[str]:
 
 def _injected() -> dict[str, Any]:
     """The values in the cell that papermill adds. It would only warn about a name that the notebook does not list."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    shell = _shell()
     cells = [cell for cell in shell.user_ns.get("In", []) if cell.startswith("# Parameters\n")] if shell else []
     statements = [line for cell in cells for line in ast.parse(cell).body if isinstance(line, ast.Assign)]
     names = [ast.unparse(line.targets[0]) for line in statements]

@@ -48,6 +48,7 @@ class Settings:
     emotion: str = choice("auto", "fer", "published", "off")
     entities: str = choice("auto", "siglip", "google", "published", "off")
     entities_per_patch: int = number(6, 1, 50)
+    entity_size: int = number(160, 32, 512)
     vocabulary: str = ""
 
     # Augmentation and sampling
@@ -110,6 +111,7 @@ PROFILES: dict[str, dict[str, Any]] = {
         "limit": 100,
         "regions": 8,
         "detector_size": 224,
+        "entity_size": 128,
         "layers": 2,
         "epochs": 8,
         "batch_size": 8,
@@ -121,6 +123,7 @@ PROFILES: dict[str, dict[str, Any]] = {
         "reading_canvas": 2560,
         "detector_size": 800,
         "max_faces": 50,
+        "entity_size": 224,
         "encoder": BERT,
         "tag_tokens": 0,
         "epochs": 12,

@@ -21,8 +21,9 @@ MEGABYTES = {MINILM: 90, BERT: 440, BERT_LARGE: 1350, DISTILBERT: 270, DETR: 170
 
 
 def offline() -> bool:
-    """Hugging Face's switch turns off the kit's other downloads too."""
-    return os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "true", "yes", "on")
+    """Whether EasyOCR's and NLTK's files must not be downloaded. Hugging Face's own switch counts too."""
+    switches = ("MEMEUTILS_HUB_ONLY", "HF_HUB_OFFLINE")
+    return any(os.environ.get(name, "").lower() in ("1", "true", "yes", "on") for name in switches)
 
 
 @cache

@@ -12,7 +12,6 @@ from memeutils.data import Dataset, Meme
 from memeutils.files import digest
 from memeutils.messages import UserError, progress
 from memeutils.preprocess import Pipeline, Prepared
-from memeutils.preprocess.npy_features import NpyFeatures
 
 if TYPE_CHECKING:
     from memeutils.augment.text import TextAugmenter
@@ -80,7 +79,7 @@ class Augmenter:
         pictures: dict[str, tuple[Prepared, tuple[str, ...]]] = {}
         if "i" not in kind:
             return {"same": (original, (meme.id,))}
-        if isinstance(self.pipeline.backends.detector, NpyFeatures):
+        if self.pipeline.precomputed:
             raise UserError("Precomputed features cannot describe an augmented picture. Set detector to detr.")
         altered = altered_picture(original, self._seed(meme, copy, "picture"))
         pictures["effects"] = self.pipeline.with_picture(original, altered), (meme.id,)

@@ -76,7 +76,7 @@ class Run:
         return (self.scores(split) > metrics.THRESHOLD).astype(float)
 
     def metrics(self, split: str = "test") -> dict[str, dict[str, float]]:
-        """For each metric: its `value`, the `low` and `high` of its 95 % interval, and the constant predictor's `floor`."""
+        """Each metric's `value`, the `low` and `high` of its 95 % interval, and the constant predictor's `floor`."""
         if split not in self._metrics:
             leader = {name: group[0] for group in self.record["data"]["duplicates"] for name in group}
             weights = metrics.resamples([leader.get(name, name) for name in self.ids(split)])

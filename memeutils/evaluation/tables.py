@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -52,6 +53,35 @@ def score_table(runs: Sequence[Run], split: str = "test", by_class: bool = False
         if theirs := published.get(run.experiment.system):
             rows[label]["the paper's figures"] = ", ".join(f"{names[key]} {value}" for key, value in theirs.items())
     return pd.DataFrame.from_dict(rows, orient="index").fillna("")
+
+
+def comparable(runs: Sequence[Run]) -> list[list[Run]]:
+    """Runs that share their data and profile, real data first."""
+    groups: dict[tuple[Any, ...], list[Run]] = {}
+    for run in runs:
+        data = run.record["data"]
+        groups.setdefault((data["generated"], data["name"], run.experiment.profile, data["fingerprint"]), []).append(
+            run
+        )
+    return [sorted(groups[key], key=lambda run: bool(run.record["started_from"])) for key in sorted(groups)]
+
+
+def run_table(runs: Sequence[Run]) -> pd.DataFrame:
+    """How each run was made."""
+    rows = [
+        {
+            "seed": run.experiment.seed,
+            "overrides": run.experiment.slug or "none",
+            "trained on": run.record["trained_on"],
+            "epoch kept": f"{run.record['chosen_epoch']} of {len(run.record['curves'])}"
+            if run.record["curves"]
+            else "",
+            "device": run.record["device"],
+            "seconds": run.record["seconds"],
+        }
+        for run in runs
+    ]
+    return pd.DataFrame(rows, index=labels_of(runs))
 
 
 def backend_table(runs: Sequence[Run]) -> pd.DataFrame:

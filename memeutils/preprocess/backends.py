@@ -88,4 +88,6 @@ class Backends:
 
     @cached_property
     def entities(self) -> VocabularyTagger:
-        return VocabularyTagger(self.settings.vocabulary, self.settings.entities_per_patch, self.device)
+        return VocabularyTagger(
+            self.settings.vocabulary, self.settings.entities_per_patch, self.settings.entity_size, self.device
+        )

@@ -7,8 +7,7 @@ import numpy as np
 from memeutils.data.tables import read_text
 from memeutils.files import digest
 from memeutils.messages import UserError
-from memeutils.preprocess.siglip import embed_phrases
-from memeutils.weights import SIGLIP, revision
+from memeutils.preprocess.siglip import embed_phrases, name_at
 
 VOCABULARY = Path(__file__).with_name("vocabulary.txt")
 
@@ -23,10 +22,10 @@ def read_vocabulary(path: Path) -> tuple[str, ...]:
 
 
 class VocabularyTagger:
-    def __init__(self, vocabulary: str, count: int, device: str) -> None:
+    def __init__(self, vocabulary: str, count: int, side: int, device: str) -> None:
         self.phrases = read_vocabulary(Path(vocabulary).expanduser() if vocabulary else VOCABULARY)
         self.count, self.device = count, device
-        self.name = f"zero-shot {revision(SIGLIP)}, {count} of {len(self.phrases)} phrases ({digest(self.phrases)[:6]})"
+        self.name = f"zero-shot {name_at(side)}, {count} of {len(self.phrases)} phrases ({digest(self.phrases)[:6]})"
 
     def __call__(self, patches: np.ndarray) -> list[list[str]]:
         """The best phrases for each patch's embedding, best first."""

@@ -19,6 +19,11 @@ class Pipeline:
         self.backends = Backends(self.settings)
         self.clock = Clock()
 
+    @property
+    def precomputed(self) -> bool:
+        """Whether region features are read from files, not computed from pixels."""
+        return isinstance(self.backends.detector, NpyFeatures)
+
     def stages(self, image: str | Path, caption: str | None = None) -> Stages:
         """One image's separate stages, for looking inside."""
         return Stages(Path(image), caption is None, self.backends, self.clock)
@@ -71,7 +76,6 @@ class Pipeline:
         ocr = "" if settings.ocr == "published" else use.ocr.name
         tagger = use.demographics.name if settings.demographics in local else ""
         entities = use.entities.name if settings.entities in local else use.web.name
-        precomputed = isinstance(use.detector, NpyFeatures)
         seams = "seams between panels (stand-in for a private Faster R-CNN)"
         given_patches = any("patches" in item for item in use.files.facts["entities"].values())
         described = {
@@ -80,7 +84,7 @@ class Pipeline:
             "patches": stage("entities", settings.entities, seams)
             if given_patches and settings.entities != "off"
             else seams,
-            "regions": marked(use.detector.name, precomputed, "the papers' Faster R-CNN"),
+            "regions": marked(use.detector.name, self.precomputed, "the papers' Faster R-CNN"),
             "faces": marked(use.faces.name, False, "dlib"),
             "perceived race and gender": stage(
                 "demographics", settings.demographics, marked(tagger, use.fairface, "FairFace")
@@ -90,6 +94,6 @@ class Pipeline:
                 "entities", settings.entities, marked(entities, settings.entities == "google", use.web.name)
             ),
         }
-        if use.files.facts["objects"] and not precomputed:
+        if use.files.facts["objects"] and not self.precomputed:
             described["region boxes"] = stage("objects", settings.detector, "the detector's")
         return described

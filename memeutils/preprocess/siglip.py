@@ -14,7 +14,11 @@ from memeutils.files import digest
 from memeutils.messages import progress
 from memeutils.weights import SIGLIP, pretrained, revision
 
-WIDTH = 768
+WIDTH, SIDE = 768, 224
+
+
+def name_at(side: int) -> str:
+    return revision(SIGLIP) + (f" at {side} px" if side != SIDE else "")
 
 
 @cache
@@ -25,12 +29,14 @@ def _vision_tower(device: str) -> Any:
 
 
 @torch.no_grad()
-def embed_pictures(pictures: Sequence[Image.Image], device: str) -> np.ndarray:
-    """Unit vectors: (pictures, 768)."""
+def embed_pictures(pictures: Sequence[Image.Image], device: str, side: int = SIDE) -> np.ndarray:
+    """Unit vectors: (pictures, 768). A smaller side than it was trained on is faster and coarser."""
     if not pictures:
         return np.zeros((0, WIDTH), np.float32)
-    pixels = torch.stack([to_tensor(picture.resize((224, 224), Image.Resampling.BILINEAR)) for picture in pictures])
-    return _unit(_vision_tower(device)(pixel_values=(2 * pixels - 1).to(device)).pooler_output)
+    pixels = torch.stack([to_tensor(picture.resize((side, side), Image.Resampling.BILINEAR)) for picture in pictures])
+    return _unit(
+        _vision_tower(device)((2 * pixels - 1).to(device), interpolate_pos_encoding=side != SIDE).pooler_output
+    )
 
 
 @cache

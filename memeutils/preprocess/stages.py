@@ -27,9 +27,8 @@ from memeutils.preprocess.inpaint import text_mask
 from memeutils.preprocess.npy_features import NpyFeatures
 from memeutils.preprocess.ocr import cut_out
 from memeutils.preprocess.patches import find_patches
-from memeutils.preprocess.siglip import embed_pictures
+from memeutils.preprocess.siglip import embed_pictures, name_at
 from memeutils.preprocess.vision_api import entities_in
-from memeutils.weights import SIGLIP, revision
 
 VERSIONS = {  # raise a stage's number whenever its code changes its result
     "size": 1,
@@ -195,9 +194,10 @@ class Stages:
 
     @cached_property
     def patch_vectors(self) -> Entry:
-        inputs = [self.inpainting["key"], self.patches["boxes"], revision(SIGLIP)]
+        side = self.settings.entity_size
+        inputs = [self.inpainting["key"], self.patches["boxes"], name_at(side)]
         return self._run(
-            "patch_vectors", inputs, lambda: {"vectors": embed_pictures(self.patch_crops(), self.use.device)}
+            "patch_vectors", inputs, lambda: {"vectors": embed_pictures(self.patch_crops(), self.use.device, side)}
         )
 
     @cached_property

@@ -101,7 +101,7 @@ class Batcher:
     def _pixels(
         self, meme: Prepared, boxes: np.ndarray, rng: random.Random | None
     ) -> tuple[Tensor, np.ndarray, tuple[int, int]]:
-        """The cleaned picture at VL-BERT's size. Every box follows the resize and the flip; upstream, patches do not."""
+        """The cleaned picture at VL-BERT's size. All boxes follow its resize and flip (upstream's do not)."""
         picture, side = meme.cleaned(), self.settings.short_side
         factor = min(side / min(picture.size), 2 * side / max(picture.size))
         picture = scale(picture, factor * (rng.uniform(0.7, 1) if rng and rng.random() < 0.3 else 1))

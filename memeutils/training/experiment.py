@@ -17,7 +17,6 @@ from memeutils.evaluation.woah import write_submissions
 from memeutils.files import digest
 from memeutils.messages import UserError, notice
 from memeutils.preprocess import Pipeline, Prepared
-from memeutils.preprocess.npy_features import NpyFeatures
 from memeutils.settings import portable
 from memeutils.training.architectures import ARCHITECTURES, Network, checkpoint_file, new_network, starting_weights
 from memeutils.training.loop import Labelled, fit, predict, probabilities
@@ -72,9 +71,7 @@ def run_experiment(experiment: Experiment, dataset: Dataset, out: str | Path) ->
     parts = [_labelled(network, dataset, memes, prepared, experiment.seed) for memes in (train, dataset.splits["val"])]
     cut = truncation(example.tokens for example in parts[0].examples)
     if lost := max(cut[kind]["wholly cut"] for kind in ("entities", "people")):
-        notice(
-            f"{experiment.system}: the limit of {settings.max_tokens} tokens cuts a whole kind of tag from {lost} training memes."
-        )
+        notice(f"{experiment.system}: {settings.max_tokens} tokens cut a whole kind of tag from {lost} training memes.")
     curves: list[dict[str, float]] = []
     chosen = None
     if ARCHITECTURES[architecture].learns:
@@ -92,7 +89,7 @@ def run_experiment(experiment: Experiment, dataset: Dataset, out: str | Path) ->
 
     notes = ["It trained on the validation memes too, so only its test scores are held out."] * uses_validation
     if checkpoint_file(architecture, settings) and not network.shape.end_to_end:
-        doubt = "may not be" if isinstance(pipeline.backends.detector, NpyFeatures) else "are not"
+        doubt = "may not be" if pipeline.precomputed else "are not"
         notes.append(f"Its region features {doubt} from the detector that the checkpoint was pre-trained with.")
         notice(notes[-1])
     record = {
@@ -119,7 +116,9 @@ def store(run: Run, out: Path) -> None:
     """A run on WOAH's task also leaves submission files."""
     if run.record["data"]["name"] == "woah":
         write_submissions(run, run.experiment.path(out / "submissions", "woah"))
-    run.save(out / "results")
+    labelled = run.rows("val") | run.rows("test")
+    arrays = {name: values[labelled] for name, values in run.arrays.items()}
+    replace(run, predictions=run.predictions[labelled], arrays=arrays).save(out / "results")
 
 
 def check_output_folder(out: Path, dataset: Dataset) -> None:

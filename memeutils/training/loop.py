@@ -71,7 +71,7 @@ def fit(
     device: str,
     label: str,
 ) -> tuple[list[dict[str, float]], int]:
-    """Train the parameter groups, and leave the chosen epoch's weights in the model. Returns the curves and that epoch."""
+    """Train, and leave the chosen epoch's weights in the model. Returns the curves and that epoch."""
     settings, rng, flips = batcher.settings, np.random.default_rng(seed), random.Random(seed)
     steps = settings.epochs * math.ceil(len(train.examples) / settings.batch_size)
     optimiser = torch.optim.AdamW(

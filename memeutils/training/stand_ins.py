@@ -12,12 +12,12 @@ from memeutils.training.systems import SYSTEMS
 
 REPLACEMENTS = {  # by stage: the file that would replace its stand-in, and where to get it
     "ocr": "craft_mlt_25k.pth and english_g2.pth, from the releases of github.com/JaidedAI/EasyOCR",
-    "text removal": "DeepFillv2 no longer runs; the nearest is big-lama.pt, from the releases of github.com/Sanster/models",
+    "text removal": "DeepFillv2 no longer runs; big-lama.pt (releases of github.com/Sanster/models) is the nearest",
     "patches": "*.entity.jsonl, from github.com/aggarwalpiush/HateMemeDetection (FHM's images only)",
     "regions": "<image>.npy, such as MMF's features_2020_10_01.tar.gz for FHM (github.com/facebookresearch/mmf)",
     "faces": "box_annos.race.json, linked from github.com/HimariO/HatefulMemesChallenge (FHM's images only)",
     "perceived race and gender": "res34_fair_align_multi_7_20190809.pt, linked from github.com/dchen236/FairFace",
-    "entities": "*.entity.jsonl, from github.com/aggarwalpiush/HateMemeDetection, or -p entities google with your own key",
+    "entities": "*.entity.jsonl, from github.com/aggarwalpiush/HateMemeDetection, or -p entities google",
     "VL-BERT": "vl-bert-large-e2e.model, linked from github.com/jackroos/VL-BERT",
     "similar images": "no file was published; use -p similar google with your own key",
 }

@@ -5,6 +5,7 @@ import warnings
 from pathlib import Path
 
 import matplotlib as mpl
+import pandas as pd
 import seaborn as sns
 from matplotlib.figure import Figure
 from PIL import Image
@@ -17,6 +18,7 @@ COLOURS = sns.color_palette("colorblind")
 def use_style() -> None:
     sns.set_theme(style="whitegrid", palette="colorblind", font_scale=0.85)
     mpl.rcParams["text.parse_math"] = False  # a `$` in a caption is a dollar sign
+    pd.set_option("display.max_colwidth", 300, "display.html.use_mathjax", False)
 
 
 def new_figure(width: float, height: float) -> Figure:

@@ -1,0 +1,73 @@
+import os
+from pathlib import Path
+
+import pytest
+
+os.environ["MEMEUTILS_HUB_ONLY"] = "1"  # EasyOCR and NLTK use the files that they were given, or fall back
+
+from memeutils import messages  # noqa: E402
+from memeutils.data import load_dataset  # noqa: E402
+from memeutils.preprocess import Pipeline  # noqa: E402
+from memeutils.settings import resolve  # noqa: E402
+from memeutils.weights import keep_freed_memory  # noqa: E402
+
+keep_freed_memory()
+
+
+@pytest.fixture(autouse=True)
+def fresh_notices():
+    messages._said.clear()
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("MEMEUTILS_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("MEMEUTILS_TEST_DATA"):
+        pytest.skip("MEMEUTILS_TEST_DATA does not name a folder of real data")
+    return Path(os.environ["MEMEUTILS_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def vectors():
+    if not os.environ.get("MEMEUTILS_TEST_VECTORS"):
+        pytest.skip("MEMEUTILS_TEST_VECTORS does not name a folder of reference outputs")
+    return Path(os.environ["MEMEUTILS_TEST_VECTORS"])
+
+
+@pytest.fixture(scope="session")
+def demo():
+    return load_dataset("demo")
+
+
+@pytest.fixture(scope="session")
+def demo_targets():
+    return load_dataset("demo-targets")
+
+
+@pytest.fixture(scope="session")
+def pipeline():
+    return Pipeline(resolve("quick"))
+
+
+@pytest.fixture(scope="session")
+def prepared(demo, pipeline):
+    return pipeline.prepare_all(demo.memes)
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """The folder of a random BERT, 64 wide, that knows a few words."""
+    import torch
+    from transformers import BertConfig, BertModel, BertTokenizer
+
+    folder = tmp_path_factory.mktemp("tiny")
+    words = "[PAD] [UNK] [CLS] [SEP] [MASK] unk a b c cat dog cup white male female latino hispanic happy ##s [ ] sep"
+    BertTokenizer(vocab={word: index for index, word in enumerate(words.split())}).save_pretrained(folder)
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 1, "intermediate_size": 64}
+    BertModel(BertConfig(vocab_size=32, **sizes)).save_pretrained(folder)
+    return str(folder)

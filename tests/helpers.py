@@ -1,0 +1,93 @@
+"""Harmless generated files and objects for the tests."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from memeutils.cli import main
+from memeutils.evaluation import Experiment, Run
+from memeutils.preprocess.prepared import Features, Person, Prepared
+from memeutils.settings import Settings
+
+
+def noise_picture(path, seed, size=(64, 48)):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    blocks = np.random.default_rng(seed).integers(0, 255, (8, 8, 3), dtype=np.uint8)
+    Image.fromarray(blocks).resize(size).save(path)
+    return path
+
+
+def write_jsonl(path, rows):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
+    return path
+
+
+def command(capsys, *arguments):
+    """The exit status, the JSON lines printed, and standard error."""
+    status = main([*map(str, arguments), "--json"])
+    out, err = capsys.readouterr()
+    return status, [json.loads(line) for line in out.splitlines()], err
+
+
+def fake_prepared(caption="a cat", seed=0, regions=3, patches=1, people=0, entities=("dog",), **changes):
+    rng = np.random.default_rng(seed)
+    features = Features(*(rng.random((count, 2048), np.float32) for count in (1, regions, patches, people)))
+    values = {
+        "image": Path(f"{seed}.png"),
+        "size": (200, 100),
+        "caption": caption,
+        "caption_patches": (0,) * len(caption),
+        "lines": (),
+        "patches": tuple((200 * i / patches, 0, 200 * (i + 1) / patches, 100) for i in range(patches)),
+        "entities": (tuple(entities),) * patches,
+        "regions": tuple((i, i, 50 + 9 * i, 60 + i) for i in range(regions)),
+        "region_names": ("",) * regions,
+        "people": (Person((10, 10, 90, 90), (20, 20, 40, 40), "Latino_Hispanic", "Male", "Happy"),) * people,
+        "key": str(seed),
+        "features": lambda: features,
+        "cleaned": lambda: Image.fromarray(np.random.default_rng(seed).integers(0, 255, (100, 200, 3), np.uint8)),
+    }
+    return Prepared(**values | changes)
+
+
+def fake_run(gold, scores, classes=("no", "yes"), system="bert", val=None, duplicates=()):
+    """Its validation rows repeat its test rows, unless `val` gives other scores."""
+    columns = ["score"] if len(classes) == 2 else list(classes)
+    parts = [
+        pd.DataFrame(
+            {"id": [f"{prefix}{i}" for i in range(len(gold))], "split": split, "gold": list(map(str, gold))}
+        ).join(pd.DataFrame(values, columns=columns))
+        for split, prefix, values in (("val", "v", scores if val is None else val), ("test", "", scores))
+    ]
+    frequencies = [0.6] + [0.4 / (len(classes) - 1)] * (len(classes) - 1)
+    data = {"name": "toy", "binary": len(classes) == 2, "classes": classes, "frequencies": frequencies}
+    data |= {"duplicates": duplicates, "fingerprint": "0"}
+    record = {"data": data, "single_label": False, "key": system, "backends": {}, "seconds": 1}
+    return Run(Experiment(system, "cpu", 0, Settings()), pd.concat(parts, ignore_index=True), record)
+
+
+def woah_folder(folder, demo_targets):
+    """The demo set in WOAH's format, with two overlapping dev files and an unlabelled test file."""
+    names = {"none": "pc_empty", "cat": "race", "coffee": "religion", "rocket": "sex"}
+    (folder / "img").mkdir(parents=True)
+    rows = []
+    for number, meme in enumerate(demo_targets.memes):
+        shutil.copy(meme.image, folder / "img" / f"{number:05}.png")
+        labels = [names[label] for label in meme.labels]
+        rows.append({"id": number, "img": f"img/{number:05}.png", "text": meme.caption, "gold_pc": labels})
+    unlabelled = [{key: value for key, value in row.items() if key != "gold_pc"} for row in rows[66:72]]
+    for name, part in {
+        "train": rows[:66],
+        "dev_seen": rows[72:90],
+        "dev_unseen": rows[81:],
+        "test": unlabelled,
+    }.items():
+        write_jsonl(folder / "annotations" / f"{name}.json", part)
+    guess = dict.fromkeys(["pc_empty", "disability", "nationality", "race", "religion", "sex"], 0.1)
+    write_jsonl(folder / "baseline_dev_seen.jsonl", [{"id": row["id"], "pred_pc": guess} for row in rows[72:90]])
+    return folder

@@ -1,0 +1,96 @@
+import importlib.util
+import re
+import subprocess
+import sys
+import tomllib
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+from helpers import command
+
+from memeutils.session import Session
+from memeutils.settings import FIELDS
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("check nowhere", "no folder or zip at"),
+        ("run --dataset multiof", "Did you mean 'multioff'"),
+        ("run --dataset fhm", "--data-dir"),
+        ("run --profile fast", "quick, cpu, paper"),
+        ("run -p epoch 2", "Did you mean 'epochs'"),
+        ("run -p epochs many", "Give a whole number"),
+        ("run -p mu -1", "at least 0"),
+        ("run -p seeds one", "whole numbers"),
+        ("run -p systems dismultihat", "Did you mean 'dismultihate'"),
+        ("run --only 42", "Unknown notebook"),
+        ("run --assets nowhere", "does not exist"),
+        ("run -p similar folder", "similar_dir"),
+        ("run --profile paper", "res34_fair_align_multi_7_20190809.pt"),
+        ("train --dataset demo --system vlbert-w --profile paper", "vl-bert-large-e2e.model"),
+        ("train --dataset demo --system brt", "Did you mean 'bert'"),
+        ("preprocess nowhere.png", "no image at"),
+        ("score nowhere.json nowhere.json", "Cannot read"),
+    ],
+)
+def test_a_mistake_exits_2_before_any_work(arguments, message, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    status, printed, error = command(capsys, *arguments.split())
+    assert (status, printed) == (2, []) and message in error
+    assert not list(tmp_path.iterdir())
+
+
+def test_help_loads_no_heavy_library():
+    code = "import sys, memeutils.cli; memeutils.cli.parser(); print({'torch', 'numpy', 'pandas'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.strip() == "set()"
+
+
+def test_every_dependency_is_pinned_and_every_parameter_documented():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    pinned = set(re.findall(r"^([\w-]+)==", (ROOT / "requirements.txt").read_text(), re.M))
+    assert {
+        re.split("[<>=]", line)[0] for line in project["dependencies"] + project["optional-dependencies"]["test"]
+    } <= pinned
+    documented = set(re.findall(r"`(\w+)`", (ROOT / "docs" / "parameters.md").read_text(encoding="utf-8")))
+    assert {*FIELDS, *(field.name for field in fields(Session))} <= documented
+
+
+def test_opencv_is_the_build_that_needs_no_libgl():
+    if not Path(sys.prefix, "memeutils-installed").exists() or sys.platform != "linux":
+        pytest.skip("this is not a Linux environment made by run.py")
+    import cv2
+
+    assert re.search(r"GUI:\s+NONE", cv2.getBuildInformation())
+
+
+@pytest.fixture
+def installer(tmp_path, monkeypatch):
+    """run.py, with pip replaced by a list of its calls."""
+    spec = importlib.util.spec_from_file_location("installer", ROOT / "run.py")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.STAMP, module.PYTHON, module.calls = tmp_path / "stamp", Path(sys.executable), []
+    module.VENV, module.works, module.wants_cpu_torch = tmp_path, lambda *arguments: True, lambda: False
+    module.pip = lambda *arguments: module.calls.append(" ".join(arguments)) or True
+    return module
+
+
+def test_an_interrupted_install_is_finished_by_the_next_call_and_then_left_alone(installer, capsys):
+    working, installer.pip = installer.pip, lambda *arguments: False
+    with pytest.raises(SystemExit, match="again"):
+        installer.install()
+    assert "GB" in capsys.readouterr().err
+    installer.pip = working
+    installer.install()
+    installer.install()
+    assert len(installer.calls) == 2 and "opencv-python-headless" in installer.calls[-1]
+
+
+def test_the_cpu_build_of_torch_comes_first_where_it_can_be_had(installer):
+    installer.wants_cpu_torch = lambda: True
+    installer.install()
+    assert re.search(r"torch==[\d.]+\+cpu torchvision==[\d.]+\+cpu", installer.calls[0])

@@ -1,0 +1,146 @@
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from helpers import command, fake_prepared, woah_folder
+
+from memeutils import UserError
+from memeutils.data import load_dataset
+from memeutils.evaluation.woah import score
+from memeutils.training import experiment as experiment_module
+from memeutils.training import load_model, plan, run_experiment
+from memeutils.training.architectures import new_network
+from memeutils.training.loop import Labelled, fit, predict, probabilities
+
+NO_TAGS = {"use_entities": False, "use_demographics": False}
+
+
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    return tmp_path_factory.mktemp("out")
+
+
+@pytest.mark.parametrize("system", ["dismultihate", "vlbert-w"])
+def test_it_learns_from_the_picture(system, demo, out):
+    def auroc(name, **overrides):
+        return run_experiment(plan(name, "demo", "quick", 0, overrides), demo, out).metrics()["auroc"]["value"]
+
+    words, seeing, shuffled = auroc("bert"), auroc(system, **NO_TAGS), auroc(system, **NO_TAGS, shuffle_regions=True)
+    assert seeing > words + 0.15
+    assert shuffled < words + 0.08 and shuffled < seeing - 0.1
+
+
+@pytest.mark.parametrize("system", ["constant", "dismultihate-released", "visualbert", "vlbert-w-rg-e"])
+def test_a_moved_model_gives_the_scores_of_its_run(system, tiny, demo, prepared, tmp_path):
+    experiment = plan(system, "demo", "quick", 0, {"encoder": tiny, "epochs": 1})
+    run = run_experiment(experiment, demo, tmp_path)
+    network = load_model(shutil.move(experiment.path(tmp_path / "models", "demo"), tmp_path / "moved"))
+    logits, _ = predict(
+        network.model, network.batcher, network.batcher.examples([prepared[name] for name in run.ids()]), "cpu"
+    )
+    assert probabilities(logits, network.softmax)[:, 0] == pytest.approx(run.scores()[:, 1], abs=1e-5)
+    assert network.settings == experiment.settings
+
+
+def test_a_run_is_seeded_and_reused_only_if_settings_and_data_match(tiny, demo, tmp_path, monkeypatch):
+    fits = []
+    monkeypatch.setattr(experiment_module, "fit", lambda *args, **more: fits.append(1) or fit(*args, **more))
+
+    def scores(data=demo, out=tmp_path, seed=0, epochs=1):
+        return run_experiment(
+            plan("bert", "demo", "quick", seed, {"encoder": tiny, "epochs": epochs}), data, out
+        ).scores()
+
+    first = scores()
+    assert np.array_equal(scores(), first) and len(fits) == 1
+    assert np.array_equal(scores(out=tmp_path / "elsewhere"), first) and len(fits) == 2
+    assert not np.array_equal(scores(seed=1), first)
+    scores(epochs=2)
+    scores(demo.with_train(demo.splits["train"][1:]))
+    assert len(fits) == 5
+
+
+def test_test_labels_play_no_part_in_training(tiny, demo, tmp_path):
+    flipped = [replace(meme, labels=tuple(set(demo.classes) - set(meme.labels))) for meme in demo.splits["test"]]
+    experiment = plan("bert", "demo", "quick", 0, {"encoder": tiny, "epochs": 3})
+    versions = (demo, replace(demo, splits={**demo.splits, "test": tuple(flipped)}))
+    first, second = (run_experiment(experiment, data, tmp_path) for data in versions)
+    assert np.array_equal(first.scores(), second.scores()) and not np.array_equal(first.gold(), second.gold())
+
+
+def test_the_authors_protocol_takes_all_of_train_and_the_last_epoch(tiny, demo, tmp_path):
+    overrides = {"encoder": tiny, "epochs": 2, "all_of_train": True, "choose_epoch": "last"}
+    record = run_experiment(
+        plan("bert", "demo", "quick", 0, overrides), replace(demo, carved_validation=True), tmp_path
+    ).record
+    assert (record["trained_on"], record["chosen_epoch"]) == (72, 2) and "validation memes too" in record["notes"][0]
+
+
+def train_toy(tiny, device="cpu", contrary=False, **overrides):
+    """Twelve memes without dropout. With `contrary`, validation has the opposite labels, so training only hurts."""
+    torch.manual_seed(0)
+    network = new_network(
+        "bert", plan("bert", "demo", "cpu", 0, {"encoder": tiny, "warmup_steps": 0, **overrides}).settings, [0.5]
+    )
+    for module in network.model.modules():
+        if isinstance(module, torch.nn.Dropout):
+            module.p = 0.0
+    examples = network.batcher.examples([fake_prepared(("cat " if n % 2 else "dog ") * (1 + n)) for n in range(12)])
+    first = torch.arange(12) % 2
+    train, val = (Labelled(examples, gold[:, None].float(), gold) for gold in (first, 1 - first if contrary else first))
+    network.model.to(device)
+    curves, chosen = fit(
+        network.model,
+        network.parameter_groups(),
+        network.batcher,
+        train,
+        val,
+        softmax=False,
+        seed=0,
+        device=device,
+        label="toy",
+    )
+    logits = predict(network.model, network.batcher, examples, device)[0]
+    return logits, curves, chosen, torch.nn.functional.binary_cross_entropy_with_logits(logits, val.gold).item()
+
+
+def test_accumulating_gradients_equals_one_large_batch(tiny):
+    whole, parts = (train_toy(tiny, batch_size=7, micro_batch=size, choose_epoch="last")[0] for size in (7, 2))
+    torch.testing.assert_close(whole, parts, atol=1e-4, rtol=0)
+
+
+def test_the_weights_kept_are_those_of_the_best_validation_epoch(tiny):
+    _, curves, chosen, loss = train_toy(tiny, contrary=True, batch_size=4, learning_rate=1e-3)
+    assert chosen == 1 and loss == pytest.approx(curves[0]["val_loss"]) and loss < curves[-1]["val_loss"]
+
+
+@pytest.mark.gpu
+def test_a_gpu_agrees_with_the_cpu(tiny):
+    if not (torch.cuda.is_available() or torch.backends.mps.is_available()):
+        pytest.skip("there is no CUDA or MPS device")
+    ours, theirs = (train_toy(tiny, device)[0] for device in ("cpu", "cuda" if torch.cuda.is_available() else "mps"))
+    torch.testing.assert_close(ours, theirs, atol=1e-2, rtol=0)
+
+
+def test_train_on_woah_writes_submissions_that_the_scorer_takes(tmp_path, tiny, demo_targets, capsys):
+    folder = woah_folder(tmp_path / "data", demo_targets)
+    arguments = ["--data-dir", folder, "--profile", "quick", "-p", "encoder", tiny, "-p", "epochs", 1]
+    status, [result], _ = command(capsys, "train", "--system", "vlbert-w", "--out", tmp_path / "out", *arguments)
+    assert status == 0 and load_model(result["model"]).shape.frequencies[0] > 0.5
+    files = {path.name: path for path in (tmp_path / "out" / "submissions").rglob("*.jsonl")}
+    unlabelled = [json.loads(line) for line in files["test.jsonl"].read_text().splitlines()]
+    assert [(row["id"], row["set_name"], len(row["pred_pc"])) for row in unlabelled] == [
+        (n, "test", 6) for n in range(66, 72)
+    ]
+    assert list(score(folder / "annotations" / "dev_seen.json", files["dev_all.jsonl"])) == ["pc"]
+    [table] = (tmp_path / "out" / "results").rglob("*.csv")
+    assert {line.split(",")[1] for line in table.read_text().splitlines()} == {"split", "val", "test"}
+
+
+def test_the_data_folder_is_never_written_to(tmp_path, demo_targets):
+    data = load_dataset("", woah_folder(tmp_path, demo_targets))
+    with pytest.raises(UserError, match="inside the data folder"):
+        run_experiment(plan("constant", "woah"), data, tmp_path / "out")

@@ -1,0 +1,197 @@
+"""The Vision API and downloads, against servers that the tests run on this machine."""
+
+import json
+import threading
+import time
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+import pytest
+from helpers import noise_picture
+from PIL import Image
+
+from memeutils import UserError
+from memeutils.augment import download as downloads
+from memeutils.augment import similar
+from memeutils.augment.download import Refused, download, public_address
+from memeutils.data import Dataset, Meme
+from memeutils.preprocess import Pipeline, vision_api
+from memeutils.preprocess.vision_api import WebDetection, entities_in, similar_in
+from memeutils.settings import resolve
+
+KEY = "dummy-key-123"
+ANSWER = {
+    "webDetection": {
+        "webEntities": [{"description": "Cat", "score": 1}, {"entityId": "/m/1"}, {"description": "Stock photography"}],
+        "bestGuessLabels": [{"label": "sleepy cat"}, {"label": "second guess"}],
+        "visuallySimilarImages": [
+            {"url": "https://pictures.example/held-out"},
+            {},
+            {"url": "https://pictures.example/new"},
+        ],
+    }
+}
+
+
+class Handler(BaseHTTPRequestHandler):
+    def log_message(self, *args):
+        pass
+
+    def reply(self, status, body=b"", **headers):
+        self.send_response(status)
+        for name, value in {"Content-Length": len(body), **headers}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        requests = json.loads(body)["requests"]
+        self.server.calls.append(
+            {"images": len(requests), "bytes": len(body), "key": self.headers["x-goog-api-key"], "path": self.path}
+        )
+        step = self.server.script.pop(0) if self.server.script else [ANSWER] * len(requests)
+        if isinstance(step, int):
+            self.reply(step, json.dumps({"error": {"code": step, "message": f"API key {KEY} says no"}}).encode())
+        else:
+            self.reply(200, json.dumps({"responses": step}).encode())
+
+    def do_GET(self):
+        with suppress(OSError):
+            if self.path.startswith("/to/"):
+                self.reply(302, Location=self.path.removeprefix("/to/"))
+            elif self.path == "/slow":
+                for byte in b"HTTP/1.0 200 OK\r\n" + b"X: y\r\n" * 20 + b"\r\nlate":
+                    self.wfile.write(bytes([byte]))
+                    time.sleep(0.05)
+            else:
+                self.reply(200, b"x" * int(self.path[1:]))
+
+
+@pytest.fixture
+def server(monkeypatch, empty_cache):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.calls, server.script = [], []
+        threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
+        monkeypatch.setenv("GOOGLE_API_KEY", KEY)
+        monkeypatch.setenv("MEMEUTILS_VISION_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        yield server
+        server.shutdown()
+
+
+def crops(count):
+    return [(f"{n}.png", Image.new("RGB", (8, 8), (n, 0, 0))) for n in range(count)]
+
+
+def test_it_says_the_cost_sends_batches_of_16_and_pays_once(server, capsys):
+    WebDetection().fetch(crops(20) * 2)
+    assert "20 paid" in capsys.readouterr().err
+    WebDetection().fetch(crops(21))
+    assert [call["images"] for call in server.calls] == [16, 4, 1]
+    assert server.calls[0]["key"] == KEY and server.calls[0]["path"].startswith("/v1/images:annotate")
+    answer = WebDetection().answer(*crops(1)[0])
+    assert entities_in(answer) == ["Cat", "sleepy cat"] and len(similar_in(answer)) == 2 and len(server.calls) == 3
+
+
+def test_large_pictures_stay_under_the_body_limit(server):
+    rng = np.random.default_rng(0)
+    WebDetection().fetch([("big", Image.fromarray(rng.integers(0, 255, (1500, 1500, 3), np.uint8))) for _ in range(5)])
+    assert len(server.calls) > 1 and all(call["bytes"] < 10_000_000 for call in server.calls)
+
+
+def test_one_images_error_is_named_and_only_it_is_asked_again(server):
+    error = {"error": {"code": 3, "message": "Bad image data."}}
+    server.script = [[{}, error, ANSWER | error]]
+    with pytest.raises(UserError, match=r"for 1.png \(Bad image data.\)\. The other"):
+        WebDetection().fetch(crops(3))
+    WebDetection().fetch(crops(3))
+    assert [call["images"] for call in server.calls] == [3, 1]
+    assert entities_in(WebDetection().answer(*crops(1)[0])) == []
+
+
+def test_quota_replies_are_waited_out_but_not_for_ever(server, monkeypatch):
+    server.script = [429, 503]
+    WebDetection().fetch(crops(1))
+    assert len(server.calls) == 3
+    monkeypatch.setattr(vision_api, "PATIENCE", 0.3)
+    server.script = [429] * 50
+    with pytest.raises(UserError, match="quota"):
+        WebDetection().fetch(crops(2))
+
+
+@pytest.mark.parametrize("status", [400, 403])
+def test_a_bad_key_is_reported_at_once_and_never_shown(server, status):
+    server.script = [status]
+    with pytest.raises(UserError, match="Check the key") as caught:
+        WebDetection().fetch(crops(1))
+    assert KEY not in str(caught.value) and caught.value.__context__ is None and len(server.calls) == 1
+
+
+def test_the_pipeline_and_similar_images_share_their_answers(server, tmp_path, monkeypatch):
+    train, test = (Meme(str(n), noise_picture(tmp_path / f"{n}.png", n), "", ("yes",)) for n in range(2))
+    web = {"held-out": test.image.read_bytes(), "new": noise_picture(tmp_path / "web.png", 5).read_bytes()}
+    monkeypatch.setattr(similar, "download", lambda url: web[url.rpartition("/")[2]])
+    pipeline = Pipeline(
+        resolve("quick", {"entities": "google", "similar": "google", "demographics": "off", "ocr": "rapidocr"})
+    )
+    prepared = pipeline.prepare_all([train, test])
+    assert prepared["0"].entities == (("Cat", "sleepy cat"),) and [call["images"] for call in server.calls] == [2]
+    data = Dataset("toy", {"train": (train,), "val": (), "test": (test,)}, ("no", "yes"), True, "", tmp_path)
+    found, _ = similar.SimilarPictures(data, prepared, pipeline)(train)
+    assert found.image.read_bytes() == web["new"]
+    assert [call["images"] for call in server.calls] == [2, 1]  # the one more is for the new picture's own entities
+
+
+def resolver(*addresses):
+    return lambda host, port, type: [(0, 0, 0, "", (address, port)) for address in addresses]
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "127.0.0.1",
+        "10.1.2.3",
+        "192.168.0.1",
+        "169.254.0.9",
+        "100.64.0.1",
+        "224.0.0.1",
+        "::1",
+        "fd00::1",
+        "::ffff:10.0.0.1",
+        "64:ff9b::a00:1",
+    ],
+)
+def test_the_guard_refuses_a_host_with_any_address_that_is_not_public(address):
+    with pytest.raises(Refused):
+        public_address("https://pictures.example/a.png", resolver("93.184.216.34", address))
+
+
+@pytest.mark.parametrize(
+    "url", ["file:///a.png", "ftp://pictures.example/a", "x-raw-image:///1", "http://me@pictures.example/", "http://[/"]
+)
+def test_the_guard_takes_only_plain_web_addresses(url):
+    assert public_address("https://pictures.example/a", resolver("93.184.216.34")) == ("93.184.216.34", 443)
+    with pytest.raises(Refused):
+        public_address(url, resolver("93.184.216.34"))
+
+
+def test_downloads_are_bounded_and_every_redirect_is_checked(server, monkeypatch):
+    def locate(url):
+        if not url.startswith("http://pictures.example/"):
+            raise Refused("not a public host")
+        return server.server_address
+
+    monkeypatch.setattr(downloads, "MAX_BYTES", 100)
+    assert download("http://pictures.example/to//100", locate) == b"x" * 100
+    for path, cause in {
+        "101": "too large",
+        "to/http://inside.example/": "not a public",
+        "to//" * 5 + "1": "redirects",
+    }.items():
+        with pytest.raises(Refused, match=cause):
+            download(f"http://pictures.example/{path}", locate)
+    monkeypatch.setattr(downloads, "MAX_SECONDS", 0.3)
+    with pytest.raises(Refused):
+        download("http://pictures.example/slow", locate)
