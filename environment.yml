@@ -1,12 +1,12 @@
 # conda env create -f environment.yml
-# Python and the system libraries come from conda-forge; the dependencies in pyproject.toml come through pip.
+# conda-forge gives Python and an OpenCV that needs no libGL; pip adds the rest of pyproject.toml's dependencies.
 name: memeutils
 channels:
   - conda-forge
   - nodefaults
 dependencies:
   - python=3.11
+  - py-opencv=4.12.*=headless*
   - pip
   - pip:
-      - -c requirements.txt
       - -e .[test]

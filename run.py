@@ -103,6 +103,8 @@ def main(arguments: list[str]) -> int:
     if command not in commands or arguments in (["-h"], ["--help"]):
         say(("" if command in commands else f"Unknown command {command!r}.\n\n") + (__doc__ or ""))
         return 0 if command in commands else 2
+    if command == "lab" and hasattr(os, "geteuid") and os.geteuid() == 0:  # as in most containers
+        options = ["--allow-root", *options]
     install()
     path = os.pathsep.join([str(PYTHON.parent), os.environ.get("PATH", "")])
     environment = {**os.environ, "PATH": path, "JUPYTER_PREFER_ENV_PATH": "1"}

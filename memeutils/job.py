@@ -13,8 +13,10 @@ from typing import Any
 import nbformat
 import papermill
 
+from memeutils.augment.similar import similar_files
 from memeutils.files import atomic
 from memeutils.messages import UserError, some, unknown
+from memeutils.preprocess import Pipeline
 from memeutils.session import Session
 from memeutils.training.systems import TARGET_SYSTEMS
 from memeutils.viz.report import write_report
@@ -45,6 +47,9 @@ def run_job(parameters: Mapping[str, Any], only: str = "") -> dict[str, Any]:
         raise UserError(
             f"{some(sorted(unfit))} needs binary labels in the notebooks. Choose another, or use `memeutils train`."
         )
+    Pipeline(session.settings)  # it refuses a back end whose file is missing
+    if session.settings.similar == "folder":
+        similar_files(session.settings.similar_dir)
     print(session.audit.summary(), file=sys.stderr)
     if set(numbers) - {"00", REPORT}:
         session.check_stand_ins(systems)

@@ -41,7 +41,7 @@ class Settings:
     reading_canvas: int = number(800, 64, 4000)
     inpaint: str = choice("auto", "opencv", "lama")
     detector: str = choice("auto", "detr", "faster-rcnn", "npy")
-    detector_size: int = number(400, 64, 2000)
+    detector_size: int = number(320, 64, 2000)
     regions: int = number(36, 1, 100)
     max_faces: int = number(4, 1)
     demographics: str = choice("auto", "siglip", "fairface", "published", "off")
@@ -86,7 +86,8 @@ class Settings:
     checkpoint: str = "auto"
     head: str = choice("cls", "layers")
     head_dropout: float = number(0.1, 0, 0.99)
-    visual_gain: float = number(0.05, 0)
+    visual_gain: float = number(0.015, 0)
+    region_rate: float = number(5e-5, 0)
     short_side: int = number(400, 32)
     loss: str = choice("sigmoid", "softmax")
 
@@ -113,7 +114,9 @@ PROFILES: dict[str, dict[str, Any]] = {
         "detector_size": 224,
         "entity_size": 128,
         "layers": 2,
-        "epochs": 8,
+        "epochs": 10,
+        "learning_rate": 5e-4,
+        "new_layer_rate": 5e-4,
         "batch_size": 8,
         "warmup_steps": 4,
     },

@@ -146,7 +146,7 @@ def test_repeated_words_go_to_different_patches():
 
 
 def test_lost_spaces_are_mended_and_spelling_is_left_alone():
-    assert repair("| said YOUWEREBORN for doggo") == "I said YOU WERE BORN for doggo"
+    assert repair("| said YOUWEREBORN in olfice 2015, doggo") == "I said YOU WERE BORN in office 2015, doggo"
 
 
 def test_a_face_goes_to_the_person_that_overlaps_it_most():

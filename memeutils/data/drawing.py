@@ -24,6 +24,8 @@ def view(name: str, size: Size, rng: random.Random, closest: float = 0.72) -> Im
     zoom = min(photo.width / size[0], photo.height / size[1]) * rng.uniform(closest, 1)
     width, height = size[0] * zoom, size[1] * zoom
     left, top = (photo.width - width) * rng.uniform(0.2, 0.8), (photo.height - height) * rng.uniform(0.1, 0.6)
+    if name == "astronaut":  # keep her face whole
+        top = 0
     crop = photo.resize(size, Image.Resampling.LANCZOS, box=(left, top, left + width, top + height))
     return ImageOps.mirror(crop) if rng.random() < 0.5 else crop
 

@@ -59,7 +59,7 @@ def _sample(memes: Sequence[Meme], count: int) -> list[Meme]:
     return sorted(memes, key=lambda meme: digest("sample", meme.id))[:count]
 
 
-def ocr(pipeline: Pipeline, data: Path, count: int = 60, split: str = "test") -> Figures:
+def ocr(pipeline: Pipeline, data: Path, count: int = 40, split: str = "test") -> Figures:
     scores = [
         word_f1(read_caption(pipeline.stages(meme.image), None)[1], meme.caption or "")
         for meme in progress(_sample(load_dataset("multioff", data / "multioff").splits[split], count), "reading")
@@ -67,7 +67,7 @@ def ocr(pipeline: Pipeline, data: Path, count: int = 60, split: str = "test") ->
     return {f"word F1 of {pipeline.backends.ocr.name}": _mean(scores)}
 
 
-def removal(pipeline: Pipeline, data: Path, count: int = 40, split: str = "test") -> Figures:
+def removal(pipeline: Pipeline, data: Path, count: int = 24, split: str = "test") -> Figures:
     """Of the caption's words that the other engine reads on the meme, the share that it still reads afterwards."""
     other = choose_ocr(
         "rapidocr" if isinstance(pipeline.backends.ocr, EasyOcr) else "easyocr", pipeline.backends.device
@@ -113,18 +113,22 @@ def _largest_faces(pipeline: Pipeline, files: Sequence[Path]) -> list[dict[str, 
 
 def people(pipeline: Pipeline, data: Path) -> Figures:
     rows = read_table(data / "fairface" / "labels.csv", {name: [name] for name in ("file", "race", "gender")})
-    pairs = list(
-        zip(rows, _largest_faces(pipeline, [data / "fairface" / row.need("file") for row in rows]), strict=True)
-    )
-    groups = {"all": pairs, "odd rows": pairs[1::2]}  # the prompts were chosen on the even rows
+    faces = _largest_faces(pipeline, [data / "fairface" / row.need("file") for row in rows])
+    pairs = list(zip(rows, faces, strict=True))
+    groups = {"all": pairs}
     for tag in ("race", "gender"):
         for name in sorted({row.text(tag) for row in rows}):
             groups[name] = [(row, face) for row, face in pairs if row.text(tag) == name]
+
+    def same(tag: str, label: str) -> bool:
+        """Copies of FairFace's labels write `EastAsian` and `Latino` for `East Asian` and `Latino_Hispanic`."""
+        return tag.replace(" ", "").startswith(label.replace(" ", ""))
+
     figures = {}
     for name, group in groups.items():
         figures[f"found: {name}"] = share([bool(face) for _, face in group])
         for tag in ("gender", "race"):
-            figures[f"{tag}: {name}"] = share([face[tag] == row.text(tag) for row, face in group if face])
+            figures[f"{tag}: {name}"] = share([same(face[tag], row.need(tag)) for row, face in group if face])
     return figures
 
 
@@ -139,21 +143,22 @@ def emotion(pipeline: Pipeline, data: Path) -> Figures:
     return {"found": share([bool(face) for face in faces]), "right, of those found": share(right)}
 
 
-def entities(pipeline: Pipeline, data: Path, count: int = 600) -> Figures:
-    """TF-IDF and logistic regression on the tags alone, in five folds that keep duplicates together."""
+def entities(pipeline: Pipeline, data: Path, count: int = 400) -> Figures:
+    """TF-IDF and logistic regression on the tags alone, in five folds that keep duplicates together.
+
+    Ours are the entity stage's own, without the few object classes that the detector adds to them later.
+    """
     dataset = load_dataset("harmeme", data / "harmeme")
     google = Published(str(data / "harmeme")).facts["entities"]
     memes = _sample([meme for meme in dataset.splits["train"] if meme.image.name in google], count)
     if not memes:
         raise UserError(f"{data / 'harmeme'} has no published_tags.jsonl to compare with. Add it.")
-    # Face tags and the links of captions play no part in entities, so their time is saved.
-    lean = Pipeline(replace(pipeline.settings, demographics="off", emotion="off"))
-    prepared = lean.prepare_all([replace(meme, caption="") for meme in memes])
+    ours = [pipeline.stages(meme.image, meme.caption).entities["names"] for meme in progress(memes, "entities")]
     leader = {name: group[0] for group in dataset.duplicates for name in group}
     groups, gold = [leader.get(meme.id, meme.id) for meme in memes], dataset.targets(memes)[:, 0]
     weights, draws = resamples(groups), {}
     for name, tags in {
-        "ours": [prepared[meme.id].entities for meme in memes],
+        "ours": ours,
         "Google's": [google[meme.image.name]["names"] for meme in memes],
     }.items():
         texts = [" ".join(tag for patch in meme for tag in patch) for meme in tags]

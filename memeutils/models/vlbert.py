@@ -58,7 +58,7 @@ class VLBert(nn.Module):
         outputs: int,
         head: str = "cls",
         dropout: float = 0.1,
-        visual_gain: float = 0.05,
+        visual_gain: float = 0.015,
         end_to_end: bool = False,
     ) -> None:
         super().__init__()
@@ -80,7 +80,7 @@ class VLBert(nn.Module):
             if known := getattr(tables, "token_type_embeddings", None):
                 self.segments.weight.copy_(known.weight[[0, -1, -1]])
             # The original starts these gains at 0 and grows them in pre-training. Without that it would be blind,
-            # so we start them at about the size of a word vector, and let appearance speak before geometry does.
+            # so we start them somewhat below a word vector's size, and let appearance speak before geometry does.
             self.text_visual_norm.weight.fill_(visual_gain)
             self.region_visual_norm.weight.fill_(visual_gain)
             self.region_layer.weight[:, :REGION_WIDTH] = 0

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from memeutils.messages import UserError, notice
-from memeutils.preprocess.words import repair
+from memeutils.preprocess.words import known_share, repair
 from memeutils.weights import offline
 
 Polygon = list[list[float]]  # four corners, clockwise from the top left
@@ -22,7 +22,7 @@ Polygon = list[list[float]]  # four corners, clockwise from the top left
 class EasyOcr:
     """The papers' engine."""
 
-    SURE, UNREADABLE = 0.9, 0.1  # confidences: no second reading above the one, no text below the other
+    SURE, UNREADABLE = 1.8, 0.5  # merits: no second reading above the one, and no text below the other
 
     def __init__(self, device: str) -> None:
         self.device = device
@@ -35,18 +35,20 @@ class EasyOcr:
 
     def read(self, line: np.ndarray) -> str:
         """Outlined capitals confuse the recogniser, so a doubtful line is read again with only its white fill kept."""
-        text, confidence = self._recognise(cv2.cvtColor(line, cv2.COLOR_RGB2GRAY))
+        text, merit = self._recognise(cv2.cvtColor(line, cv2.COLOR_RGB2GRAY))
         whiteness = ((line.min(axis=2) - 150.0) / 90).clip(0, 1)
-        if confidence < self.SURE and 0.05 < whiteness.mean() < 0.65:
+        if merit < self.SURE and 0.05 < whiteness.mean() < 0.65:
             second = self._recognise((255 * (1 - whiteness)).astype(np.uint8))
-            text, confidence = max((text, confidence), second, key=lambda reading: reading[1])
-        return repair(text) if confidence >= self.UNREADABLE else ""
+            text, merit = max((text, merit), second, key=lambda reading: reading[1])
+        return text if merit >= self.UNREADABLE else ""
 
     def _recognise(self, grey: np.ndarray) -> tuple[str, float]:
+        """A reading and its merit, from 0 to 2: EasyOCR's confidence plus the share of it that is known words."""
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # it asks for pinned memory on every call
             found = _easyocr(self.device).recognize(grey, contrast_ths=0, reformat=False)
-        return (found[0][1], found[0][2]) if found else ("", 0.0)
+        text, confidence = (repair(found[0][1]), found[0][2]) if found else ("", 0.0)
+        return text, confidence + known_share(text)
 
 
 class RapidOcr:

@@ -52,7 +52,7 @@ class Detr:
     def network(self) -> Any:
         from transformers import DetrForObjectDetection
 
-        return pretrained(DetrForObjectDetection, DETR).to(self.device).eval()
+        return pretrained(DetrForObjectDetection, DETR).to(self.device, memory_format=torch.channels_last).eval()
 
     @torch.no_grad()
     def __call__(self, picture: Image.Image) -> Detections:

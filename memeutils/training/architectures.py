@@ -23,6 +23,14 @@ from memeutils.training.tokens import Layout, caption_layout, dismultihate_layou
 from memeutils.weights import BERT, pretrained, read_checkpoint, revision
 
 
+RATES = {  # which setting gives a parameter's learning rate, by how its name starts
+    "learning_rate": ("encoder.", "layers.", "words.", "positions.", "norm.", "resnet."),
+    # VL-BERT adds these layers' output to every word, so large steps in them drown the text.
+    "region_rate": ("region_layer.", "text_visual_norm.", "region_visual_norm."),
+    "new_layer_rate": ("",),
+}
+
+
 @dataclass(frozen=True)
 class Shape:
     """What is needed, beside an encoder and the settings, to build a model."""
@@ -94,15 +102,15 @@ class Network:
         )
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        """Layers that come from the encoder or a checkpoint learn at one rate, and new ones at another."""
-        old, new = [], []
+        """The parameters by learning rate. See `RATES`."""
+        groups: dict[str, list[nn.Parameter]] = {}
         for name, parameter in self.model.named_parameters():
             if self.settings.freeze_words and name.endswith(("word_embeddings.weight", "words.weight")):
                 parameter.requires_grad_(False)
             if parameter.requires_grad:
-                is_old = name.startswith(("encoder.", "layers.", "words.", "positions.", "norm.", "resnet."))
-                (old if is_old else new).append(parameter)
-        return [{"params": old, "lr": self.settings.learning_rate}, {"params": new, "lr": self.settings.new_layer_rate}]
+                rate = next(rate for rate, starts in RATES.items() if name.startswith(starts))
+                groups.setdefault(rate, []).append(parameter)
+        return [{"params": group, "lr": getattr(self.settings, rate)} for rate, group in groups.items()]
 
 
 def checkpoint_file(architecture: str, settings: Settings) -> Path | None:

@@ -31,6 +31,7 @@ VLBERT_PAPER = {
     "micro_batch": 4,
     "learning_rate": 4e-5,
     "new_layer_rate": 4e-5,
+    "region_rate": 4e-5,
     "adam_epsilon": 1e-6,
     "weight_decay": 1e-4,
     "schedule": "linear",

@@ -10,6 +10,7 @@ from memeutils.preprocess.prepared import Person
 from memeutils.settings import Settings
 
 FIRST_PATCH = 1  # anchor 0 is the whole image
+NO_TAGS = "unk"
 
 
 class Section(NamedTuple):
@@ -50,10 +51,10 @@ def dismultihate_layout(meme: Prepared, settings: Settings) -> list[Section]:
     sections = caption_layout(meme, settings)
     if settings.use_entities:
         names = " ".join(name for patch in meme.entities for name in patch)
-        sections.append(_section("entities", [(names or "unk", 0)]))
+        sections.append(_section("entities", [(names or NO_TAGS, 0)]))
     if settings.use_demographics:
         tags = " ".join(filter(None, (_person_tag(person, settings) for person in meme.people)))
-        sections.append(_section("people", [(tags or "unk", 0)]))
+        sections.append(_section("people", [(tags or NO_TAGS, 0)]))
     return sections
 
 
@@ -110,6 +111,9 @@ def tokenize(sections: list[Section], tokenizer: Any, settings: Settings) -> Tok
         segments += [0 if kind == "caption" else settings.tag_segment] * len(part)
         kept[kind], room = sum(token != separator for token in part), room - len(part)
     offered = Counter({kind: sum(token != separator for token in tokens) for kind, tokens in kinds.items()})
+    for section in sections[1:]:
+        if section.text.strip() == NO_TAGS:  # nothing is lost when this is cut
+            offered[section.kind] = kept[section.kind] = 0
     return Tokens([token for token, _ in sequence], segments, [link for _, link in sequence], offered, kept)
 
 

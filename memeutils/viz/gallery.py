@@ -35,7 +35,7 @@ def _draw(
     )
     ax.set(title=textwrap.shorten(title, 40, placeholder="…"), xticks=[], yticks=[])
     if caption is not None:
-        ax.set_xlabel(textwrap.fill(caption, 30, max_lines=4, placeholder=" …") if show else HIDDEN, fontsize=8)
+        ax.set_xlabel(textwrap.fill(caption, 24, max_lines=4, placeholder=" …") if show else HIDDEN, fontsize=8)
 
 
 def pictures(panels: Sequence[tuple[str, Image.Image, str | None]], show: bool, across: int = 6) -> Figure:
