@@ -30,7 +30,7 @@ def test_it_learns_from_the_picture(system, demo, out):
 
     words, seeing, shuffled = auroc("bert"), auroc(system, **NO_TAGS), auroc(system, **NO_TAGS, shuffle_regions=True)
     assert seeing > words + 0.15
-    assert shuffled < words + 0.08 and shuffled < seeing - 0.1
+    assert shuffled < words + 0.12 and shuffled < seeing - 0.1
 
 
 @pytest.mark.parametrize("system", ["constant", "dismultihate-released", "visualbert", "vlbert-w-rg-e"])

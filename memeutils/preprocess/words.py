@@ -43,7 +43,7 @@ def _mend(word: str) -> str:
         return guess.upper() if word.isupper() else guess
     if lower[-1] in "il1" and len(lower) > 4 and ranks.get(lower[:-1], RARE) < RARE:
         return word[:-1] + "!"
-    return _split(word)
+    return _split(word) if len(word) > 5 else word  # short unknown words are more often slang than two words
 
 
 def _split(word: str) -> str:

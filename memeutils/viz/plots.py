@@ -33,7 +33,7 @@ def learning_curves(runs: Sequence[Run]) -> Figure:
             curves = pd.DataFrame(run.record["curves"])
             style = {"marker": "o", "markevery": [run.record["chosen_epoch"] - 1], "linestyle": DASHES[index % 4]}
             ax.plot(curves["epoch"], curves[name], label=label if ax is axes[0] else None, **style)
-        ax.set(title=title, xlabel="epoch (dot: the one kept)")
+        ax.set(title=title, xlabel="epoch (dot: the one kept)", yscale="log" if name.endswith("loss") else "linear")
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     if trained:
         figure.legend(loc="outside lower center", ncols=4, frameon=False)
@@ -57,9 +57,7 @@ def roc_curves(runs: Sequence[Run], split: str = "test") -> Figure:
             ax.plot(*points, DASHES[index % 4], label=f"{label}: {cell(run.metrics(split)[metric])}")
     ax.plot([0, 1], [0, 1], color="grey", linewidth=1, label="floor: 50.0")
     whose = "" if first.binary else f" of {first.experiment.system}"
-    ax.set(
-        xlabel="false positive rate", ylabel="true positive rate", aspect="equal", title=f"ROC{whose}, {split} split"
-    )
+    ax.set(xlabel="false positive rate", ylabel="true positive rate", title=f"ROC{whose}, {split} split")
     figure.legend(title="AUROC [95 % interval]", loc="outside right center", frameon=False)
     return figure
 
