@@ -43,7 +43,8 @@ def preprocess(args: argparse.Namespace) -> Results:
         people = ["/".join(filter(None, (p.race, p.gender, p.emotion))) or "a face" for p in prepared.people]
         yield (
             found,
-            f"{found['image']}\n  text: {found['text']}\n  patches: {len(prepared.patches)}, regions: {found['regions']}\n"
+            f"{found['image']}\n  text: {found['text']}\n"
+            f"  patches: {len(prepared.patches)}, regions: {found['regions']}\n"
             f"  entities: {some(found['entities'], 40)}\n  people, as perceived: {some(people) or 'none'}",
         )
 

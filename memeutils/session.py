@@ -115,7 +115,7 @@ class Session:
         """For each seed, the experiments in the order that they run."""
         from memeutils.training.several import plan_all
 
-        seeds = [int(seed) for seed in _items(self.seeds)]
+        seeds: list[int | None] = [int(seed) for seed in _items(self.seeds)]
         return [
             plan_all(systems, dataset.name, self.profile, seed, {**self.overrides, **more}) for seed in seeds or [None]
         ]

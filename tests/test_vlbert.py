@@ -104,7 +104,7 @@ def test_a_file_that_does_not_fit_is_refused_whole_and_its_keys_are_named():
     tensors |= {"vlbert.pooler.weight": torch.zeros(1), "vlbert.end_embedding.weight": torch.zeros(1, 3)}
     with pytest.raises(
         UserError,
-        match="missing keys: vlbert.visual_ln_text.weight; unexpected keys: vlbert.pooler.weight; wrong shapes: vlbert.end_emb",
+        match="missing keys: vlbert.visual_ln_text.weight; unexpected keys: vlbert.pooler.*shapes: vlbert.end_emb",
     ):
         load_vlbert(model, tensors, "file")
     assert torch.equal(model.words.weight, before)
@@ -196,7 +196,7 @@ def test_rows_differ_only_in_what_their_names_say_except_under_the_paper_profile
     assert len(VLBERT_ROWS) == 12
     for name in VLBERT_ROWS:
         before, after = (set(filter(None, part.split("-"))) for part in name.split("vlbert-w"))
-        expected = {"augment": kind for kind in before - {"u"}} | ({"undersample": 1.0} if "u" in before else {})
+        expected = {"undersample": 1.0} if "u" in before else {"augment": before.pop()} if before else {}
         expected |= {{"rg": "use_demographics", "e": "use_emotion"}[tag]: True for tag in after}
         assert {k: v for k, v in portable(plan(name, "woah").settings).items() if v != base[k]} == expected
     w, rg = (plan(name, "woah", "paper") for name in ("vlbert-w", "vlbert-w-rg"))

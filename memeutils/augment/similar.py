@@ -64,7 +64,7 @@ class SimilarPictures:
     def _nearest(self, meme: Meme) -> Iterator[Meme]:
         memes, vectors = self.pool
         twins = next((group for group in self.dataset.duplicates if meme.id in group), ())
-        order = np.argsort(-vectors @ self._vector(meme), kind="stable") if memes else []
+        order = np.argsort(-vectors @ self._vector(meme), kind="stable").tolist() if memes else []
         return (memes[index] for index in order if memes[index].id not in twins)
 
     def _from_google(self, meme: Meme) -> Iterator[Meme]:

@@ -23,7 +23,7 @@ def assemble(stages: Stages, caption: str | None, again: Callable[[], Stages]) -
     patches = stages.patches["boxes"]
     lines, caption, links = read_caption(stages, caption)
     faces = tagged_faces(stages)
-    extra = [[0, 0, *stages.size], *patches, *(face["box"] for face in faces)]
+    extra: list[Any] = [[0, 0, *stages.size], *patches, *(face["box"] for face in faces)]
     regions = stages.regions(extra)
     owners = [
         None if face.get("is_person") else person_of(face["box"], regions["boxes"], regions["names"]) for face in faces

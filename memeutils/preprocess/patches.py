@@ -73,7 +73,7 @@ def _look(values: np.ndarray, seen: np.ndarray) -> np.ndarray:
 
 
 def _varied_rows(values: np.ndarray, hidden: np.ndarray) -> np.ndarray:
-    grey = np.ma.masked_array(values[:, ::2, 1], hidden[:, ::2])
+    grey: np.ma.MaskedArray = np.ma.masked_array(values[:, ::2, 1], hidden[:, ::2])
     return (abs(grey - np.ma.median(grey, axis=1, keepdims=True)) > 4).mean(axis=1).filled(0) > 0.03
 
 

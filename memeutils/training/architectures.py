@@ -22,7 +22,6 @@ from memeutils.training.batches import Batcher
 from memeutils.training.tokens import Layout, caption_layout, dismultihate_layout, vlbert_layout
 from memeutils.weights import BERT, pretrained, read_checkpoint, revision
 
-
 RATES = {  # which setting gives a parameter's learning rate, by how its name starts
     "learning_rate": ("encoder.", "layers.", "words.", "positions.", "norm.", "resnet."),
     # VL-BERT adds these layers' output to every word, so large steps in them drown the text.

@@ -76,6 +76,8 @@ class Batcher:
     def _view(self, meme: Prepared | None, rng: random.Random | None) -> dict[str, Tensor]:
         """One meme's share of a batch's visual fields."""
         view: dict[str, Any] = {}
+        boxes: np.ndarray
+        vectors: np.ndarray
         if meme is None:
             size, count, boxes, vectors = (
                 (1, 1),

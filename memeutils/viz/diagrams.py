@@ -13,7 +13,7 @@ def _flow(nodes: Mapping[str, tuple[float, float, str, str]], arrows: Sequence[s
     """Nodes are (x, y, label, colour), and an arrow is written `from>to`."""
     figure = new_figure(10.5, height)
     ax = figure.subplots()
-    xs, ys = ([node[axis] for node in nodes.values()] for axis in (0, 1))
+    xs, ys = [node[0] for node in nodes.values()], [node[1] for node in nodes.values()]
     ax.set(xlim=(min(xs) - 0.5, max(xs) + 0.5), ylim=(min(ys) - 0.45, max(ys) + 0.45))
     ax.axis("off")
     boxes = {

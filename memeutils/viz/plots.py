@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
+from matplotlib.container import BarContainer
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from sklearn.metrics import confusion_matrix, roc_curve
@@ -123,6 +124,7 @@ def label_counts(versions: Mapping[str, Dataset]) -> Figure:
         ax=ax,
     )
     for bars in ax.containers:
+        assert isinstance(bars, BarContainer)
         ax.bar_label(bars, fontsize=8)
     ax.margins(y=0.12)
     sns.move_legend(ax, "upper left", bbox_to_anchor=(1, 1), frameon=False)
