@@ -119,6 +119,7 @@ def own_folder(folder, labels, separator=",", encoding="utf-8", header="image,te
         {"encoding": "utf-8-sig", "header": " File Name,CAPTION ,Label"},
         {"separator": ";", "before": "sep=;\nMy memes, 2026\n\n", "newline": "\n;;\n"},
         {"labels": ["No", " TRUE"]},
+        {"labels": ["0.00E+00", "1.0"]},
     ],
 )
 def test_a_table_as_people_save_it_reads_like_a_clean_one(tmp_path, form):

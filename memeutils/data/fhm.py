@@ -49,7 +49,7 @@ def read_woah(source: Source, train: Path, settings: Settings) -> Dataset:
 
 def meme_id(value: object) -> str:
     """One spelling for both releases: phase 1 writes 1235 where phase 2 writes "01235"."""
-    text = str(value).strip()
+    text = str(value).strip().removesuffix(".0")
     return str(int(text)) if text.isdecimal() else text
 
 

@@ -5,6 +5,7 @@ import csv
 import io
 import json
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,7 +46,10 @@ class Row:
 
 def normalise(name: object) -> str:
     """One spelling for headings and labels: `Not Hateful` and `not-hateful` are `not_hateful`, and `1.0` is `1`."""
-    return re.sub(r"[\s_-]+", "_", re.sub(r"^(\d+)\.0+$", r"\1", str(name).strip())).lower()
+    text = unicodedata.normalize("NFKC", str(name)).strip().lower()
+    if re.fullmatch(r"\d{1,15}(\.0+|(\.0+)?e\+?0+)", text):
+        return str(int(float(text)))
+    return re.sub(r"[\s_-]+", "_", text)
 
 
 def read_text(path: Path) -> str:

@@ -76,15 +76,9 @@ class Batcher:
     def _view(self, meme: Prepared | None, rng: random.Random | None) -> dict[str, Tensor]:
         """One meme's share of a batch's visual fields."""
         view: dict[str, Any] = {}
-        boxes: np.ndarray
-        vectors: np.ndarray
         if meme is None:
-            size, count, boxes, vectors = (
-                (1, 1),
-                1,
-                np.zeros((1, 4), np.float32),
-                np.zeros((1, REGION_WIDTH), np.float32),
-            )
+            size, count, boxes = (1, 1), 1, as_boxes([0, 0, 1, 1])
+            vectors: Any = np.zeros((1, REGION_WIDTH), np.float32)
         else:
             anchors = [
                 (0, 0, meme.size[0] - 1, meme.size[1] - 1),
