@@ -3,6 +3,7 @@
 import argparse
 import json
 import math
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout
@@ -175,6 +176,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         fix = "pip install --force-reinstall --no-deps 'opencv-python-headless<4.13'"
         print(f"memeutils: this OpenCV needs a desktop library ({error}). Run: {fix}", file=sys.stderr)
         return 2
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), output.fileno())
     except KeyboardInterrupt:
         print("memeutils: stopped. The same command goes on from the finished images and runs.", file=sys.stderr)
         return 130
