@@ -94,7 +94,6 @@ def execute(source: Path, target: Path, parameters: Mapping[str, Any]) -> None:
                 dict(parameters),
                 kernel_name=KERNEL,
                 progress_bar=False,
-                log_output=True,
                 stderr_file=sys.stderr,
                 start_timeout=300,
             )

@@ -27,7 +27,7 @@ from memeutils.preprocess.inpaint import text_mask
 from memeutils.preprocess.npy_features import NpyFeatures
 from memeutils.preprocess.ocr import cut_out
 from memeutils.preprocess.patches import find_patches
-from memeutils.preprocess.siglip import embed_pictures, name_at
+from memeutils.preprocess.siglip import SIDE, embed_pictures, name_at
 from memeutils.preprocess.vision_api import entities_in
 
 VERSIONS = {  # raise a stage's number whenever its code changes its result
@@ -43,6 +43,7 @@ VERSIONS = {  # raise a stage's number whenever its code changes its result
     "emotion": 1,
     "patch_vectors": 1,
     "entities": 1,
+    "picture_vector": 1,
 }
 
 
@@ -199,6 +200,12 @@ class Stages:
         return self._run(
             "patch_vectors", inputs, lambda: {"vectors": embed_pictures(self.patch_crops(), self.use.device, side)}
         )
+
+    @cached_property
+    def picture_vector(self) -> Entry:
+        """The meme as it is, text and all. Only `fusion` reads this."""
+        inputs = [self.sizes["key"], name_at(SIDE)]
+        return self._run("picture_vector", inputs, lambda: {"vectors": embed_pictures([self.resized], self.use.device)})
 
     @cached_property
     def entities(self) -> Entry:
