@@ -4,6 +4,7 @@ python run.py [OPTIONS]        the main job; the options are those of `memeutils
 python run.py test [OPTIONS]   the tests; the options are pytest's
 python run.py lab              JupyterLab, on notebook 03
 python run.py setup            install only
+python run.py setup --models   also fetch every model into weights/, to work offline
 """
 
 import hashlib
@@ -98,18 +99,20 @@ def main(arguments: list[str]) -> int:
         "run": ["-m", "memeutils", "run"],
         "test": ["-m", "pytest"],
         "lab": ["-m", "jupyterlab", "notebooks/03_dismultihate.ipynb", f"--ServerApp.root_dir={ROOT}"],
-        "setup": ["-m", "memeutils", "--version"],
+        "setup": ["-m", "memeutils", "fetch" if "--models" in options else "--version"],
     }
     if command not in commands or arguments in (["-h"], ["--help"]):
         say(("" if command in commands else f"Unknown command {command!r}.\n\n") + (__doc__ or ""))
         return 0 if command in commands else 2
     if command == "lab" and hasattr(os, "geteuid") and os.geteuid() == 0:  # as in most containers
         options = ["--allow-root", *options]
+    if command == "setup":
+        options = [option for option in options if option != "--models"]
     install()
     path = os.pathsep.join([str(PYTHON.parent), os.environ.get("PATH", "")])
     environment = {**os.environ, "PATH": path, "JUPYTER_PREFER_ENV_PATH": "1"}
     with subprocess.Popen(
-        [PYTHON, *commands[command], *options], cwd=None if command == "run" else ROOT, env=environment
+        [PYTHON, *commands[command], *options], cwd=None if command in ("run", "setup") else ROOT, env=environment
     ) as child:
         while True:
             try:

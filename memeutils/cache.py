@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import zipfile
 import zlib
 from collections.abc import Callable
@@ -14,6 +15,8 @@ import platformdirs
 from memeutils.files import atomic
 
 FORMAT = 1
+PAID = "web_detection"  # Google's answers
+READ_OFTEN = {"regions"}  # in every epoch, so they are not compressed
 Entry = dict[str, Any]  # values are NumPy arrays or plain JSON
 
 
@@ -40,7 +43,8 @@ def store(stage: str, key: str, entry: Entry) -> None:
     arrays: Entry = {name: value for name, value in entry.items() if isinstance(value, np.ndarray)}
     plain = json.dumps({name: value for name, value in entry.items() if name not in arrays})
     with atomic(_path(stage, key)) as partial:
-        np.savez_compressed(partial, json=np.frombuffer(plain.encode(), np.uint8), **arrays)
+        save = np.savez if stage in READ_OFTEN else np.savez_compressed
+        save(partial, json=np.frombuffer(plain.encode(), np.uint8), **arrays)
 
 
 def cached(stage: str, key: str, compute: Callable[[], Entry]) -> Entry:
@@ -50,3 +54,16 @@ def cached(stage: str, key: str, compute: Callable[[], Entry]) -> Entry:
         entry = compute()
         store(stage, key, entry)
     return entry
+
+
+def sizes() -> dict[str, int]:
+    """The bytes that each kind of entry takes."""
+    kinds = sorted(cache_dir().glob("*/"))
+    return {kind.name: sum(file.stat().st_size for file in kind.rglob("*") if file.is_file()) for kind in kinds}
+
+
+def clear(paid_too: bool = False) -> None:
+    """Only the kit's own versioned folder is touched, wherever `MEMEUTILS_CACHE` points."""
+    for kind in cache_dir().glob("*/"):
+        if paid_too or kind.name != PAID:
+            shutil.rmtree(kind)

@@ -1,111 +1,24 @@
-"""The `memeutils` command. Heavy libraries are imported inside the commands, so that `--help` answers at once."""
+"""The `memeutils` command: its options, its output and its exit status. `commands.py` does the work."""
 
 import argparse
 import json
 import math
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from memeutils import __version__
-from memeutils.messages import UserError, some, unknown
-from memeutils.session import Session
-from memeutils.weights import keep_freed_memory
-
-Results = Iterator[tuple[Any, str]]  # what to print: with --json, and without
-
-
-def run(args: argparse.Namespace) -> Results:
-    parameters = _parameters(args)
-    _ = Session.from_parameters(parameters).audit  # mistakes show before the slow imports
-    from memeutils.job import NotebookFailed, run_job
-
-    try:
-        done = run_job(parameters, args.only)
-    except NotebookFailed as error:
-        sys.exit(f"memeutils: {error}")
-    yield done, f"The report is {done['report']}" if done["report"] else "\n".join(done["notebooks"])
-
-
-def check(args: argparse.Namespace) -> Results:
-    audit = Session.from_parameters(_parameters(args)).audit
-    yield audit.as_json(), f"{audit.summary()}\n\n{audit.counts().to_string()}"
-
-
-def preprocess(args: argparse.Namespace) -> Results:
-    settings = Session.from_parameters({"profile": "cpu"} | _parameters(args)).settings
-    from memeutils.preprocess.loose_files import preprocess_files
-
-    for prepared in preprocess_files(args.images, settings, args.cleaned_dir):
-        found = prepared.as_json()
-        people = ["/".join(filter(None, (p.race, p.gender, p.emotion))) or "a face" for p in prepared.people]
-        yield (
-            found,
-            f"{found['image']}\n  text: {found['text']}\n"
-            f"  patches: {len(prepared.patches)}, regions: {found['regions']}\n"
-            f"  entities: {some(found['entities'], 40)}\n  people, as perceived: {some(people) or 'none'}",
-        )
-
-
-def train(args: argparse.Namespace) -> Results:
-    session = Session.from_parameters(_parameters(args))
-    systems = session.chosen([])
-    if len(systems) != 1 or "," in session.seeds:
-        raise UserError(
-            "train takes one system and one seed. For more, use `memeutils run -p systems A,B -p seeds 0,1`."
-        )
-    from memeutils.evaluation.tables import score_table
-
-    runs = session.run(systems, session.data)
-    last = runs[-1]
-    members = [str(session.model_folder(run)) for run in runs if run.experiment.name in last.record.get("members", [])]
-    scores = {split: last.metrics(split) for split in ("val", "test")}
-    result = {
-        "model": members[0] if members else str(session.model_folder(last)),
-        "metrics": {split: {name: score["value"] for name, score in found.items()} for split, found in scores.items()},
-        "intervals": scores,
-    } | ({"members": members} if members else {})
-    table = score_table([last]).to_string()
-    yield (
-        result,
-        f"Test scores on {session.data.name} ({session.data.release}):\n{table}\nSaved: {result['model']}",
-    )
-
-
-def score(args: argparse.Namespace) -> Results:
-    from memeutils.evaluation import woah
-
-    found = woah.score(args.gold, args.predictions, args.official)
-    lines = [
-        f"{task:7}" + "  ".join(f"{name} {value:.4f}" for name, value in row.items()) for task, row in found.items()
-    ]
-    yield found, "\n".join(lines)
-
-
-def measure(args: argparse.Namespace) -> Results:
-    settings = Session.from_parameters({"profile": "cpu"} | _parameters(args)).settings
-    from memeutils.measure.quality import MEASURES
-    from memeutils.preprocess import Pipeline
-
-    stages = args.only.replace(",", " ").split() or list(MEASURES)
-    for stage in stages:
-        if stage not in MEASURES:
-            raise unknown("stage", stage, MEASURES)
-    for stage in stages:
-        figures = MEASURES[stage](Pipeline(settings), args.folder)
-        rows = [
-            "  {}: {value:.3f} [{low:.3f}, {high:.3f}], n = {n}".format(name, **row) for name, row in figures.items()
-        ]
-        yield {"stage": stage, "figures": figures}, "\n".join([stage, *rows])
+from memeutils import __version__, commands
+from memeutils.hardware import keep_freed_memory
+from memeutils.messages import UserError
 
 
 def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(prog="memeutils", description="Reproduce DisMultiHate and VL-BERT+ from raw images.")
     top.add_argument("--version", action="version", version=__version__)
-    commands = top.add_subparsers(required=True, metavar="COMMAND")
+    choices = top.add_subparsers(required=True, metavar="COMMAND")
     options: dict[str, dict[str, Any]] = {
         "--dataset": {"help": "demo, demo-targets, fhm, woah, multioff, harmeme, harmeme-targets or folder"},
         "--data-dir": {"help": "your copy of the data: the zip, the unpacked folder or its parent", "metavar": "DIR"},
@@ -113,48 +26,66 @@ def parser() -> argparse.ArgumentParser:
         "--assets": {"help": "a folder of published checkpoints, tags, features and labels", "metavar": "DIR"},
         "--allow-stand-ins": {"help": "let the paper profile use stand-ins", "action": "store_true", "default": None},
         "--out": {"help": "the output folder (default: outputs)", "metavar": "DIR", "dest": "out_dir"},
+        "--ray": {"help": "train on the Ray cluster at this address", "metavar": "ADDRESS"},
         "-p": {"help": "set a parameter", "nargs": 2, "action": "append", "default": [], "metavar": ("NAME", "VALUE")},
     }
 
     def add(function: Any, summary: str, *flags: str) -> argparse.ArgumentParser:
-        command = commands.add_parser(function.__name__, help=summary, description=summary)
+        command = choices.add_parser(function.__name__, help=summary, description=summary)
         command.set_defaults(function=function)
         command.add_argument("--json", action="store_true", help="print only JSON on standard output")
         for flag in flags:
             command.add_argument(flag, **options[flag])
         return command
 
-    command = add(run, "run the notebooks and write report.html", *options)
+    command = add(commands.run, "run the notebooks and write report.html", *options)
     command.add_argument("--only", default="", help="notebooks by number, such as 03,09")
-    command = add(check, "audit a data set", "--dataset", "--assets", "-p")
+    command = add(commands.check, "audit a data set", "--dataset", "--assets", "-p")
     command.add_argument("data_dir", metavar="DIR")
-    command = add(preprocess, "find the text, patches, regions and tags of images", "--profile", "--assets", "-p")
+    command = add(
+        commands.preprocess, "find the text, patches, regions and tags of images", "--profile", "--assets", "-p"
+    )
     command.add_argument("images", nargs="+", type=Path, metavar="IMAGE", help="files, or folders of them")
     command.add_argument(
         "--out", dest="cleaned_dir", type=Path, metavar="DIR", help="gets each picture without its text"
     )
-    command = add(train, "train one system", *options)
+    command = add(commands.train, "train one system", *options)
     command.add_argument("--system", dest="systems", required=True, metavar="NAME")
     command.add_argument("--seed", dest="seeds", metavar="K")
-    command = add(score, "score predictions for the WOAH 2021 shared task")
+    command = add(commands.sweep, "train systems x seeds x folds, and compare them", *options)
+    command.add_argument("--systems", required=True, metavar="A,B", help="names joined by commas, or all")
+    command.add_argument("--seeds", metavar="0,1")
+    command.add_argument("--folds", metavar="K", help="cross-validate, in place of the data set's own splits")
+    command = add(commands.predict, "score new memes with a saved model (a research model)", "--assets", "-p")
+    command.add_argument("images", nargs="+", type=Path, metavar="IMAGE", help="files, or folders of them")
+    command.add_argument("--model", required=True, metavar="DIR")
+    command.add_argument("--text", help="the caption, if it is not to be read from the picture")
+    command = add(commands.score, "score predictions for the WOAH 2021 shared task")
     command.add_argument("gold", metavar="GOLD")
     command.add_argument("predictions", metavar="PRED")
     command.add_argument("--official", action="store_true", help="count as the organisers' script does")
-    command = add(measure, "measure the preprocessing stages", "--profile", "--assets", "-p")
+    command = add(commands.measure, "measure the preprocessing stages", "--profile", "--assets", "-p")
     command.add_argument("folder", type=Path, metavar="DIR", help="holds multioff, harmeme, fairface and fer2013")
-    command.add_argument("--only", default="", help="of ocr, removal, patches, people, emotion, entities")
+    command.add_argument("--only", default="", help="of ocr, removal, patches, people, emotion, entities, fusion")
+    command = add(commands.benchmark, "time the kit beside the plain recipe", "--data-dir", "--dataset", "-p")
+    command.add_argument("--only", default="", help="of preprocessing, training, paper, start, job, scale")
+    command = add(commands.cache, "show the cache's size, or clear it")
+    command.add_argument("--clear", action="store_true", help="delete it, except the answers that you paid Google for")
+    command.add_argument("--paid-too", action="store_true", help="with --clear, delete those as well")
+    command = add(commands.fetch, "fetch every model into one folder, to work offline", "--profile", "-p")
+    command.add_argument("folder", nargs="?", type=Path, metavar="DIR", help="default: where the kit looks for it")
+    command = add(commands.init, "copy the notebooks into a folder, to edit them")
+    command.add_argument("folder", type=Path, metavar="DIR")
+    command = add(commands.figures, "draw the manual's figures from the published results")
+    command.add_argument("folder", nargs="?", type=Path, default=Path("figures"), metavar="DIR")
     return top
-
-
-def _parameters(args: argparse.Namespace) -> dict[str, Any]:
-    names = ("dataset", "data_dir", "profile", "out_dir", "assets", "allow_stand_ins", "systems", "seeds")
-    flags = {name: value for name in names if (value := getattr(args, name, None)) is not None}
-    return flags | {name.replace("-", "_"): value for name, value in args.p}
 
 
 def _without_nan(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _without_nan(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_nan(item) for item in value]
     return None if isinstance(value, float) and math.isnan(value) else value
 
 
@@ -178,7 +109,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), output.fileno())
+    except commands.Failed as error:
+        print(f"memeutils: {error}", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
-        print("memeutils: stopped. The same command goes on from the finished images and runs.", file=sys.stderr)
+        print("memeutils: stopped. The same command goes on from the last image or epoch.", file=sys.stderr)
         return 130
     return 0

@@ -25,14 +25,35 @@ def atomic(path: Path) -> Iterator[Path]:
             shutil.rmtree(path)
         partial.replace(path)
     except OSError as error:
-        raise UserError(
-            f"Cannot write {path}: {error.strerror or error}. Free some space or choose a folder that you can write to."
-        ) from error
+        raise _unwritable(path, error) from error
     finally:
         if os.path.isdir(partial):  # noqa: PTH112 (unlike Path.is_dir, it never raises)
             shutil.rmtree(partial, ignore_errors=True)
         elif os.path.lexists(partial):
             partial.unlink()
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """One process at a time works on `path`. The lock goes when its process does, however that ends."""
+    from filelock import FileLock
+
+    lock = FileLock(path.with_name(f".{path.name}.lock"))
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except OSError as error:
+        raise _unwritable(path, error) from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _unwritable(path: Path, error: OSError) -> UserError:
+    return UserError(
+        f"Cannot write {path}: {error.strerror or error}. Free some space or choose a folder that you can write to."
+    )
 
 
 def write_text(path: Path, text: str) -> None:
@@ -65,3 +86,9 @@ def check_format(found: object, supported: int, path: Path) -> None:
     """Refuse a stored file whose format this release does not know."""
     if found != supported:
         raise UserError(f"{path} has format version {found}, and this release reads {supported}. Upgrade memeutils.")
+
+
+def shipped(name: str) -> Path:
+    """`notebooks` or `results`. They lie inside an installed package, and beside the package in a checkout."""
+    package = Path(__file__).parent
+    return package / name if (package / name).is_dir() else package.parent / name

@@ -4,7 +4,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, ImageStat
 
 from memeutils.messages import UserError
 
@@ -18,7 +18,10 @@ class UnreadableImage(UserError):
 
 
 def open_image(path: Path) -> Image.Image:
-    """The picture as a viewer shows it: first frame, turned upright, on white if it is transparent."""
+    """The picture as a viewer shows it: first frame, turned upright, on white if it is transparent.
+
+    If all that shows is pale, such as white text, the ground is black instead.
+    """
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -38,7 +41,10 @@ def _to_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith("I"):  # Pillow would clip 16-bit grey to white
         image = Image.fromarray((np.asarray(image) / 257).clip(0, 255).astype(np.uint8))
     if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        image = image.convert("RGBA")
+        alpha = image.getchannel("A")
+        all_pale = alpha.getbbox() is not None and min(ImageStat.Stat(image.convert("L"), alpha).extrema[0]) > 200
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "black" if all_pale else "white"), image)
     return image.convert("RGB")
 
 

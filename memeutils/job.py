@@ -14,12 +14,13 @@ import nbformat
 import papermill
 
 from memeutils.augment.similar import similar_files
-from memeutils.files import atomic
+from memeutils.files import atomic, shipped
 from memeutils.messages import UserError, some, unknown
 from memeutils.preprocess import Pipeline
 from memeutils.session import Session
 from memeutils.training.systems import TARGET_SYSTEMS
 from memeutils.viz.report import write_report
+from memeutils.weights import model_folder
 
 KERNEL, REPORT = "memeutils-own", "09"
 
@@ -29,10 +30,8 @@ class NotebookFailed(Exception):
 
 
 def notebooks() -> dict[str, Path]:
-    """By number. They lie inside an installed package, and beside the package in a checkout."""
-    package = Path(__file__).parent
-    folder = package / "notebooks" if (package / "notebooks").is_dir() else package.parent / "notebooks"
-    return {path.name[:2]: path for path in sorted(folder.glob("[0-9][0-9]_*.ipynb"))}
+    """By number."""
+    return {path.name[:2]: path for path in sorted(shipped("notebooks").glob("[0-9][0-9]_*.ipynb"))}
 
 
 def run_job(parameters: Mapping[str, Any], only: str = "") -> dict[str, Any]:
@@ -42,6 +41,7 @@ def run_job(parameters: Mapping[str, Any], only: str = "") -> dict[str, Any]:
         if number not in available:
             raise unknown("notebook", number, available)
     session = Session.from_parameters(parameters)
+    session.refuse_folds()
     systems = session.chosen(["dismultihate"] * session.data.binary + ["vlbert-w-rg-e"] * (not session.targets.binary))
     if session.systems not in ("", "all") and not session.data.binary and (unfit := set(systems) - set(TARGET_SYSTEMS)):
         raise UserError(
@@ -52,12 +52,15 @@ def run_job(parameters: Mapping[str, Any], only: str = "") -> dict[str, Any]:
         similar_files(session.settings.similar_dir)
     print(session.audit.summary(), file=sys.stderr)
     if set(numbers) - {"00", REPORT}:
+        model_folder(session.settings.encoder)  # a missing model shows now
+        Pipeline(session.settings).describe(session.data.memes)
         session.check_stand_ins(systems)
         print(_estimate(session), file=sys.stderr)
 
     # The notebooks get plain values, and paths that do not depend on where they start.
     values = {name: value for name, value in vars(session).items() if name in Session.__dataclass_fields__}
     values["out_dir"] = str(session.out)
+    numbers.sort(key=lambda number: number == REPORT)  # it comes last, so that it has every run
     executed = {number: session.out / "notebooks" / available[number].name for number in numbers}
     with _own_kernel():
         for number, target in executed.items():
@@ -73,8 +76,8 @@ def _estimate(session: Session) -> str:
     """A rough guess from what one meme costs on two laptop cores. The progress bars then measure the real pace."""
     data, settings = session.data, session.settings
     depth = settings.layers or (48 if session.profile == "paper" else 6)  # in layers of MiniLM's size
-    preparing = len(data.memes) * {"quick": 2, "cpu": 4, "paper": 10}[session.profile] / 60
-    training = len(data.splits["train"]) * settings.epochs * depth * 0.025 / 60
+    preparing = len(data.memes) * {"quick": 1, "cpu": 2, "paper": 7}[session.profile] / 60
+    training = len(data.splits["train"]) * settings.epochs * depth * 0.007 / 60
     return (
         f"On two CPU cores, expect roughly {preparing:.0f} min to preprocess {len(data.memes)} memes "
         f"and {max(1, training):.0f} min for each system and seed. Finished work is reused."
@@ -83,7 +86,9 @@ def _estimate(session: Session) -> str:
 
 def execute(source: Path, target: Path, parameters: Mapping[str, Any]) -> None:
     """Run one notebook. The executed copy is kept even if a cell fails."""
-    failure = None
+    failure, cells = None, nbformat.read(source, as_version=4).cells
+    listed = next(cell.source for cell in cells if "parameters" in cell.metadata.get("tags", []))
+    parameters = {name: value for name, value in parameters.items() if f"\n{name} = " in f"\n{listed}"}
     with tempfile.TemporaryDirectory() as scratch:  # papermill writes in place, and reads braces in a path as fields
         copy, result = Path(scratch, "in.ipynb"), Path(scratch, "out.ipynb")
         copy.write_bytes(source.read_bytes())

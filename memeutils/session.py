@@ -8,13 +8,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from memeutils.hardware import keep_freed_memory
 from memeutils.messages import UserError, unknown
 from memeutils.settings import FIELDS, Settings, resolve, truth
-from memeutils.weights import keep_freed_memory
 
 if TYPE_CHECKING:
     from memeutils.data import Audit, Dataset
     from memeutils.evaluation import Experiment, Run
+    from memeutils.training.sweep import Sweep
 
 __all__ = ["Session", "skip_the_rest", "start"]
 
@@ -33,6 +34,9 @@ class Session:
     seeds: str = ""
     reveal: bool = False
     allow_stand_ins: bool = False
+    ray: str = ""
+    query: str = ""
+    top: int = 3
     overrides: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
@@ -52,7 +56,9 @@ class Session:
                     if value is None
                     else str(value)
                 )
-                values[name] = truth(name, value) if own[name] is bool else text
+                if own[name] is int and not (text.isdecimal() and 1 <= int(text) <= 6):
+                    raise UserError(f"{name} cannot be {value!r}. Give a whole number from 1 to 6.")
+                values[name] = truth(name, value) if own[name] is bool else int(text) if own[name] is int else text
             elif name in FIELDS:
                 values["overrides"][name] = value
             elif name != "overrides":
@@ -111,28 +117,38 @@ class Session:
                 raise unknown("system", name, SYSTEMS)
         return [name for name in asked if family is None or name in family] if asked else list(default)
 
-    def plan(self, systems: Sequence[str], dataset: "Dataset", **more: Any) -> list[list["Experiment"]]:
-        """For each seed, the experiments in the order that they run."""
-        from memeutils.training.several import plan_all
+    def plan(self, systems: Sequence[str], dataset: "Dataset", **more: Any) -> list["Experiment"]:
+        """The experiments for every seed and fold, in the order that they run. `more` are further settings."""
+        from memeutils.training.sweep import plan_all
 
         seeds: list[int | None] = [int(seed) for seed in _items(self.seeds)]
-        return [
-            plan_all(systems, dataset.name, self.profile, seed, {**self.overrides, **more}) for seed in seeds or [None]
-        ]
+        return plan_all(systems, dataset.name, self.profile, seeds or [None], {**self.overrides, **more})
 
     def check_stand_ins(self, systems: Sequence[str]) -> None:
         from memeutils.training.stand_ins import check_stand_ins
 
-        check_stand_ins(self.plan(systems, self.data)[0], self.data, self.allow_stand_ins)
+        check_stand_ins(self.plan(systems, self.data), self.data, self.allow_stand_ins)
+
+    def sweep(self, systems: Sequence[str], dataset: "Dataset", **more: Any) -> "Sweep":
+        """Train the systems, or reuse their finished runs. The result lists what failed or needs a checkpoint."""
+        from memeutils.training.stand_ins import check_stand_ins
+        from memeutils.training.sweep import sweep
+
+        experiments = self.plan(systems, dataset, **more)
+        check_stand_ins(experiments, dataset, self.allow_stand_ins)
+        return sweep(experiments, dataset, self.out, self.ray)
 
     def run(self, systems: Sequence[str], dataset: "Dataset", **more: Any) -> list["Run"]:
-        """Train the systems with every seed, or reuse their finished runs. `more` are further settings."""
-        from memeutils.training.several import run_all
-        from memeutils.training.stand_ins import check_stand_ins
+        """A sweep's runs. If any could not be made, it raises, but only once the others are done."""
+        done = self.sweep(systems, dataset, **more)
+        done.check()
+        if done.waiting:
+            raise UserError("\n".join(done.waiting.values()))
+        return done.runs
 
-        plans = self.plan(systems, dataset, **more)
-        check_stand_ins(plans[0], dataset, self.allow_stand_ins)
-        return [run for experiments in plans for run in run_all(experiments, dataset, self.out)]
+    def refuse_folds(self) -> None:
+        if self.settings.folds:
+            raise UserError("The notebooks use the data set's own splits. For folds, use `memeutils sweep --folds K`.")
 
     def model_folder(self, run: "Run") -> Path:
         return run.experiment.path(self.out / "models", run.record["data"]["name"])
@@ -143,6 +159,13 @@ class Session:
 
         show_and_save(figure, self.out / "figures" / f"{name}.png")
 
+    def export(self, table: Any, name: str) -> Any:
+        """Keep a table as CSV, Markdown and LaTeX under `tables/` of the output folder, and hand it back."""
+        from memeutils.evaluation.export import export_table
+
+        export_table(table, self.out / "tables" / name)
+        return table
+
 
 def start(**parameters: Any) -> Session:
     """Begin a notebook. Settings that papermill passed with `-p` count too, and a misspelt name is refused."""
@@ -152,7 +175,9 @@ def start(**parameters: Any) -> Session:
     use_style()
     if _skip in (transformers := getattr(_shell(), "input_transformers_cleanup", [])):
         transformers.remove(_skip)
-    return Session.from_parameters(_injected() | parameters)
+    session = Session.from_parameters(_injected() | parameters)
+    session.refuse_folds()
+    return session
 
 
 def skip_the_rest(reason: str) -> None:

@@ -27,11 +27,15 @@ class Settings:
     # Where things are
     assets: str = ""
     device: str = choice("auto", "cpu", "cuda", "mps")
+    precision: str = choice("auto", "float32", "bfloat16")
+    workers: int = number(0, 0, 64)
 
     # Data
     test_split: str = ""
     positive_label: str = ""
     limit: int = number(0, 0)
+    folds: int = number(0, 0, 50)
+    fold: int = number(0, 0, 50)
 
     # Preprocessing
     min_side: int = number(140, 32)
@@ -50,6 +54,7 @@ class Settings:
     entities_per_patch: int = number(6, 1, 50)
     entity_size: int = number(160, 32, 512)
     vocabulary: str = ""
+    vgg16: str = choice("auto", "off")
 
     # Augmentation and sampling
     augment: str = choice("none", "i", "t", "it")
@@ -65,7 +70,10 @@ class Settings:
     # What a model reads
     encoder: str = MINILM
     layers: int = number(0, 0)
+    trained_layers: int = number(2, 0)
     max_tokens: int = number(64, 8, 500)
+    use_caption: bool = True
+    use_regions: bool = True
     use_entities: bool = True
     use_demographics: bool = True
     use_emotion: bool = False
@@ -81,6 +89,13 @@ class Settings:
     tau: float = number(0.3, 1e-3)
     heads: int = number(8, 1)
     dropout: float = number(0.1, 0, 0.99)
+    target_names: str = "disability,nationality,race,religion,sex"
+    anchoring: float = number(0.2, 0)
+
+    # Other baselines
+    adversarial_steps: int = number(1, 1)
+    adversarial_size: float = number(0.1, 0)
+    penalty: float = number(1.0, 0)
 
     # VL-BERT
     checkpoint: str = "auto"
@@ -93,6 +108,7 @@ class Settings:
 
     # Training
     epochs: int = number(4, 1)
+    epoch_steps: int = number(0, 0)
     batch_size: int = number(16, 1)
     micro_batch: int = number(8, 1)
     learning_rate: float = number(1e-4, 0)
@@ -102,6 +118,7 @@ class Settings:
     schedule: str = choice("linear", "constant")
     warmup_steps: int = number(10, 0)
     clip: float = number(1.0, 1e-6)
+    weigh_classes: bool = False
     freeze_words: bool = True
     choose_epoch: str = choice("validation", "last")
     all_of_train: bool = False
@@ -113,6 +130,7 @@ PROFILES: dict[str, dict[str, Any]] = {
         "regions": 8,
         "detector_size": 224,
         "entity_size": 128,
+        "vgg16": "off",
         "layers": 2,
         "epochs": 10,
         "learning_rate": 5e-4,
@@ -128,6 +146,7 @@ PROFILES: dict[str, dict[str, Any]] = {
         "max_faces": 50,
         "entity_size": 224,
         "encoder": BERT,
+        "trained_layers": 0,
         "tag_tokens": 0,
         "epochs": 12,
         "batch_size": 64,
@@ -139,7 +158,7 @@ PROFILES: dict[str, dict[str, Any]] = {
     },
 }
 FIELDS = {setting.name: setting for setting in fields(Settings)}
-PLACES = ("assets", "device")  # they say where to work, and are no part of a result
+PLACES = ("assets", "device", "precision", "workers")  # they say where and how to work, and are no part of a result
 
 
 def resolve(profile: str = "cpu", *layers: Mapping[str, Any]) -> Settings:
@@ -150,7 +169,14 @@ def resolve(profile: str = "cpu", *layers: Mapping[str, Any]) -> Settings:
     settings = Settings(**values)
     if settings.min_side > settings.max_side:
         raise UserError("min_side is above max_side. Lower the one or raise the other.")
+    if settings.folds == 1 or settings.fold > settings.folds:
+        raise UserError("Cross-validation needs folds of 2 or more, and a fold from 1 to that. Change them.")
     return settings
+
+
+def listed(text: str) -> list[str]:
+    """The names in a setting that joins them by commas."""
+    return list(dict.fromkeys(name.strip() for name in text.split(",") if name.strip()))
 
 
 def portable(settings: Settings) -> dict[str, Any]:
@@ -171,7 +197,7 @@ def checked(name: str, value: Any) -> Any:
             raise unknown(f"value for {name}:", value, setting.metadata["choices"])
         return text
     if "range" not in setting.metadata:
-        return "" if value is None else text
+        return ",".join(map(str, value)) if isinstance(value, list | tuple) else "" if value is None else text
     low, high = setting.metadata["range"]
     try:
         amount = int(text) if setting.type is int else float(text)

@@ -1,23 +1,34 @@
 """Finding pre-trained weights and a device to run them on. No loader here runs pickled code."""
 
-import ctypes
 import os
-import platform
+import tarfile
 from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from memeutils.files import file_digest
+from memeutils.hardware import LOADING
 from memeutils.messages import UserError, notice, some
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 BERT = "google-bert/bert-base-uncased"
+BERT_CASED = "google-bert/bert-base-cased"
 BERT_LARGE = "google-bert/bert-large-uncased"
 DISTILBERT = "distilbert/distilbert-base-uncased"
 DETR = "facebook/detr-resnet-50"
 SIGLIP = "google/siglip2-base-patch16-224"
-MEGABYTES = {MINILM: 90, BERT: 440, BERT_LARGE: 1350, DISTILBERT: 270, DETR: 170, SIGLIP: 1540}
+VGG16 = "timm/vgg16.tv_in1k"
+MEGABYTES = {
+    MINILM: 90,
+    BERT: 440,
+    BERT_CASED: 440,
+    VGG16: 550,
+    BERT_LARGE: 1350,
+    DISTILBERT: 270,
+    DETR: 170,
+    SIGLIP: 1540,
+}
 
 
 def offline() -> bool:
@@ -26,26 +37,47 @@ def offline() -> bool:
     return any(os.environ.get(name, "").lower() in ("1", "true", "yes", "on") for name in switches)
 
 
-@cache
-def model_folder(name: str) -> Path:
-    """The folder of a hub model, downloaded on first use. `name` may also be a folder of the user's."""
+def fetched_dir() -> Path:
+    """Where `python run.py setup --models` puts every model. The folder can be copied to other machines."""
+    return Path(os.environ.get("MEMEUTILS_MODELS") or Path(__file__).parents[1] / "weights").expanduser()
+
+
+def at_hand(name: str) -> Path | None:
+    """A model's folder if it is on this machine. Its last part is the model's commit."""
     if Path(name).is_dir():
         return Path(name)
+    if fetched := next((fetched_dir() / name.replace("/", "--")).glob("[!.]*/model.safetensors"), None):
+        return fetched.parent
     import huggingface_hub as hub
 
     try:
         stored = hub.try_to_load_from_cache(name, "model.safetensors")
-        if isinstance(stored, str) and Path(stored).with_name("config.json").exists():
-            return Path(stored).parent
+    except ValueError:  # no name that the hub allows
+        return None
+    return Path(stored).parent if isinstance(stored, str) and Path(stored).with_name("config.json").exists() else None
+
+
+@cache
+def model_folder(name: str) -> Path:
+    """The folder of a hub model, downloaded on first use. `name` may also be a folder of the user's."""
+    if folder := at_hand(name):
+        return folder
+    import huggingface_hub as hub
+
+    try:
+        hub.get_hf_file_metadata(hub.hf_hub_url(name, "config.json"), timeout=10)  # unlike a download, it fails at once
         size = f" (about {MEGABYTES[name]} MB)" if name in MEGABYTES else ""
         notice(f"downloading {name}{size} from Hugging Face, once.")
         # The weights come last, so their presence means that the download is whole.
         hub.snapshot_download(name, allow_patterns=["*.json", "*.txt", "*.model"], ignore_patterns=["*/*"])
         return Path(hub.hf_hub_download(name, "model.safetensors")).parent
     except Exception as error:  # the hub's client has many error types, and they change between releases
+        others = [other for other in (MINILM, DETR, SIGLIP) if other != name and not at_hand(other)]
         raise UserError(
-            f"Cannot get the model {name!r} ({type(error).__name__}). Check its name and your connection, "
-            "or name a folder that holds it in safetensors format."
+            f"Cannot get the model {name!r} ({type(error).__name__}). "
+            + f"Also missing: {some(others)}. " * bool(others)
+            + "Check the name and your connection. To work offline, run `python run.py setup --models` on a machine "
+            f"with a network, and copy the folder that it fills to {fetched_dir()}."
         ) from error
 
 
@@ -65,7 +97,8 @@ def pretrained(kind: Any, name: str, **options: Any) -> Any:
     transformers.logging.disable_progress_bar()
     if "Tokenizer" not in kind.__name__ and "Config" not in kind.__name__:
         options["use_safetensors"] = True
-    return kind.from_pretrained(model_folder(name), **options)
+    with LOADING:
+        return kind.from_pretrained(model_folder(name), **options)
 
 
 def read_checkpoint(path: Path, entry: str = "state_dict") -> dict[str, Any]:
@@ -76,6 +109,10 @@ def read_checkpoint(path: Path, entry: str = "state_dict") -> dict[str, Any]:
     try:
         if path.suffix == ".safetensors":
             stored: Any = load_file(path)
+        elif path.name.endswith(".tar.gz"):  # as MMF publishes them
+            with tarfile.open(path) as archive:
+                member = next(item for item in archive if item.name.endswith((".pth", ".ckpt", ".pt")))
+                stored = torch.load(archive.extractfile(member) or "", map_location="cpu", weights_only=True)
         else:
             stored = torch.load(path, map_location="cpu", weights_only=True)
         return {key.removeprefix("module."): value for key, value in stored.get(entry, stored).items()}
@@ -115,26 +152,3 @@ def load_whole(
             f"{source} does not fit this model, so nothing was loaded ({found}). Check that it is the right file."
         )
     module.load_state_dict(given, strict=False)
-
-
-def pick_device(choice: str = "auto") -> str:
-    """CUDA, else Apple's MPS, else the CPU."""
-    import torch
-
-    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
-    if choice == "auto":
-        return next(name for name, there in present.items() if there)
-    if not present[choice]:
-        raise UserError(f"This machine has no {choice} device that torch can use. Set device to auto or cpu.")
-    return choice
-
-
-def keep_freed_memory() -> None:
-    """Ask glibc to reuse large blocks. By default every big tensor is mapped afresh, and the page faults are slow.
-
-    It affects the whole process, so only the command line and the notebooks call it.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max = -1, -4  # from malloc.h
-        ctypes.CDLL(None).mallopt(mmap_max, 0)
-        ctypes.CDLL(None).mallopt(trim_threshold, 1 << 30)

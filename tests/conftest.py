@@ -7,9 +7,9 @@ os.environ["MEMEUTILS_HUB_ONLY"] = "1"  # EasyOCR and NLTK use the files that th
 
 from memeutils import messages  # noqa: E402
 from memeutils.data import load_dataset  # noqa: E402
+from memeutils.hardware import keep_freed_memory  # noqa: E402
 from memeutils.preprocess import Pipeline  # noqa: E402
 from memeutils.settings import resolve  # noqa: E402
-from memeutils.weights import keep_freed_memory  # noqa: E402
 
 keep_freed_memory()
 

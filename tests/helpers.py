@@ -1,7 +1,10 @@
 """Harmless generated files and objects for the tests."""
 
 import json
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -55,7 +58,7 @@ def fake_prepared(caption="a cat", seed=0, regions=3, patches=1, people=0, entit
     return Prepared(**values | changes)
 
 
-def fake_run(gold, scores, classes=("no", "yes"), system="bert", val=None, duplicates=()):
+def fake_run(gold, scores, classes=("no", "yes"), system="bert", val=None, duplicates=(), seed=0):
     """Its validation rows repeat its test rows, unless `val` gives other scores."""
     columns = ["score"] if len(classes) == 2 else list(classes)
     parts = [
@@ -66,9 +69,9 @@ def fake_run(gold, scores, classes=("no", "yes"), system="bert", val=None, dupli
     ]
     frequencies = [0.6] + [0.4 / (len(classes) - 1)] * (len(classes) - 1)
     data = {"name": "toy", "binary": len(classes) == 2, "classes": classes, "frequencies": frequencies}
-    data |= {"duplicates": duplicates, "fingerprint": "0"}
-    record = {"data": data, "single_label": False, "key": system, "backends": {}, "seconds": 1}
-    return Run(Experiment(system, "cpu", 0, Settings()), pd.concat(parts, ignore_index=True), record)
+    data |= {"duplicates": duplicates, "fingerprint": "0", "generated": False}
+    record = {"data": data, "single_label": False, "key": system, "backends": {}, "seconds": 1, "started_from": ""}
+    return Run(Experiment(system, "cpu", seed, Settings()), pd.concat(parts, ignore_index=True), record)
 
 
 def woah_folder(folder, demo_targets):
@@ -90,4 +93,27 @@ def woah_folder(folder, demo_targets):
         write_jsonl(folder / "annotations" / f"{name}.json", part)
     guess = dict.fromkeys(["pc_empty", "disability", "nationality", "race", "religion", "sex"], 0.1)
     write_jsonl(folder / "baseline_dev_seen.jsonl", [{"id": row["id"], "pred_pc": guess} for row in rows[72:90]])
+    return folder
+
+
+def python(*arguments, cwd, status=0, **environment):
+    """`python -m ...`, with a PATH that does not lead to this environment, as if it were not activated."""
+    done = subprocess.run(
+        [sys.executable, "-m", *map(str, arguments)],
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        env=os.environ | {"PATH": os.defpath} | {name: str(value) for name, value in environment.items()},
+    )
+    assert done.returncode == status, done.stdout[-5000:] + done.stderr[-5000:]
+    return done
+
+
+def own_folder(folder, memes=30):
+    """A user's folder: pictures of noise, and captions that give the label away."""
+    rows = ["image,text,label"]
+    for number in range(memes):
+        noise_picture(folder / f"{number:03}.png", number)
+        rows.append(f"{number:03}.png,{'a b c '[: number % 7]} {'cat' if number % 2 else 'dog'} {number},{number % 2}")
+    (folder / "memes.csv").write_text("\n".join(rows), encoding="utf-8")
     return folder

@@ -7,8 +7,8 @@ from helpers import fake_prepared
 
 from memeutils.models.dismultihate import gumbel_noise, matching_loss, straight_through
 from memeutils.training import plan
-from memeutils.training.architectures import new_network
 from memeutils.training.loop import prediction_loss
+from memeutils.training.networks import new_network
 from memeutils.training.systems import SYSTEMS
 
 MEMES = [fake_prepared("a cat", 0, regions=2), fake_prepared("a b c " * 20, 1, regions=7, patches=2, people=2)]

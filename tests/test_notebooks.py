@@ -1,17 +1,17 @@
 """The notebooks, run as users run them."""
 
 import json
-import os
 import re
 import shutil
 import subprocess
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import nbformat
 import numpy as np
 import pytest
-from helpers import woah_folder
+from helpers import python, woah_folder
 from matplotlib.text import Text
 
 from memeutils.evaluation import load_runs
@@ -20,19 +20,6 @@ from memeutils.training.systems import SYSTEMS
 from memeutils.viz import gallery
 
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
-
-
-def python(*arguments, cwd, status=0):
-    """With a PATH that does not lead to this environment, as if it were not activated."""
-    done = subprocess.run(
-        [sys.executable, "-m", *map(str, arguments)],
-        cwd=cwd,
-        capture_output=True,
-        text=True,
-        env=os.environ | {"PATH": os.defpath},
-    )
-    assert done.returncode == status, done.stdout[-5000:] + done.stderr[-5000:]
-    return done
 
 
 def printed(path):
@@ -49,19 +36,28 @@ def job(tmp_path_factory):
     return folder
 
 
+def kits_models(job):
+    return [path for path in job.rglob("model.safetensors") if "product" not in path.parts]
+
+
 def test_the_main_job_trains_every_system_and_its_report_needs_no_network(job):
     runs = load_runs(job / "outputs" / "results")
-    assert {run.experiment.system for run in runs} == set(SYSTEMS)
+    assert {run.experiment.system for run in runs} >= set(SYSTEMS) - {"visualbert-coco", "vilbert-cc"}
+    assert "vilbert-cc needs checkpoint" in printed(job / "outputs" / "notebooks" / "05_baselines.ipynb")
+    assert not any(run.experiment.system == "vilbert-cc" for run in runs)
     page = (job / "outputs" / "report.html").read_text(encoding="utf-8")
-    assert all(text in page for text in ("dismultihate-released", "floor", "stand-in", "no result", "data:image/"))
+    assert all(
+        text in page
+        for text in ("dismultihate-released", "smoke run", "product", "floor", "stand-in", "no result", "data:image/")
+    )
     assert "<script" not in page and not re.search(r'(src|href)="(?!data:|#)', page)
 
 
 def test_nbval_passes_from_the_notebooks_folder_and_reuses_the_finished_runs(job):
     shutil.copytree(NOTEBOOKS, job / "notebooks")
-    models = {path: path.stat().st_mtime_ns for path in job.rglob("model.safetensors")}
+    models = {path: path.stat().st_mtime_ns for path in kits_models(job)}
     python("pytest", "--nbval", "-q", ".", cwd=job / "notebooks")
-    assert models and models == {path: path.stat().st_mtime_ns for path in job.rglob("model.safetensors")}
+    assert models and models == {path: path.stat().st_mtime_ns for path in kits_models(job)}
 
 
 def test_papermill_runs_notebook_04_on_woahs_format_and_hides_the_memes(tmp_path, demo_targets, tiny):
@@ -78,6 +74,28 @@ def test_papermill_runs_notebook_04_on_woahs_format_and_hides_the_memes(tmp_path
     assert "On the 18 memes that the published predictions cover" in printed(tmp_path / "04.ipynb")
     assert "[CLS]" not in printed(tmp_path / "04.ipynb")
     assert {run.experiment.settings.epochs for run in load_runs(tmp_path / "outputs" / "results")} == {1}
+
+
+def test_the_case_study_and_the_error_analysis_run_on_woahs_format_and_hide_the_memes(tmp_path, demo_targets, tiny):
+    folder, query = woah_folder(tmp_path / "data", demo_targets), '<b>"$x" = 1'
+    values = ["-p", "epochs", 1, "-p", "encoder", tiny, "-p", "query", query, "--profile", "quick"]
+    python("memeutils", "run", "--only", "07,08", "--data-dir", folder, *values, cwd=tmp_path)
+    study, analysis = (printed(path) for path in sorted((tmp_path / "outputs" / "notebooks").iterdir()))
+    assert f"gives \\'{query}\\'" in study and "Precision at" in study and "(hidden)" in analysis
+    assert not any(word in study + analysis for word in ("useless", "lovely"))
+    trained = {(run.record["data"]["name"], run.binary) for run in load_runs(tmp_path / "outputs" / "results")}
+    assert trained == {("woah-binary", True), ("woah", False)}
+
+
+def test_on_colab_the_first_cell_installs_the_kit_and_keeps_torch(monkeypatch):
+    calls, source = [], nbformat.read(NOTEBOOKS / "03_dismultihate.ipynb", 4).cells[1].source
+    monkeypatch.setattr(subprocess, "run", lambda command, check: calls.append(command))
+    monkeypatch.setattr(metadata, "distributions", lambda name: [])
+    exec(source, {})
+    assert not calls
+    monkeypatch.setitem(sys.modules, "google.colab", sys)
+    exec(source, {})
+    assert f"torch=={metadata.version('torch')}" in calls[0]
 
 
 def test_a_notebook_that_does_not_fit_says_so_and_skips(tmp_path):
@@ -109,6 +127,6 @@ def test_real_memes_are_blurred_and_their_words_hidden_until_asked_for(demo, pre
 def test_committed_notebooks_are_executed_small_and_checked(path):
     cells = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
     assert path.stat().st_size < 1_000_000 and all(cell.execution_count for cell in cells)
-    assert cells[0].metadata.tags == ["parameters"]
-    for cell in cells[2:]:
+    assert [cell.metadata.tags for cell in cells[:2]] == [["colab"], ["parameters"]]
+    for cell in cells[3:]:
         assert "assert " in cell.source or "nbval-ignore-output" not in cell.metadata.get("tags", [])

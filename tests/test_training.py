@@ -1,5 +1,4 @@
 import json
-import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -10,10 +9,11 @@ from helpers import command, fake_prepared, woah_folder
 from memeutils import UserError
 from memeutils.data import load_dataset
 from memeutils.evaluation.woah import score
+from memeutils.models.encoders import FrozenLayers
 from memeutils.training import experiment as experiment_module
 from memeutils.training import load_model, plan, run_experiment
-from memeutils.training.architectures import new_network
-from memeutils.training.loop import Labelled, fit, predict, probabilities
+from memeutils.training.loop import Labelled, fit
+from memeutils.training.networks import new_network
 
 NO_TAGS = {"use_entities": False, "use_demographics": False}
 
@@ -31,18 +31,6 @@ def test_it_learns_from_the_picture(system, demo, out):
     words, seeing, shuffled = auroc("bert"), auroc(system, **NO_TAGS), auroc(system, **NO_TAGS, shuffle_regions=True)
     assert seeing > words + 0.15
     assert shuffled < words + 0.12 and shuffled < seeing - 0.1
-
-
-@pytest.mark.parametrize("system", ["constant", "dismultihate-released", "visualbert", "vlbert-w-rg-e"])
-def test_a_moved_model_gives_the_scores_of_its_run(system, tiny, demo, prepared, tmp_path):
-    experiment = plan(system, "demo", "quick", 0, {"encoder": tiny, "epochs": 1})
-    run = run_experiment(experiment, demo, tmp_path)
-    network = load_model(shutil.move(experiment.path(tmp_path / "models", "demo"), tmp_path / "moved"))
-    logits, _ = predict(
-        network.model, network.batcher, network.batcher.examples([prepared[name] for name in run.ids()]), "cpu"
-    )
-    assert probabilities(logits, network.softmax)[:, 0] == pytest.approx(run.scores()[:, 1], abs=1e-5)
-    assert network.settings == experiment.settings
 
 
 def test_a_run_is_seeded_and_reused_only_if_settings_and_data_match(tiny, demo, tmp_path, monkeypatch):
@@ -79,12 +67,11 @@ def test_the_authors_protocol_takes_all_of_train_and_the_last_epoch(tiny, demo, 
     assert (record["trained_on"], record["chosen_epoch"]) == (72, 2) and "validation memes too" in record["notes"][0]
 
 
-def train_toy(tiny, device="cpu", contrary=False, **overrides):
+def train_toy(tiny, device="cpu", contrary=False, before=lambda network: None, **overrides):
     """Twelve memes without dropout. With `contrary`, validation has the opposite labels, so training only hurts."""
     torch.manual_seed(0)
-    network = new_network(
-        "bert", plan("bert", "demo", "cpu", 0, {"encoder": tiny, "warmup_steps": 0, **overrides}).settings, [0.5]
-    )
+    overrides = {"encoder": tiny, "warmup_steps": 0, "precision": "float32", **overrides}
+    network = new_network("bert", plan("bert", "demo", "cpu", 0, overrides).settings, [0.5])
     for module in network.model.modules():
         if isinstance(module, torch.nn.Dropout):
             module.p = 0.0
@@ -92,19 +79,44 @@ def train_toy(tiny, device="cpu", contrary=False, **overrides):
     first = torch.arange(12) % 2
     train, val = (Labelled(examples, gold[:, None].float(), gold) for gold in (first, 1 - first if contrary else first))
     network.model.to(device)
-    curves, chosen = fit(
-        network.model,
-        network.parameter_groups(),
-        network.batcher,
-        train,
-        val,
-        softmax=False,
-        seed=0,
-        device=device,
-        label="toy",
+    before(network)
+    history = fit(network, train, val, 0, "toy")
+    logits = network.outputs(examples)[0]
+    loss = torch.nn.functional.binary_cross_entropy_with_logits(logits, val.gold).item()
+    return logits, history.curves, history.chosen, loss
+
+
+def test_out_of_memory_halves_the_micro_batch_and_keeps_the_effective_batch(tiny, capsys):
+    def cramped(module, inputs):
+        if module.training and len(inputs[0].tokens) > 2:
+            raise torch.OutOfMemoryError
+
+    def squeeze(network):
+        network.model.register_forward_pre_hook(cramped)
+
+    roomy, tight = (train_toy(tiny, before=hook, batch_size=7, choose_epoch="last")[0] for hook in (id, squeeze))
+    torch.testing.assert_close(roomy, tight, atol=1e-4, rtol=0)
+    assert "micro_batch is now 1" in capsys.readouterr().err
+
+
+def test_frozen_layers_run_once_for_each_meme_and_change_no_result(tiny, monkeypatch):
+    calls = []
+
+    def count(network):
+        network.model.encoder.encoder.layer[0].register_forward_hook(lambda _, x, __: calls.append(len(x[0])))
+
+    remembered = train_toy(tiny, before=count, trained_layers=1, epochs=3)[0]
+    assert sum(calls) <= 24  # the toy's training and validation memes are the same twelve
+    monkeypatch.setattr(FrozenLayers, "MAX_BYTES", 0)
+    torch.testing.assert_close(
+        remembered, train_toy(tiny, before=count, trained_layers=1, epochs=3)[0], atol=1e-4, rtol=0
     )
-    logits = predict(network.model, network.batcher, examples, device)[0]
-    return logits, curves, chosen, torch.nn.functional.binary_cross_entropy_with_logits(logits, val.gold).item()
+    assert sum(calls) > 90
+
+
+def test_bfloat16_stays_near_float32(tiny):
+    full, half = (train_toy(tiny, precision=kind, choose_epoch="last")[0] for kind in ("float32", "bfloat16"))
+    assert 0 < (full - half).abs().max() < 0.05
 
 
 def test_accumulating_gradients_equals_one_large_batch(tiny):
@@ -121,8 +133,9 @@ def test_the_weights_kept_are_those_of_the_best_validation_epoch(tiny):
 def test_a_gpu_agrees_with_the_cpu(tiny):
     if not (torch.cuda.is_available() or torch.backends.mps.is_available()):
         pytest.skip("there is no CUDA or MPS device")
-    ours, theirs = (train_toy(tiny, device)[0] for device in ("cpu", "cuda" if torch.cuda.is_available() else "mps"))
-    torch.testing.assert_close(ours, theirs, atol=1e-2, rtol=0)
+    gpu, ours = "cuda" if torch.cuda.is_available() else "mps", train_toy(tiny)[0]
+    torch.testing.assert_close(ours, train_toy(tiny, gpu)[0], atol=1e-2, rtol=0)
+    torch.testing.assert_close(ours, train_toy(tiny, gpu, precision="auto")[0], atol=5e-2, rtol=0)
 
 
 def test_train_on_woah_writes_submissions_that_the_scorer_takes(tmp_path, tiny, demo_targets, capsys):

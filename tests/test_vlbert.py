@@ -11,12 +11,14 @@ from transformers import AutoModel, BertConfig, BertModel, DistilBertConfig, Rob
 
 from memeutils import UserError
 from memeutils.models import Batch
+from memeutils.models.checkpoints.vlbert import RENAMED, is_end_to_end
+from memeutils.models.checkpoints.vlbert import load as load_vlbert
+from memeutils.models.checkpoints.vlbert import sizes as encoder_sizes
 from memeutils.models.vlbert import VLBert, geometry
-from memeutils.models.vlbert_checkpoint import RENAMED, encoder_sizes, is_end_to_end, load_vlbert
 from memeutils.models.vlbert_resnet import caffe_pixels
 from memeutils.settings import portable
 from memeutils.training import plan, run_experiment
-from memeutils.training.architectures import new_network
+from memeutils.training.networks import new_network
 from memeutils.training.systems import VLBERT_ROWS
 from memeutils.weights import read_checkpoint
 

@@ -16,7 +16,7 @@ import torch
 from memeutils.messages import UserError, notice
 from memeutils.preprocess.entities import read_vocabulary
 from memeutils.settings import Settings
-from memeutils.weights import offline, pretrained, revision
+from memeutils.weights import fetched_dir, offline, pretrained, revision
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # nlpaug is old, and says so on import
@@ -129,12 +129,20 @@ def _seeded(seed: int) -> Iterator[None]:
         np.random.set_state(states[1])
 
 
+def wordnet_files() -> list[Path]:
+    """NLTK's packages, downloaded if need be. Empty if they cannot be had."""
+    return [path for package in NLTK_PACKAGES if (path := _find(package))] if _wordnet_ready() else []
+
+
+def _find(package: str) -> Path | None:
+    paths = (Path(folder, package + ending) for folder in nltk.data.path for ending in ("", ".zip"))
+    return next(filter(Path.exists, paths), None)
+
+
 @cache
 def _wordnet_ready() -> bool:
-    def present(package: str) -> bool:
-        return any(Path(folder, package + ending).exists() for folder in nltk.data.path for ending in ("", ".zip"))
-
-    missing = [Path(package).name for package in NLTK_PACKAGES if not present(package)]
+    nltk.data.path.append(str(fetched_dir() / "nltk_data"))
+    missing = [Path(package).name for package in NLTK_PACKAGES if not _find(package)]
     if not missing or offline():
         return not missing
     notice("downloading WordNet and a part-of-speech tagger (about 40 MB) from NLTK, once.")

@@ -51,24 +51,24 @@ def duplicate_groups(memes: Sequence[Meme], hashes: dict[str, Signature]) -> tup
     def same(a: Meme, b: Meme) -> bool:
         if hashes[a.id].bytes == hashes[b.id].bytes or a.caption is None or b.caption is None:
             return True
-        return SequenceMatcher(None, _letters(a), _letters(b), autojunk=False).ratio() >= MIN_CAPTION_SIMILARITY
+        return SequenceMatcher(None, letters(a), letters(b), autojunk=False).ratio() >= MIN_CAPTION_SIMILARITY
 
-    pairs = [(a, b) for a, b in _similar_pictures(memes, hashes) if same(a, b)]
+    pairs = [(a, b) for a, b in similar_pictures(memes, hashes) if same(a, b)]
     return tuple(group for group in _connect(memes, pairs) if len(group) > 1)
 
 
 def related_groups(memes: Sequence[Meme], hashes: dict[str, Signature]) -> list[tuple[str, ...]]:
     """Every meme in one group with those that share its caption or picture, such as its benign confounders."""
     first: dict[str, Meme] = {}
-    same_caption = [(first.setdefault(_letters(meme), meme), meme) for meme in memes if _letters(meme)]
-    return _connect(memes, [*same_caption, *_similar_pictures(memes, hashes)])
+    same_caption = [(first.setdefault(letters(meme), meme), meme) for meme in memes if letters(meme)]
+    return _connect(memes, [*same_caption, *similar_pictures(memes, hashes)])
 
 
-def _letters(meme: Meme) -> str:
+def letters(meme: Meme) -> str:
     return re.sub(r"[\W_]+", "", (meme.caption or "").casefold())[:1000]
 
 
-def _similar_pictures(memes: Sequence[Meme], hashes: dict[str, Signature]) -> Iterator[tuple[Meme, Meme]]:
+def similar_pictures(memes: Sequence[Meme], hashes: dict[str, Signature]) -> Iterator[tuple[Meme, Meme]]:
     readable = [meme for meme in memes if meme.id in hashes]
     bits = np.array([hashes[meme.id].picture for meme in readable], dtype=np.uint64)
     for index, meme in enumerate(readable):

@@ -1,4 +1,4 @@
-"""A user's own folder: images and one CSV or JSON Lines table."""
+"""A user's own folder: images and one CSV, JSON Lines or Excel table."""
 
 import re
 from collections import Counter
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from memeutils.data.source import Source
 from memeutils.data.splits import carve
-from memeutils.data.tables import Row, normalise, read_table
+from memeutils.data.tables import EXCEL, Row, normalise, read_table
 from memeutils.data.types import SPLITS, Dataset, Meme
 from memeutils.messages import UserError, notice, some, unknown
 from memeutils.settings import Settings
@@ -26,7 +26,7 @@ HARMLESS = re.compile(r"(not|non|no)_.+|none|pc_empty|negative|benign|harmless|i
 
 
 def find_folder(source: Source) -> Path | None:
-    tables = [file for file in source.files if file.suffix.lower() in (".csv", ".tsv", ".jsonl", ".ndjson")]
+    tables = [file for file in source.files if file.suffix.lower() in (".csv", ".tsv", ".jsonl", ".ndjson", *EXCEL)]
     if len(tables) > 1:
         names = some(table.name for table in tables)
         raise UserError(f"{source.given} holds several tables ({names}). Keep one, with a `split` column if need be.")

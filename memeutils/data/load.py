@@ -26,7 +26,7 @@ READERS = {
     "multioff": Reader(multioff.find_multioff, multioff.read_multioff, "Training_meme_dataset.csv"),
     "harmeme": Reader(harmeme.find_harmeme, harmeme.read_harmeme, "train.jsonl beside val.jsonl"),
     "harmeme-targets": Reader(harmeme.find_harmeme, harmeme.read_harmeme_targets, "train.jsonl beside val.jsonl"),
-    "folder": Reader(folder.find_folder, folder.read_folder, "images and one CSV or JSON Lines table"),
+    "folder": Reader(folder.find_folder, folder.read_folder, "images and one CSV, JSON Lines or Excel table"),
 }
 DEMOS = ("demo", "demo-targets")
 
@@ -72,6 +72,6 @@ def _detect(source: Source) -> str:
     if not found and not folder.find_folder(source):
         raise UserError(
             f"No data set found in {source.given}. Give the download of FHM, MultiOFF or Harm-C, "
-            "or a folder with images and one CSV or JSON Lines table."
+            "or a folder with images and one CSV, JSON Lines or Excel table."
         )
     return found[0] if found else "folder"

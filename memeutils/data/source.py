@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from memeutils.cache import cache_dir
 from memeutils.data.tables import Row
-from memeutils.files import atomic, digest
+from memeutils.files import atomic, digest, locked
 from memeutils.images import is_image
 from memeutils.messages import UserError, notice, some
 
@@ -20,6 +20,12 @@ MAX_UNPACKED_BYTES = 50 * 2**30
 
 def _fold(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
+
+
+def _plain(stem: str) -> str:
+    """A table may name `007.png` as `007`, which a spreadsheet then turns into `7` or `7.0`."""
+    number = stem.removesuffix(".0")
+    return number.lstrip("0") if number.isdecimal() else _fold(stem)
 
 
 class Source:
@@ -37,6 +43,9 @@ class Source:
         self._named: dict[str, list[Path]] = defaultdict(list)
         for file in self.files:
             self._named[_fold(file.name)].append(file)
+        self._by_stem: dict[str, list[Path]] = defaultdict(list)
+        for file in filter(is_image, self.files):
+            self._by_stem[_plain(file.stem)].append(file)
 
     def named(self, name: str) -> list[Path]:
         """The files with this name, in any letter case."""
@@ -68,8 +77,10 @@ class Source:
             return expected
         ending = [_fold(part) for part in name.parts]
         found = [file for file in found if [_fold(part) for part in file.parts[-len(ending) :]] == ending]
+        if not found and len(name.parts) == 1:
+            found = self._by_stem.get(_plain(name.name), [])
         if len(found) > 1:
-            raise UserError(f"{row.where}: {name} could be any of {some(found)}. Write its folder too.")
+            raise UserError(f"{row.where}: {name} could be any of {some(found)}. Write its whole name and folder.")
         return found[0] if found else expected
 
 
@@ -93,8 +104,13 @@ def _unpack(path: Path) -> Path:
     """Unpack a zip into the cache, once."""
     status = path.stat()
     target = cache_dir() / "unpacked" / digest(path, status.st_size, status.st_mtime_ns)
-    if target.is_dir():
-        return target
+    with locked(target):
+        if not target.is_dir():
+            _extract(path, target)
+    return target
+
+
+def _extract(path: Path, target: Path) -> None:
     try:
         with zipfile.ZipFile(path) as archive:
             members = archive.infolist()
@@ -109,4 +125,3 @@ def _unpack(path: Path) -> Path:
         raise UserError(f"{path} is not a whole zip file. Download it again.") from None
     except RuntimeError:
         raise UserError(f"{path} has a password or an unusual compression. Unpack it and give the folder.") from None
-    return target

@@ -11,6 +11,7 @@ from dataclasses import replace
 from memeutils.data.duplicates import related_groups, signatures
 from memeutils.data.types import Dataset, Meme
 from memeutils.files import digest
+from memeutils.messages import UserError
 
 
 def split_groups(
@@ -42,6 +43,27 @@ def split_groups(
 def carve(memes: Sequence[Meme], **shares: float) -> dict[str, tuple[Meme, ...]]:
     """Split without parting memes that share a caption or a picture."""
     return split_groups(memes, related_groups(memes, signatures(memes)), shares)
+
+
+def fold_of(dataset: Dataset, folds: int, fold: int) -> Dataset:
+    """Cross-validation over all labelled memes: fold `fold` (from 1) is the test split, and a tenth of the rest is val.
+
+    Duplicates stay together, and each fold gets its share of every class. Without folds, it is the data set itself.
+    """
+    if not folds:
+        return dataset
+    if not fold:
+        raise UserError("folds needs a sweep, or a single fold. Use `memeutils sweep`, or add -p fold 1.")
+    rest, test = dataset.memes, tuple[Meme, ...]()
+    pool = rest
+    for number in range(fold):  # each fold takes its share of what the folds before it have left
+        parts = split_groups(pool, dataset.duplicates, {"test": 1 / (folds - number)}, salt="fold")
+        test, pool = (parts["test"], parts["train"]) if number < folds - 1 else (pool, ())
+    held_out = {meme.id for meme in test}
+    splits = split_groups([meme for meme in rest if meme.id not in held_out], dataset.duplicates, {"val": 0.1})
+    if not (test and splits["val"]):
+        raise UserError(f"{dataset.name} has too few memes for {folds} folds. Lower folds.")
+    return replace(dataset, splits=splits | {"test": test}, unlabelled={}, carved_validation=False)
 
 
 def subsample(dataset: Dataset, limit: int) -> Dataset:

@@ -1,4 +1,4 @@
-"""Reading CSV and JSON Lines tables as people really save them."""
+"""Reading CSV, JSON Lines and Excel tables as people really save them."""
 
 import codecs
 import csv
@@ -6,7 +6,9 @@ import io
 import json
 import re
 import unicodedata
+import zipfile
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,7 @@ from typing import Any
 from memeutils.messages import UserError, some
 
 MAX_BYTES = 200 * 2**20
+EXCEL = (".xlsx", ".xlsm", ".xls")
 Columns = Mapping[str, Sequence[str]]  # our name for a column, and the headings that may stand for it
 
 
@@ -76,7 +79,7 @@ def read_text(path: Path) -> str:
 
 def read_table(path: Path, required: Columns, optional: Columns | None = None) -> list[Row]:
     """The rows of a table under our column names. Empty rows and lines above the header are skipped."""
-    text, columns = read_text(path), {**required, **(optional or {})}
+    text, columns = _sheet(path) if path.suffix.lower() in EXCEL else read_text(path), {**required, **(optional or {})}
     is_json = path.suffix.lower() in (".json", ".jsonl", ".ndjson")
     records = list(_json_records(path, text) if is_json else _csv_records(path, text, required))
     if not records:
@@ -90,6 +93,33 @@ def read_table(path: Path, required: Columns, optional: Columns | None = None) -
         Row(f"{path.name} line {line}", {name: record.get(heading) for name, heading in found.items() if heading})
         for line, record in records
     ]
+
+
+def _sheet(path: Path) -> str:
+    """An Excel file's one filled sheet, as CSV text."""
+    from openpyxl import load_workbook
+
+    if path.suffix.lower() == ".xls":
+        raise UserError(f"{path} is in Excel's old format. Save it as .xlsx or CSV.")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+                raise UserError(
+                    f"{path} unpacks to over the limit of {MAX_BYTES >> 20} MB for a table. Use a part of it."
+                )
+        with closing(load_workbook(path, read_only=True, data_only=True)) as book:
+            sheets = {}
+            for sheet in book.worksheets:
+                sheet.reset_dimensions()  # some programs write a wrong size
+                sheets[sheet.title] = [["" if x is None else x for x in row] for row in sheet.values]
+    except (OSError, KeyError, ValueError, SyntaxError, zipfile.BadZipFile) as error:
+        raise UserError(f"{path} is damaged, or has a password ({type(error).__name__}). Save it as CSV.") from error
+    filled = {title: rows for title, rows in sheets.items() if any(x != "" for row in rows for x in row)}
+    if len(filled) > 1:
+        raise UserError(f"{path} has several filled sheets ({some(filled)}). Keep one.")
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(row for rows in filled.values() for row in rows)
+    return text.getvalue()
 
 
 def _json_records(path: Path, text: str) -> Iterator[tuple[int, dict[str, Any]]]:

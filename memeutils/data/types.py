@@ -65,5 +65,16 @@ class Dataset:
         counts = Counter(label for meme in self.splits[split] for label in meme.labels)
         return {name: counts[name] for name in self.classes}
 
+    def as_binary(self) -> "Dataset":
+        """The same splits, labelled only by whether a meme has any target."""
+        if self.binary:
+            return self
+        classes = ("no_target", "target")
+        splits = {
+            split: tuple(replace(meme, labels=(classes[meme.labels != self.classes[:1]],)) for meme in memes)
+            for split, memes in self.splits.items()
+        }
+        return replace(self, name=f"{self.name}-binary", splits=splits, classes=classes, binary=True, unlabelled={})
+
     def with_train(self, memes: Iterable[Meme]) -> "Dataset":
         return replace(self, splits={**self.splits, "train": tuple(memes)})

@@ -30,7 +30,10 @@ def auroc(gold: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarr
     """The chance that a positive outscores a negative, ties counting half. It is NaN with only one class."""
     order = np.argsort(scores)
     starts = np.unique(scores[order], return_index=True)[1]
-    positive, negative = (np.add.reduceat((weights * side)[:, order], starts, axis=1) for side in (gold, 1 - gold))
+    positive = weights[:, order] * gold[order]
+    negative = weights[:, order] - positive
+    if len(starts) < len(order):  # tied memes count as one step
+        positive, negative = (np.add.reduceat(side, starts, axis=1) for side in (positive, negative))
     wins = (positive * (negative.cumsum(axis=1) - negative / 2)).sum(axis=1)
     return _ratio(wins, positive.sum(axis=1) * negative.sum(axis=1), np.nan)
 

@@ -2,8 +2,7 @@
 
 import pandas as pd
 
-DISMULTIHATE = "Lee et al. 2021"
-VLBERT_PLUS = "Aggarwal et al. 2021"
+from memeutils.evaluation.runs import Run
 
 _WOAH = {  # VL-BERT+, Table 2: micro F1 and micro AUROC
     "visualbert": (62, 85),  # on the 500 memes of dev_seen; every other row is on 640
@@ -21,24 +20,58 @@ _WOAH = {  # VL-BERT+, Table 2: micro F1 and micro AUROC
     "it-vlbert-w-rg": (68, 90),
     "ensemble": (71, 92),
 }
+_FHM = {  # DisMultiHate, Tables 2 and 4: accuracy and AUROC
+    "bert": (58.3, 64.7),
+    "vilbert": (62.2, 71.1),
+    "visualbert": (62.1, 70.6),
+    "vilbert-cc": (61.4, 70.1),
+    "visualbert-coco": (65.1, 74.0),
+    "ernie-vil": (69.0, 78.7),
+    "uniter": (68.6, 78.0),
+    "villa": (71.2, 78.5),
+    "vlbert": (71.4, 78.8),
+    "dismultihate-no-disentangle": (73.6, 81.4),
+    "dismultihate": (75.8, 82.8),
+    "dismultihate-released": (75.8, 82.8),
+}
+_FHM_ABLATIONS = {"dismultihate-no-entity": 68.2, "dismultihate-no-demo": 80.8, "dismultihate-no-tags": 70.3}
+_MULTIOFF = {  # DisMultiHate, Tables 3 and 5: weighted F1, precision and recall
+    "bert": (56.4, 56.1, 57.7),
+    "stacked-lstm": (46.3, 37.3, 61.1),
+    "bilstm": (48.0, 48.6, 58.4),
+    "cnn-text": (46.3, 37.3, 61.1),
+    "ernie-vil": (53.1, 54.3, 63.7),
+    "uniter": (58.1, 57.8, 58.4),
+    "villa": (57.3, 57.1, 57.6),
+    "vlbert": (58.9, 59.5, 58.5),
+    "dismultihate-no-disentangle": (60.8, 61.4, 62.7),
+    "dismultihate-no-entity": (62.0, 64.0, 63.8),
+    "dismultihate-no-demo": (60.5, 61.0, 61.1),
+    "dismultihate-no-tags": (62.0, 62.4, 63.1),
+    "dismultihate": (64.6, 64.5, 65.1),
+    "dismultihate-released": (64.6, 64.5, 65.1),
+}
 SCORES: dict[str, dict[str, dict[str, float]]] = {  # in percent, by data set and system
-    "fhm": {  # DisMultiHate, Table 2
-        "bert": {"accuracy": 58.3, "auroc": 64.7},
-        "visualbert": {"accuracy": 62.1, "auroc": 70.6},
-        "dismultihate-no-disentangle": {"accuracy": 73.6, "auroc": 81.4},
-        **dict.fromkeys(["dismultihate", "dismultihate-released"], {"accuracy": 75.8, "auroc": 82.8}),
-    },
-    "multioff": {  # DisMultiHate, Table 3
-        "bert": {"f1": 56.4, "precision": 56.1, "recall": 57.7},
-        "dismultihate-no-disentangle": {"f1": 60.8, "precision": 61.4, "recall": 62.7},
-        **dict.fromkeys(["dismultihate", "dismultihate-released"], {"f1": 64.6, "precision": 64.5, "recall": 65.1}),
-    },
+    "fhm": {system: {"accuracy": accuracy, "auroc": auroc} for system, (accuracy, auroc) in _FHM.items()}
+    | {system: {"auroc": auroc} for system, auroc in _FHM_ABLATIONS.items()},
+    "multioff": {system: {"f1": f1, "precision": p, "recall": r} for system, (f1, p, r) in _MULTIOFF.items()},
     "woah": {system: {"f1": f1, "auroc": auroc} for system, (f1, auroc) in _WOAH.items()},
 }
+WOAH_DEV = {  # the system scored on it, its memes, and how many have each class, in the order of `data.fhm.PROTECTED`
+    "dev_seen": ("visualbert", 500, (254, 22, 26, 78, 95, 56)),
+    "dev_all": ("vlbert-w-rg-e", 640, (394, 22, 26, 78, 95, 56)),
+}
+TEST_MEMES = {"multioff": 149, "harmeme": 354, "fhm": 500, "woah": 640}
 _COUNTS = {  # DisMultiHate, Table 1: negatives and positives
     "fhm": {"train (ours: train and val)": (5450, 3050), "validation (ours: test)": (250, 250)},
     "multioff": {"train": (258, 187), "val": (91, 58), "test": (91, 58)},
 }
+
+
+def figures_for(run: Run) -> dict[str, float]:
+    """The paper's figures for a run's system and data. They are for one fixed split, so folds have none."""
+    known = SCORES.get(run.record["data"]["name"], {})
+    return {} if run.experiment.settings.folds else known.get(run.experiment.system, {})
 
 
 def paper_counts(dataset: str) -> pd.DataFrame | None:

@@ -1,7 +1,8 @@
 """An experiment, and the run that comes of it. Every table and figure is drawn from stored runs."""
 
 import json
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from memeutils.evaluation import metrics
-from memeutils.files import atomic, check_format, write_json
+from memeutils.files import atomic, check_format, shipped, write_json
 from memeutils.messages import UserError
 from memeutils.settings import Settings, portable
 
@@ -56,6 +57,16 @@ class Run:
     def ids(self, split: str = "test") -> list[str]:
         return list(self.predictions["id"][self.rows(split)])
 
+    def only(self, rows: np.ndarray) -> "Run":
+        """The same run with some of its predictions, given by a mask or by their places."""
+        arrays = {name: values[rows] for name, values in self.arrays.items()}
+        return replace(self, predictions=self.predictions.iloc[rows], arrays=arrays)
+
+    def groups(self, split: str = "test") -> list[str]:
+        """For each meme, a name that it shares with its duplicates."""
+        leader = {name: group[0] for group in self.record["data"]["duplicates"] for name in group}
+        return [leader.get(name, name) for name in self.ids(split)]
+
     def gold(self, split: str = "test") -> np.ndarray:
         """Zeros and ones for every class, both of a binary task included: (memes, classes)."""
         names = ["0", "1"] if self.binary else self.classes
@@ -75,15 +86,18 @@ class Run:
             return np.eye(len(self.classes))[self.scores(split).argmax(axis=1)]
         return (self.scores(split) > metrics.THRESHOLD).astype(float)
 
+    def draws(self, weights: np.ndarray, split: str = "test") -> dict[str, np.ndarray]:
+        """Each metric in each resample of the split."""
+        return metrics.all_metrics(
+            self.gold(split), self.scores(split), self.decisions(split), self.classes, self.binary, weights
+        )
+
     def metrics(self, split: str = "test") -> dict[str, dict[str, float]]:
         """Each metric's `value`, the `low` and `high` of its 95 % interval, and the constant predictor's `floor`."""
         if split not in self._metrics:
-            leader = {name: group[0] for group in self.record["data"]["duplicates"] for name in group}
-            weights = metrics.resamples([leader.get(name, name) for name in self.ids(split)])
+            weights = metrics.resamples(self.groups(split))
             gold, prior = self.gold(split), np.array(self.record["data"]["frequencies"])
-            ours = metrics.all_metrics(
-                gold, self.scores(split), self.decisions(split), self.classes, self.binary, weights
-            )
+            ours = self.draws(weights, split)
             constant, commonest = (np.tile(row, (len(gold), 1)) for row in (prior, np.eye(len(prior))[prior.argmax()]))
             floor = metrics.all_metrics(gold, constant, commonest, self.classes, self.binary, weights[:1])
             self._metrics[split] = {
@@ -132,8 +146,17 @@ def load_run(path: str | Path) -> Run:
 
 
 def load_runs(results: str | Path) -> list[Run]:
-    """Every finished run under a results folder."""
-    return [load_run(path) for path in sorted(Path(results).glob("*/*/*/seed*.json"))]
+    """Every finished run under a results folder, or under a part of one."""
+    return [load_run(path) for path in sorted(Path(results).rglob("seed*.json"))]
+
+
+def with_published(own: Sequence[Run] = ()) -> list[Run]:
+    """A user's runs, and those published with the kit. Where both have the same experiment, the user's counts."""
+
+    def which(run: Run) -> tuple[Any, ...]:
+        return run.record["data"]["fingerprint"], run.experiment.profile, run.experiment.name, run.experiment.seed
+
+    return list({which(run): run for run in (*load_runs(shipped("results")), *own)}.values())
 
 
 def _quote(text: str) -> str:

@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy.stats import chi2
 
+from memeutils.evaluation.compare import ALPHA
 from memeutils.evaluation.runs import Run
 from memeutils.evaluation.tables import labels_of
-
-ALPHA = 0.05
 
 
 def bowker(first: np.ndarray, second: np.ndarray, classes: int) -> tuple[float, int, float]:

@@ -10,25 +10,40 @@ import pandas as pd
 from memeutils.data import Dataset
 from memeutils.data.types import SPLITS
 from memeutils.evaluation import papers
+from memeutils.evaluation.compare import mean_score, pool_folds
 from memeutils.evaluation.runs import Run
 
+FLOOR = "floor (constant predictor)"
 BINARY = {"f1": "weighted F1", "precision": "precision", "recall": "recall", "auroc": "AUROC", "accuracy": "accuracy"}
 MULTILABEL = {"f1": "micro F1", "auroc": "micro AUROC", "macro_auroc": "macro AUROC"}
 
 
-def labels_of(runs: Sequence[Run]) -> list[str]:
-    """A short name for each run. Overrides and seeds are named only where they tell runs apart."""
+def _names(runs: Sequence[Run]) -> list[str]:
+    """Each run's system, with the overrides that most of the runs do not share."""
     usual = Counter(run.experiment.slug for run in runs).most_common(1)[0][0]
+
+    def name(run: Run) -> str:
+        system, slug = run.experiment.system, run.experiment.slug
+        own = [part for part in slug.split(",") if part not in usual.split(",")]
+        return system if slug == usual else f"{system}@{','.join(own) or 'plain'}"
+
+    names, full = [name(run) for run in runs], [run.experiment.name for run in runs]
+    names = names if len(set(names)) == len(set(full)) else full
+    return [name + " (smoke run)" * run.record.get("smoke", False) for name, run in zip(names, runs, strict=True)]
+
+
+def labels_of(runs: Sequence[Run]) -> list[str]:
+    """A short name for each run. Seeds are named only where they tell runs apart."""
     seeds = len({run.experiment.seed for run in runs}) > 1
+    return [name + f", seed {run.experiment.seed}" * seeds for name, run in zip(_names(runs), runs, strict=True)]
 
-    def label(run: Run) -> str:
-        experiment = run.experiment
-        own = [part for part in experiment.slug.split(",") if part not in usual.split(",")]
-        name = experiment.system if experiment.slug == usual else f"{experiment.system}@{','.join(own) or 'plain'}"
-        return name + (f", seed {experiment.seed}" if seeds else "")
 
-    names = [label(run) for run in runs]
-    return names if len(set(names)) == len(names) else [f"{r.experiment.name}, seed {r.experiment.seed}" for r in runs]
+def by_system(runs: Sequence[Run]) -> dict[str, list[Run]]:
+    """Each system's seeds, under its short name. The folds of a cross-validation count as one run."""
+    runs, systems = pool_folds(runs), dict[str, list[Run]]()
+    for name, run in zip(_names(runs) if runs else [], runs, strict=True):
+        systems.setdefault(name, []).append(run)
+    return systems
 
 
 def cell(score: dict[str, float]) -> str:
@@ -44,25 +59,47 @@ def score_table(runs: Sequence[Run], split: str = "test", by_class: bool = False
     first = runs[0]
     names = {f"auroc_{name}": name for name in first.classes} if by_class else BINARY if first.binary else MULTILABEL
     floors = {title: 100 * first.metrics(split)[key]["floor"] for key, title in names.items()}
-    rows = {
-        "floor (constant predictor)": {title: f"{floor:.1f}".replace("nan", "n/a") for title, floor in floors.items()}
-    }
-    published = papers.SCORES.get(first.record["data"]["name"], {}) if split == "test" and not by_class else {}
+    rows = {FLOOR: {title: f"{floor:.1f}".replace("nan", "n/a") for title, floor in floors.items()}}
     for label, run in zip(labels_of(runs), runs, strict=True):
         rows[label] = {title: cell(run.metrics(split)[key]) for key, title in names.items()}
-        if theirs := published.get(run.experiment.system):
+        if split == "test" and not by_class and (theirs := papers.figures_for(run)):
             rows[label]["the paper's figures"] = ", ".join(f"{names[key]} {value}" for key, value in theirs.items())
     return pd.DataFrame.from_dict(rows, orient="index").fillna("")
 
 
+def seed_table(runs: Sequence[Run], metrics: Sequence[str] = (), split: str = "test") -> pd.DataFrame:
+    """A row for each system: the mean over its seeds, an interval that counts them, and their standard deviation."""
+    systems = by_system(runs)
+    first = next(iter(systems.values()))[0]
+    titles = {key: title for key, title in titles_for(first).items() if key in metrics or not metrics}
+    floors = {title: f"{100 * first.metrics(split)[key]['floor']:.1f}" for key, title in titles.items()}
+    rows: dict[str, dict[str, Any]] = {FLOOR: {"seeds": "", **floors}}
+    for name, seeds in systems.items():
+        scores = {title: mean_score(seeds, key, split) for key, title in titles.items()}
+        rows[name] = {"seeds": len(seeds)} | {
+            title: cell(score) + f" ± {100 * score['spread']:.1f}" * (len(seeds) > 1) for title, score in scores.items()
+        }
+        if split == "test" and (theirs := papers.figures_for(seeds[0])):
+            rows[name]["the paper's figures"] = ", ".join(f"{titles[k]} {x}" for k, x in theirs.items() if k in titles)
+    return pd.DataFrame.from_dict(rows, orient="index").fillna("")
+
+
+def titles_for(run: Run) -> dict[str, str]:
+    return BINARY if run.binary else MULTILABEL
+
+
+def main_metric(run: Run) -> str:
+    """The one that the papers lead with on that data."""
+    return "f1" if run.record["data"]["name"] == "multioff" else "auroc"
+
+
 def comparable(runs: Sequence[Run]) -> list[list[Run]]:
-    """Runs that share their data and profile, real data first."""
+    """Runs that share their data, profile and way of splitting, real data first. Folds are pooled."""
     groups: dict[tuple[Any, ...], list[Run]] = {}
-    for run in runs:
-        data = run.record["data"]
-        groups.setdefault((data["generated"], data["name"], run.experiment.profile, data["fingerprint"]), []).append(
-            run
-        )
+    for run in pool_folds(runs):
+        data, experiment = run.record["data"], run.experiment
+        key = (data["generated"], data["name"], experiment.profile, experiment.settings.folds, data["fingerprint"])
+        groups.setdefault(key, []).append(run)
     return [sorted(groups[key], key=lambda run: bool(run.record["started_from"])) for key in sorted(groups)]
 
 

@@ -106,10 +106,7 @@ def beside_published(runs: Sequence[Run], predictions_file: Path) -> list[Run]:
     if not covered.any():
         return []
 
-    ours = [
-        replace(run, predictions=run.predictions[covered], arrays={name: a[covered] for name, a in run.arrays.items()})
-        for run in runs
-    ]
+    ours = [run.only(covered) for run in runs]
     theirs = ours[0].predictions.copy()
     theirs.iloc[:, 3:] = [_probabilities(rows[name][0], "pc", runs[0].classes) for name in theirs["id"]]
     experiment = replace(runs[0].experiment, system="the organisers' published baseline")

@@ -22,6 +22,7 @@ from memeutils.evaluation.metrics import auroc, interval, resamples
 from memeutils.files import digest
 from memeutils.images import is_image, open_image
 from memeutils.measure.collages import generated_collages
+from memeutils.measure.fusion import fusion
 from memeutils.messages import UserError, progress
 from memeutils.preprocess import Pipeline
 from memeutils.preprocess.assemble import read_caption, tagged_faces
@@ -59,7 +60,7 @@ def _sample(memes: Sequence[Meme], count: int) -> list[Meme]:
     return sorted(memes, key=lambda meme: digest("sample", meme.id))[:count]
 
 
-def ocr(pipeline: Pipeline, data: Path, count: int = 30, split: str = "test") -> Figures:
+def ocr(pipeline: Pipeline, data: Path, count: int = 50, split: str = "test") -> Figures:
     scores = [
         word_f1(read_caption(pipeline.stages(meme.image), None)[1], meme.caption or "")
         for meme in progress(_sample(load_dataset("multioff", data / "multioff").splits[split], count), "reading")
@@ -67,7 +68,7 @@ def ocr(pipeline: Pipeline, data: Path, count: int = 30, split: str = "test") ->
     return {f"word F1 of {pipeline.backends.ocr.name}": _mean(scores)}
 
 
-def removal(pipeline: Pipeline, data: Path, count: int = 15, split: str = "test") -> Figures:
+def removal(pipeline: Pipeline, data: Path, count: int = 40, split: str = "test") -> Figures:
     """Of the caption's words that the other engine reads on the meme, the share that it still reads afterwards."""
     other = choose_ocr(
         "rapidocr" if isinstance(pipeline.backends.ocr, EasyOcr) else "easyocr", pipeline.backends.device
@@ -143,7 +144,7 @@ def emotion(pipeline: Pipeline, data: Path) -> Figures:
     return {"found": share([bool(face) for face in faces]), "right, of those found": share(right)}
 
 
-def entities(pipeline: Pipeline, data: Path, count: int = 300) -> Figures:
+def entities(pipeline: Pipeline, data: Path, count: int = 600) -> Figures:
     """TF-IDF and logistic regression on the tags alone, in five folds that keep duplicates together.
 
     Ours are the entity stage's own, without the few object classes that the detector adds to them later.
@@ -171,5 +172,5 @@ def entities(pipeline: Pipeline, data: Path, count: int = 300) -> Figures:
 
 
 MEASURES: dict[str, Callable[[Pipeline, Path], Figures]] = {
-    measure.__name__: measure for measure in (ocr, removal, patches, people, emotion, entities)
+    measure.__name__: measure for measure in (ocr, removal, patches, people, emotion, entities, fusion)
 }

@@ -27,9 +27,10 @@ class Batch:
     anchor_mask: Tensor  # (B, A)
     sizes: Tensor  # (B, 2): the width and height that the boxes are measured in
     pixels: tuple[Tensor, ...] = ()  # if asked for: one (3, height, width) RGB picture for each meme, unpadded
+    vectors: Tensor | None = None  # if asked for: (B, width), from a frozen network that saw the whole meme
 
     def to(self, device: str) -> "Batch":
-        moved: dict[str, Any] = {name: value.to(device) for name, value in vars(self).items() if name != "pixels"}
+        moved: dict[str, Any] = {name: x.to(device) for name, x in vars(self).items() if isinstance(x, Tensor)}
         return replace(self, pixels=tuple(picture.to(device) for picture in self.pixels), **moved)
 
 
@@ -38,9 +39,3 @@ class Output:
     logits: Tensor  # (B, outputs); while training it may be (samples, B, outputs), and the loss is their mean
     loss: Tensor | float = 0.0  # added to the prediction loss
     extras: dict[str, Tensor] = field(default_factory=dict)
-
-
-def read_text(encoder: Any, tokens: Tensor, mask: Tensor, segments: Tensor | None = None) -> Tensor:
-    """A BERT-like encoder's last states, (B, T, width). Not all of them know of segments."""
-    known = segments is not None and getattr(encoder.config, "type_vocab_size", 1) > 1
-    return encoder(tokens, attention_mask=mask, **({"token_type_ids": segments} if known else {})).last_hidden_state

@@ -4,7 +4,8 @@ from typing import Any
 
 from torch import nn
 
-from memeutils.models.base import Batch, Output, read_text
+from memeutils.models.base import Batch, Output
+from memeutils.models.encoders import read_text
 
 
 class BertClassifier(nn.Module):

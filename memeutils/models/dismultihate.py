@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from memeutils.models.base import REGION_WIDTH, Batch, Output, read_text
+from memeutils.models.base import REGION_WIDTH, Batch, Output
+from memeutils.models.encoders import read_text
 
 FEED_FORWARD = 512
 
@@ -79,4 +80,5 @@ class DisMultiHate(nn.Module):
 
         logits = self.score(torch.cat([s, v_att], dim=-1))  # Eq. 15, before its sigmoid
         extras = {"text_latent": s_p.softmax(dim=-1), "visual_latent": v_p.sigmoid(), "attention": attention}
+        extras |= {"s_p": s_p, "v_p": v_p}
         return Output(logits, self.mu * matching_loss(v_p, l_s), extras)  # Eq. 16; the training loop adds Eq. 17

@@ -9,8 +9,9 @@ import torch
 from torch import nn
 from torch.nn.utils.parametrizations import weight_norm
 
-from memeutils.models.base import REGION_WIDTH, Batch, Output, read_text
+from memeutils.models.base import REGION_WIDTH, Batch, Output
 from memeutils.models.dismultihate import FEED_FORWARD, AttendedRegions, gumbel_noise, matching_loss, straight_through
+from memeutils.models.encoders import read_text
 
 LATENT_TOKENS = 32
 

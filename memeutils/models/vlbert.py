@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from memeutils.models.base import REGION_WIDTH, Batch, Output
+from memeutils.models.encoders import attention_bias, layers_of
 from memeutils.models.vlbert_resnet import RegionResNet
 
 EPSILON = 1e-12
@@ -65,7 +66,7 @@ class VLBert(nn.Module):
         tables, H = encoder.embeddings, encoder.config.hidden_size
         self.words, self.positions, self.norm = tables.word_embeddings, tables.position_embeddings, tables.LayerNorm
         self.first_position = getattr(tables, "padding_idx", -1) + 1  # RoBERTa counts from 2
-        self.layers = (encoder.encoder if hasattr(encoder, "encoder") else encoder.transformer).layer
+        self.layers = layers_of(encoder)
         self.segments, self.region_word, self.end_word = nn.Embedding(3, H), nn.Embedding(1, H), nn.Embedding(1, H)
         self.region_layer = nn.Linear(2 * REGION_WIDTH, H)
         self.text_visual_norm, self.region_visual_norm = nn.LayerNorm(H, eps=EPSILON), nn.LayerNorm(H, eps=EPSILON)
@@ -121,7 +122,7 @@ class VLBert(nn.Module):
 
         one = torch.ones_like(batch.token_mask[:, :1])
         real = torch.cat([batch.token_mask, one, batch.region_mask, one], dim=1)
-        bias = torch.where(real, 0.0, -10000.0)[:, None, None].to(state.dtype)
+        bias = attention_bias(real)
         states = []
         for layer in self.layers:
             state = layer(state, bias)

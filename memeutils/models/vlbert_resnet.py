@@ -56,5 +56,5 @@ class RegionResNet(nn.Module):
         vectors = boxes.new_zeros(*mask.shape, REGION_WIDTH)
         vectors[mask] = torch.cat(
             [self.appearance(caffe_pixels(p), b[m]) for p, b, m in zip(pictures, boxes, mask, strict=True)]
-        )
+        ).to(vectors.dtype)
         return vectors

@@ -25,6 +25,7 @@ def assemble(stages: Stages, caption: str | None, again: Callable[[], Stages]) -
     faces = tagged_faces(stages)
     extra: list[Any] = [[0, 0, *stages.size], *patches, *(face["box"] for face in faces)]
     regions = stages.regions(extra)
+    key = regions["key"]  # `features` keeps this, and not the vectors
     owners = [
         None if face.get("is_person") else person_of(face["box"], regions["boxes"], regions["names"]) for face in faces
     ]
@@ -39,7 +40,7 @@ def assemble(stages: Stages, caption: str | None, again: Callable[[], Stages]) -
     entities = _entities(stages, regions["boxes"], regions["names"])
 
     def features() -> Features:
-        vectors, others = again().vectors(extra)
+        vectors, others = again().vectors(extra, key)
         whole, of_patches, of_faces = np.split(others, [1, 1 + len(patches)])
         for index, owner in enumerate(owners):
             if owner is not None:
@@ -69,9 +70,10 @@ def reassemble(prepared: Prepared, again: Callable[[], Stages]) -> Prepared:
     boxes = [(0, 0, *prepared.size), *prepared.patches, *(person.box for person in prepared.people)]
     extra = rescale(boxes, prepared.size, stages.size).tolist()
     regions = stages.regions(extra)
+    key = regions["key"]  # `features` keeps this, and not the vectors
 
     def features() -> Features:
-        vectors, others = again().vectors(extra)
+        vectors, others = again().vectors(extra, key)
         whole, of_patches, of_people = np.split(others, [1, 1 + len(prepared.patches)])
         return Features(whole, vectors, of_patches, of_people)
 

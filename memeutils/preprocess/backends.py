@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from memeutils.assets import find_asset, need_asset
+from memeutils.hardware import pick_device, use_bfloat16
 from memeutils.messages import UserError, notice
+from memeutils.preprocess import vgg
 from memeutils.preprocess.demographics import FAIRFACE_FILES, FairFaceTagger, ZeroShotTagger
 from memeutils.preprocess.emotion import EmotionTagger
 from memeutils.preprocess.entities import VocabularyTagger
@@ -17,7 +19,6 @@ from memeutils.preprocess.published import Published
 from memeutils.preprocess.regions import FASTER_RCNN_FILE, Detr, FasterRcnn
 from memeutils.preprocess.vision_api import WebDetection
 from memeutils.settings import Settings
-from memeutils.weights import pick_device
 
 NOTHING: dict[str, Any] = {
     "ocr": {"polygons": [], "texts": []},
@@ -32,6 +33,7 @@ class Backends:
 
     def __init__(self, settings: Settings) -> None:
         self.settings, self.device = settings, pick_device(settings.device)
+        self.half = use_bfloat16(settings.precision, self.device)
         self.files = Published(settings.assets)
         for stage in NOTHING:
             if getattr(settings, stage) == "published" and not self.files.facts[stage]:
@@ -63,7 +65,7 @@ class Backends:
 
     @cached_property
     def ocr(self) -> EasyOcr | RapidOcr:
-        return choose_ocr(self.settings.ocr, self.device)
+        return choose_ocr(self.settings.ocr, self.device, self.half)
 
     @cached_property
     def inpainter(self) -> OpenCvInpainter | LamaInpainter:
@@ -76,11 +78,11 @@ class Backends:
             return NpyFeatures(settings.assets)
         if self.faster_rcnn:
             return FasterRcnn(self.faster_rcnn, settings.detector_size, self.device)
-        return Detr(settings.detector_size, self.device)
+        return Detr(settings.detector_size, self.device, self.half)
 
     @cached_property
     def demographics(self) -> ZeroShotTagger | FairFaceTagger:
-        return FairFaceTagger(self.fairface, self.device) if self.fairface else ZeroShotTagger(self.device)
+        return FairFaceTagger(self.fairface, self.device) if self.fairface else ZeroShotTagger(self.device, self.half)
 
     @cached_property
     def emotion(self) -> EmotionTagger:
@@ -91,3 +93,10 @@ class Backends:
         return VocabularyTagger(
             self.settings.vocabulary, self.settings.entities_per_patch, self.settings.entity_size, self.device
         )
+
+    @cached_property
+    def vgg16(self) -> vgg.Vgg16 | None:
+        if self.settings.vgg16 == "off":
+            return None
+        path = find_asset(self.settings.assets, vgg.FILE) or vgg.from_the_hub()
+        return vgg.Vgg16(path, self.device) if path else None

@@ -37,13 +37,13 @@ GENDER_PROMPTS = {gender: [f"a photo of a {word}." for word in words] for gender
 class ZeroShotTagger:
     """Each class is the mean of a few phrases, and a face takes the nearest. It has seen no labelled face of ours."""
 
-    def __init__(self, device: str) -> None:
-        self.device = device
+    def __init__(self, device: str, half: bool = False) -> None:
+        self.device, self.half = device, half
         self.network_name = revision(SIGLIP)
         self.name = f"zero-shot {self.network_name}, prompts {digest(RACE_PROMPTS, GENDER_PROMPTS)[:6]}"
 
     def describe(self, faces: Sequence[Image.Image]) -> np.ndarray:
-        return embed_pictures(faces, self.device)
+        return embed_pictures(faces, self.device, half=self.half)
 
     def tag(self, described: np.ndarray) -> list[tuple[str, str]]:
         return [(self._nearest(face, RACE_PROMPTS), self._nearest(face, GENDER_PROMPTS)) for face in described]

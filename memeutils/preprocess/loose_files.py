@@ -1,25 +1,54 @@
 """Preprocessing images that belong to no data set."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from memeutils.data import Meme
 from memeutils.data.duplicates import signature
 from memeutils.files import atomic
+from memeutils.hardware import in_threads
 from memeutils.images import UnreadableImage, is_image
 from memeutils.messages import UserError, some
 from memeutils.preprocess.pipeline import Pipeline
 from memeutils.preprocess.prepared import Prepared
 from memeutils.settings import Settings
 
+T = TypeVar("T")
 
-def preprocess_files(paths: Sequence[Path], settings: Settings, out: Path | None = None) -> Iterator[Prepared]:
-    """Files, or folders of them. `out` gets each cleaned picture. Unreadable ones are named once the rest are done."""
+
+def image_files(paths: Sequence[Path]) -> list[Path]:
+    """Files as they are given, and the images in folders."""
     found = (file for path in paths for file in (sorted(filter(is_image, path.iterdir())) if path.is_dir() else [path]))
     files = list(dict.fromkeys(found))
     if not files:
         raise UserError(f"There are no images in {some(paths)}. Give image files, or a folder that holds some.")
+    return files
+
+
+def each_readable(files: Sequence[Path], work: Callable[[Path], T], workers: int = 1) -> Iterator[T]:
+    """The work's results. Unreadable images are named once the rest are done."""
+
+    def attempt(file: Path) -> T | UnreadableImage:
+        try:
+            return work(file)
+        except UnreadableImage as error:
+            return error
+
+    faults = []
+    for result in in_threads(attempt, files, workers):
+        if isinstance(result, UnreadableImage):
+            faults.append(str(result))
+        else:
+            yield result
+    if faults:
+        raise UserError("\n".join(faults))
+
+
+def preprocess_files(paths: Sequence[Path], settings: Settings, out: Path | None = None) -> Iterator[Prepared]:
+    """Files, or folders of them. `out` gets each cleaned picture."""
+    files = image_files(paths)
     if out is not None:
         if any(file.resolve().parent == out.resolve() for file in files):
             raise UserError(f"{out} holds the originals, which are never overwritten. Choose another --out.")
@@ -27,18 +56,15 @@ def preprocess_files(paths: Sequence[Path], settings: Settings, out: Path | None
             raise UserError(
                 f"Several images would be saved under one name ({some(clashes)}). Give them separate --out folders."
             )
-    pipeline, faults = Pipeline(settings), []
+    pipeline = Pipeline(settings)
     if settings.entities == "google":
         pipeline.ask_google([Meme(str(file), file) for file in files if signature(file)])
-    for file in files:
-        try:
-            prepared = pipeline.prepare(file)
-        except UnreadableImage as error:
-            faults.append(str(error))
-            continue
+
+    def prepare(file: Path) -> Prepared:
+        prepared = pipeline.prepare(file)
         if out is not None:
             with atomic(out / f"{file.stem}.png") as partial:
                 pipeline.stages(file).cleaned_original().save(partial)
-        yield prepared
-    if faults:
-        raise UserError("\n".join(faults))
+        return prepared
+
+    return each_readable(files, prepare, settings.workers)

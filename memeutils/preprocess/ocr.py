@@ -2,6 +2,7 @@
 
 import os
 import socket
+import threading
 import warnings
 from functools import cache, cached_property
 from importlib.metadata import version
@@ -12,43 +13,48 @@ import cv2
 import numpy as np
 import torch
 
+from memeutils.hardware import mixed_precision, once, speed_up_convolutions
 from memeutils.messages import UserError, notice
 from memeutils.preprocess.words import known_share, repair
-from memeutils.weights import offline
+from memeutils.weights import fetched_dir, offline
 
+EASYOCR_FILES = ("craft_mlt_25k.pth", "english_g2.pth")
 Polygon = list[list[float]]  # four corners, clockwise from the top left
 
 
 class EasyOcr:
     """The papers' engine."""
 
-    SURE, UNREADABLE = 1.8, 0.5  # merits: no second reading above the one, and no text below the other
+    SURE, UNREADABLE = 1.8, 0.8  # merits: no second reading above the one, and no text below the other
+    EAGER = {"text_threshold": 0.5, "low_text": 0.3, "link_threshold": 0.3}  # its defaults miss small print
 
-    def __init__(self, device: str) -> None:
-        self.device = device
-        self.name = f"EasyOCR {version('easyocr')}"
+    def __init__(self, device: str, half: bool = False) -> None:
+        self.device, self.half = device, half
+        self.second = RapidOcr()
+        self.name = f"EasyOCR {version('easyocr')}, with doubtful lines read again by {self.second.name}"
 
     def find(self, pixels: np.ndarray, canvas: int) -> list[Polygon]:
-        level, tilted = _easyocr(self.device).detect(pixels, canvas_size=canvas, min_size=8, reformat=False)
+        level, tilted = _easyocr(self.device, self.half).detect(
+            pixels, canvas_size=canvas, min_size=8, reformat=False, **self.EAGER
+        )
         boxes = [[[x1, y1], [x2, y1], [x2, y2], [x1, y2]] for x1, x2, y1, y2 in level[0]]
         return np.array([*boxes, *tilted[0]], dtype=float).tolist()
 
     def read(self, line: np.ndarray) -> str:
-        """Outlined capitals confuse the recogniser, so a doubtful line is read again with only its white fill kept."""
-        text, merit = self._recognise(cv2.cvtColor(line, cv2.COLOR_RGB2GRAY))
-        whiteness = ((line.min(axis=2) - 150.0) / 90).clip(0, 1)
-        if merit < self.SURE and 0.05 < whiteness.mean() < 0.65:
-            second = self._recognise((255 * (1 - whiteness)).astype(np.uint8))
-            text, merit = max((text, merit), second, key=lambda reading: reading[1])
+        """Outlined capitals confuse its recogniser, so RapidOCR's reads a doubtful line again, and the better wins."""
+        warnings.filterwarnings("ignore", ".*pin_memory")  # it asks for pinned memory on every call
+        grey = cv2.cvtColor(line, cv2.COLOR_RGB2GRAY)
+        found = _easyocr(self.device, self.half).recognize(grey, contrast_ths=0, reformat=False)
+        merit, text = _judged(*found[0][1:]) if found else (0.0, "")
+        if merit < self.SURE:
+            other, confidence = self.second.recognise(line)
+            merit, text = max((merit, text), _judged(other, confidence**3))  # its confidence runs higher
         return text if merit >= self.UNREADABLE else ""
 
-    def _recognise(self, grey: np.ndarray) -> tuple[str, float]:
-        """A reading and its merit, from 0 to 2: EasyOCR's confidence plus the share of it that is known words."""
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # it asks for pinned memory on every call
-            found = _easyocr(self.device).recognize(grey, contrast_ths=0, reformat=False)
-        text, confidence = (repair(found[0][1]), found[0][2]) if found else ("", 0.0)
-        return text, confidence + known_share(text)
+
+def _judged(text: str, confidence: float) -> tuple[float, str]:
+    """A reading's merit, from 0 to 2: the engine's confidence plus the share of it that is known words."""
+    return confidence + known_share(repair(text)), repair(text)
 
 
 class RapidOcr:
@@ -56,6 +62,11 @@ class RapidOcr:
 
     def __init__(self) -> None:
         self.name = f"RapidOCR {version('rapidocr')}"
+        self.turn = threading.Lock()  # the engine remembers the options of its last call
+
+    def _call(self, pixels: np.ndarray, find: bool) -> Any:
+        with self.turn:
+            return self.engine(pixels, use_det=find, use_cls=False, use_rec=not find)
 
     @cached_property
     def engine(self) -> Any:
@@ -74,7 +85,7 @@ class RapidOcr:
         factor = min(1.0, canvas / max(height, width))
         size = (max(32, round(width * factor)), max(32, round(height * factor)))
         small = cv2.resize(pixels[..., ::-1], size, interpolation=cv2.INTER_AREA)
-        boxes = getattr(self.engine(small, use_det=True, use_cls=False, use_rec=False), "boxes", None)
+        boxes = getattr(self._call(small, find=True), "boxes", None)
         polygons = [] if boxes is None else (boxes * np.divide((width, height), size)).tolist()
         return [polygon for polygon in polygons if self._is_text(pixels, polygon)]
 
@@ -84,20 +95,24 @@ class RapidOcr:
         short, long = sorted(line.shape[:2])
         return short < max(pixels.shape) / 8 or long > 3 * short or sum(map(str.isalnum, self.read(line))) >= 2
 
+    def recognise(self, line: np.ndarray) -> tuple[str, float]:
+        found = self._call(np.ascontiguousarray(line[..., ::-1]), find=False)
+        return (found.txts[0].strip(), found.scores[0]) if getattr(found, "txts", None) else ("", 0.0)
+
     def read(self, line: np.ndarray) -> str:
-        found = self.engine(np.ascontiguousarray(line[..., ::-1]), use_det=False, use_cls=False, use_rec=True)
-        return found.txts[0].strip() if getattr(found, "txts", None) and found.scores[0] >= 0.5 else ""
+        text, confidence = self.recognise(line)
+        return text if confidence >= 0.5 else ""
 
 
-def choose_ocr(choice: str, device: str) -> EasyOcr | RapidOcr:
+def choose_ocr(choice: str, device: str, half: bool = False) -> EasyOcr | RapidOcr:
     if choice == "rapidocr":
         return RapidOcr()
-    if _easyocr_ready(_easyocr_folder(), device):
-        return EasyOcr(device)
+    if _easyocr_ready(easyocr_folder(), device):
+        return EasyOcr(device, half)
     cause = "EasyOCR's weights are not on this machine and cannot be downloaded"
     if choice == "easyocr":
         raise UserError(
-            f"{cause}. Put craft_mlt_25k.pth and english_g2.pth in {_easyocr_folder()}, or set ocr to rapidocr."
+            f"{cause}. Put craft_mlt_25k.pth and english_g2.pth in {easyocr_folder()}, or set ocr to rapidocr."
         )
     notice(f"{cause}, so RapidOCR stands in.")
     return RapidOcr()
@@ -114,28 +129,45 @@ def cut_out(pixels: np.ndarray, polygon: Polygon) -> np.ndarray:
     )
 
 
-def _easyocr_folder() -> Path:
-    return Path(
-        os.environ.get("EASYOCR_MODULE_PATH") or os.environ.get("MODULE_PATH") or Path.home() / ".EasyOCR", "model"
-    )
+def easyocr_folder() -> Path:
+    if all((fetched_dir() / "easyocr" / name).exists() for name in EASYOCR_FILES):
+        return fetched_dir() / "easyocr"
+    home = os.environ.get("EASYOCR_MODULE_PATH") or os.environ.get("MODULE_PATH") or Path.home() / ".EasyOCR"
+    return Path(home, "model")
 
 
 @cache
 def _easyocr_ready(folder: Path, device: str) -> bool:
-    if all((folder / name).exists() for name in ("craft_mlt_25k.pth", "english_g2.pth")):
+    if all((folder / name).exists() for name in EASYOCR_FILES):
         return True
     if offline():
         return False
     notice("downloading EasyOCR's weights (about 100 MB) from GitHub, once.")
     try:
-        _easyocr(device)
+        _easyocr(device, False)
     except UserError:
         return False
     return True
 
 
-@cache
-def _easyocr(device: str) -> Any:
+@once
+def _easyocr(device: str, half: bool) -> Any:
+    """EasyOCR's reader, with its detector made faster."""
+    reader = load_easyocr(device)
+    network = reader.detector
+
+    def in_bfloat16(pixels: torch.Tensor) -> tuple[torch.Tensor, None]:
+        with mixed_precision(device, True):
+            return network(pixels)[0].float(), None
+
+    if half:
+        reader.detector = in_bfloat16
+    elif device == "cpu":
+        speed_up_convolutions(network)
+    return reader
+
+
+def load_easyocr(device: str) -> Any:
     import easyocr
 
     # EasyOCR downloads with no time limit and would unpickle anything; both are reined in while it loads.
@@ -148,12 +180,12 @@ def _easyocr(device: str) -> Any:
             return easyocr.Reader(
                 ["en"],
                 gpu=device != "cpu" and device,
-                model_storage_directory=str(_easyocr_folder()),
+                model_storage_directory=str(easyocr_folder()),
                 download_enabled=not offline(),
                 verbose=False,
             )
     except Exception as error:  # network, zip and checksum errors alike
-        raise UserError(f"Cannot load EasyOCR ({error}). Empty {_easyocr_folder()}, or set ocr to rapidocr.") from error
+        raise UserError(f"Cannot load EasyOCR ({error}). Empty {easyocr_folder()}, or set ocr to rapidocr.") from error
     finally:
         socket.setdefaulttimeout(timeout)
         os.environ["TORCH_FORCE_WEIGHTS_ONLY_LOAD"] = forced

@@ -1,16 +1,20 @@
 """The pipeline. A single new image and a whole data set take the same path through it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from memeutils.data import Meme
+from memeutils.hardware import in_threads
 from memeutils.messages import progress
-from memeutils.preprocess.assemble import assemble, reassemble
+from memeutils.preprocess.assemble import assemble, read_caption, reassemble
 from memeutils.preprocess.backends import Backends
 from memeutils.preprocess.npy_features import NpyFeatures
 from memeutils.preprocess.prepared import Prepared
 from memeutils.preprocess.stages import Clock, Stages
 from memeutils.settings import Settings
+
+T = TypeVar("T")
 
 
 class Pipeline:
@@ -32,6 +36,10 @@ class Pipeline:
         """Preprocess one image. Its text is read unless a caption is given."""
         return assemble(self.stages(image, caption), caption, lambda: self.stages(image, caption))
 
+    def text_only(self, image: Path, caption: str | None = None) -> Prepared:
+        """For models that read neither regions nor tags. A given caption needs no work at all."""
+        return Prepared.of_caption(image, read_caption(self.stages(image), None)[1] if caption is None else caption)
+
     def with_picture(self, prepared: Prepared, picture: Path) -> Prepared:
         """A prepared meme whose cleaned picture has been altered in place, by blur or noise for instance."""
         return reassemble(prepared, lambda: Stages(picture, False, self.backends, self.clock, has_text=False))
@@ -43,7 +51,12 @@ class Pipeline:
                 detector.paths(meme.image)  # a missing file stops us now, not hours in
         if self.settings.entities == "google":
             self.ask_google(memes)
-        return {meme.id: self.prepare(meme.image, meme.caption) for meme in progress(memes, "preprocessing")}
+        return self.for_each(memes, lambda meme: self.prepare(meme.image, meme.caption), "preprocessing")
+
+    def for_each(self, memes: Sequence[Meme], work: Callable[[Meme], T], label: str) -> dict[str, T]:
+        """Some work on every meme, several at a time, by id."""
+        done = progress(in_threads(work, memes, self.settings.workers), label, len(memes))
+        return {meme.id: result for meme, result in zip(memes, done, strict=True)}
 
     def ask_google(self, memes: Sequence[Meme]) -> None:
         """Send all the memes' cleaned patches in batches, after saying how many paid requests that makes."""

@@ -1,5 +1,6 @@
 """Regions: a detector's boxes, and an appearance vector for any box from that detector's own feature map."""
 
+import threading
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -13,12 +14,14 @@ from torchvision.transforms.functional import normalize, to_tensor
 
 from memeutils.boxes import as_boxes, clip, rescale
 from memeutils.files import file_digest
+from memeutils.hardware import mixed_precision
 from memeutils.images import scale
 from memeutils.weights import DETR, load_whole, pretrained, read_checkpoint, revision
 
 FASTER_RCNN_FILE = "fasterrcnn_resnet50_fpn_coco-258fb6c6.pth"
 SURE = 0.7  # a detection's class is named only from this score up
 WIDTH = 2048
+HOOKS = threading.Lock()  # a hook would catch the feature map of any thread
 
 
 class Detections(NamedTuple):
@@ -44,8 +47,8 @@ def pooling(feature_map: torch.Tensor, picture: Image.Image) -> Callable[[np.nda
 class Detr:
     """DETR always proposes 100 boxes, so a picture of nothing still has regions."""
 
-    def __init__(self, size: int, device: str) -> None:
-        self.size, self.device = size, device
+    def __init__(self, size: int, device: str, half: bool = False) -> None:
+        self.size, self.device, self.half = size, device, half
         self.name = f"{revision(DETR)} at {size} px"
 
     @cached_property
@@ -58,13 +61,19 @@ class Detr:
     def __call__(self, picture: Image.Image) -> Detections:
         resized = scale(picture, min(self.size / min(picture.size), self.size * 5 / 3 / max(picture.size)))
         maps: list[torch.Tensor] = []
-        with self.network.model.input_projection.register_forward_pre_hook(lambda _, inputs: maps.extend(inputs)):
+        with (
+            HOOKS,
+            self.network.model.input_projection.register_forward_pre_hook(lambda _, inputs: maps.extend(inputs)),
+            mixed_precision(self.device, self.half),
+        ):
             found = self.network(pixel_values=imagenet_tensor(resized)[None].to(self.device))
-        scores, classes = found.logits[0].softmax(-1)[:, :-1].cpu().max(-1)  # the last class is "no object"
+        scores, classes = found.logits[0].float().softmax(-1)[:, :-1].cpu().max(-1)  # the last class is "no object"
         order = scores.argsort(descending=True, stable=True)
-        boxes = rescale(box_convert(found.pred_boxes[0].cpu()[order], "cxcywh", "xyxy").numpy(), (1, 1), picture.size)
+        boxes = rescale(
+            box_convert(found.pred_boxes[0].float().cpu()[order], "cxcywh", "xyxy").numpy(), (1, 1), picture.size
+        )
         names = [self.network.config.id2label[int(classes[i])] if scores[i] >= SURE else "" for i in order]
-        return Detections(clip(boxes, picture.size), names, pooling(maps[0], picture))
+        return Detections(clip(boxes, picture.size), names, pooling(maps[0].float(), picture))
 
 
 class FasterRcnn:
@@ -97,6 +106,7 @@ class FasterRcnn:
 
         seen: list[Any] = []
         with (
+            HOOKS,
             self.network.transform.register_forward_hook(lambda _, __, output: seen.append(output[0].image_sizes[0])),
             self.network.backbone.body.register_forward_hook(lambda _, __, maps: seen.append(maps["3"])),
         ):

@@ -1,7 +1,6 @@
 """SigLIP 2, which puts pictures and phrases in one space. It stands in for the web service and for FairFace."""
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from torchvision.transforms.functional import to_tensor
 
 from memeutils import cache as disk
 from memeutils.files import digest
+from memeutils.hardware import Together, mixed_precision, once
 from memeutils.messages import progress
 from memeutils.weights import SIGLIP, pretrained, revision
 
@@ -21,25 +21,34 @@ def name_at(side: int) -> str:
     return revision(SIGLIP) + (f" at {side} px" if side != SIDE else "")
 
 
-@cache
+@once
 def _vision_tower(device: str) -> Any:
     from transformers import SiglipVisionModel
 
     return pretrained(SiglipVisionModel, SIGLIP).to(device).eval()
 
 
-@torch.no_grad()
-def embed_pictures(pictures: Sequence[Image.Image], device: str, side: int = SIDE) -> np.ndarray:
+@once
+def _embedder(device: str, side: int, half: bool) -> Callable[[torch.Tensor], torch.Tensor]:
+    """A GPU takes the crops of all the workers' memes as one batch. On a CPU each worker has its own core."""
+
+    @torch.no_grad()
+    def embed(pixels: torch.Tensor) -> torch.Tensor:
+        with mixed_precision(device, half):
+            return _vision_tower(device)(pixels.to(device), interpolate_pos_encoding=side != SIDE).pooler_output
+
+    return embed if device == "cpu" else Together(embed)
+
+
+def embed_pictures(pictures: Sequence[Image.Image], device: str, side: int = SIDE, half: bool = False) -> np.ndarray:
     """Unit vectors: (pictures, 768). A smaller side than it was trained on is faster and coarser."""
     if not pictures:
         return np.zeros((0, WIDTH), np.float32)
     pixels = torch.stack([to_tensor(picture.resize((side, side), Image.Resampling.BILINEAR)) for picture in pictures])
-    return _unit(
-        _vision_tower(device)((2 * pixels - 1).to(device), interpolate_pos_encoding=side != SIDE).pooler_output
-    )
+    return _unit(_embedder(device, side, half)(2 * pixels - 1))
 
 
-@cache
+@once
 @torch.no_grad()
 def embed_phrases(phrases: tuple[str, ...], device: str) -> np.ndarray:
     """Unit vectors: (phrases, 768). Each is cached alone, so adding a word to a vocabulary costs one word."""
@@ -63,4 +72,4 @@ def embed_phrases(phrases: tuple[str, ...], device: str) -> np.ndarray:
 
 
 def _unit(vectors: torch.Tensor) -> np.ndarray:
-    return torch.nn.functional.normalize(vectors, dim=-1).cpu().numpy()
+    return torch.nn.functional.normalize(vectors.float(), dim=-1).cpu().numpy()

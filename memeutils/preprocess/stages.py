@@ -6,18 +6,19 @@ A stage's key covers its version, its back end and settings, and the keys of the
 recomputes that stage and what follows from it, and nothing else. Boxes here are in the resized picture's pixels.
 """
 
+import functools
 import time
 from collections import Counter
 from collections.abc import Callable
-from functools import cached_property
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from PIL import Image
 
 from memeutils.boxes import Size, as_boxes, clip, rescale
-from memeutils.cache import Entry, cached
+from memeutils.cache import Entry, cached, load
 from memeutils.files import digest, file_digest
 from memeutils.images import open_image, resize_between
 from memeutils.preprocess import demographics, emotion
@@ -32,7 +33,7 @@ from memeutils.preprocess.vision_api import entities_in
 
 VERSIONS = {  # raise a stage's number whenever its code changes its result
     "size": 1,
-    "text_boxes": 1,
+    "text_boxes": 2,
     "reading": 1,
     "inpainting": 1,
     "patches": 1,
@@ -44,7 +45,18 @@ VERSIONS = {  # raise a stage's number whenever its code changes its result
     "patch_vectors": 1,
     "entities": 1,
     "picture_vector": 1,
+    "vgg_vector": 1,
 }
+
+
+T = TypeVar("T")
+
+
+def cached_property(method: Callable[[Any], T]) -> "functools.cached_property[T]":
+    """Python 3.11's has one lock for all instances, which would let only one image at a time into a stage."""
+    made = functools.cached_property(method)
+    made.lock = nullcontext()  # type: ignore[attr-defined]
+    return made
 
 
 class Clock:
@@ -197,15 +209,22 @@ class Stages:
     def patch_vectors(self) -> Entry:
         side = self.settings.entity_size
         inputs = [self.inpainting["key"], self.patches["boxes"], name_at(side)]
-        return self._run(
-            "patch_vectors", inputs, lambda: {"vectors": embed_pictures(self.patch_crops(), self.use.device, side)}
-        )
+        return self._run("patch_vectors", inputs, lambda: self._embed(self.patch_crops(), side))
 
     @cached_property
     def picture_vector(self) -> Entry:
-        """The meme as it is, text and all. Only `fusion` reads this."""
+        """The meme as it is, text and all."""
         inputs = [self.sizes["key"], name_at(SIDE)]
-        return self._run("picture_vector", inputs, lambda: {"vectors": embed_pictures([self.resized], self.use.device)})
+        return self._run("picture_vector", inputs, lambda: self._embed([self.resized], SIDE))
+
+    @cached_property
+    def vgg_vector(self) -> Entry:
+        network = self.use.vgg16
+        assert network is not None
+        return self._run("vgg_vector", [self.sizes["key"], network.name], lambda: {"vector": network(self.resized)})
+
+    def _embed(self, pictures: list[Image.Image], side: int) -> Entry:
+        return {"vectors": embed_pictures(pictures, self.use.device, side, self.use.half)}
 
     @cached_property
     def entities(self) -> Entry:
@@ -220,13 +239,13 @@ class Stages:
         inputs = [self.patch_vectors["key"], self.use.entities.name]
         return self._run("entities", inputs, lambda: {"names": self.use.entities(self.patch_vectors["vectors"])})
 
-    def vectors(self, extra: list[list[float]]) -> tuple[np.ndarray, np.ndarray]:
-        """The vectors of the regions and of the `extra` boxes.
+    def vectors(self, extra: list[list[float]], key: str) -> tuple[np.ndarray, np.ndarray]:
+        """The vectors of the regions and of the `extra` boxes. Training asks often, so `key` leads straight to them.
 
         Our own detectors' are scaled to a root mean square of 1, so that one learning rate suits them all.
         Precomputed ones stay as they are, since published checkpoints were trained on that scale.
         """
-        stored = self.regions(extra)
+        stored = load("regions", key) or self.regions(extra)
         vectors = np.vstack([stored["vectors"], stored["extra"]]).astype(np.float32)
         if not isinstance(self.use.detector, NpyFeatures):
             vectors /= np.sqrt((vectors**2).mean(axis=1, keepdims=True)) + 1e-6

@@ -1,7 +1,8 @@
 """From an experiment and a data set to a run."""
 
 from memeutils.training.experiment import run_experiment
+from memeutils.training.own import add_system
 from memeutils.training.saved import load_model
 from memeutils.training.systems import plan
 
-__all__ = ["load_model", "plan", "run_experiment"]
+__all__ = ["add_system", "load_model", "plan", "run_experiment"]

@@ -1,33 +1,31 @@
-"""The architectures, and the weights that they start from."""
+"""The table of architectures: how each is built, what it reads, and which published weights it takes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
+from types import ModuleType
 from typing import Any
 
 from torch import nn
 
-from memeutils.assets import find_asset, need_asset
-from memeutils.files import file_digest
 from memeutils.messages import UserError
-from memeutils.models import vlbert_checkpoint
 from memeutils.models.bert import BertClassifier
+from memeutils.models.checkpoints import ernie_vil, glove, uniter, vilbert, visualbert, vlbert
 from memeutils.models.constant import Constant
 from memeutils.models.dismultihate import DisMultiHate
+from memeutils.models.dismultihate_named import NamedDisMultiHate
 from memeutils.models.dismultihate_released import ReleasedDisMultiHate
+from memeutils.models.fusion import Fusion
+from memeutils.models.recurrent import TextAndPicture
+from memeutils.models.tfidf import TfIdfClassifier
+from memeutils.models.uniter import Uniter
+from memeutils.models.vilbert import VilBert
+from memeutils.models.villa import Villa
 from memeutils.models.visualbert import VisualBert
 from memeutils.models.vlbert import VLBert
-from memeutils.settings import Settings
-from memeutils.training.batches import Batcher
+from memeutils.settings import Settings, listed
 from memeutils.training.tokens import Layout, caption_layout, dismultihate_layout, vlbert_layout
-from memeutils.weights import BERT, pretrained, read_checkpoint, revision
-
-RATES = {  # which setting gives a parameter's learning rate, by how its name starts
-    "learning_rate": ("encoder.", "layers.", "words.", "positions.", "norm.", "resnet."),
-    # VL-BERT adds these layers' output to every word, so large steps in them drown the text.
-    "region_rate": ("region_layer.", "text_visual_norm.", "region_visual_norm."),
-    "new_layer_rate": ("",),
-}
+from memeutils.training.vectors import NameNearness, SiglipVectors, Vectors, VggVectors
+from memeutils.weights import BERT, BERT_CASED
 
 
 @dataclass(frozen=True)
@@ -36,130 +34,129 @@ class Shape:
 
     frequencies: list[float]  # in training, one for each output
     end_to_end: bool = False
+    vector_width: int = 0  # of `Batch.vectors`
+    memes: int = 1  # in training
+
+    @property
+    def outputs(self) -> int:
+        return len(self.frequencies)
+
+
+@dataclass(frozen=True)
+class Published:
+    """Weights that a user may fetch and put under the assets folder."""
+
+    title: str
+    loader: ModuleType  # one of `models.checkpoints`, with `read`, `sizes` and `load`
+    files: tuple[str, ...] = ()  # with none, a checkpoint is used only if the user names it
+    source: str = ""
+    required: bool = False  # without its checkpoint, this would be another system under a false name
+    vocabulary: str = BERT
+    reader: ModuleType | None = None  # if the file is in another format than the loader's own
+
+
+Build = Callable[[Any, Settings, Shape], nn.Module]
 
 
 @dataclass(frozen=True)
 class Architecture:
-    build: Callable[[Any, Settings, Shape], nn.Module]
+    build: Build
     layout: Layout = caption_layout
-    sees: bool = True
+    sees: bool = True  # it reads regions
+    vectors: type[Vectors] | None = None
+    published: Published | None = None
+    start: str = ""  # what it starts from without a checkpoint, if not from the text encoder as a whole
     learns: bool = True
     full_length: bool = False
-    takes_checkpoint: bool = False
+    text_alone: bool = False  # its encoder sees no picture, so frozen layers need to run only once for each meme
+    version: str = ""  # of a user's own model
 
 
-def _dismultihate(kind: Callable[..., nn.Module]) -> Callable[[Any, Settings, Shape], nn.Module]:
+def _dismultihate(kind: Callable[..., nn.Module], named: bool = False) -> Architecture:
     def build(encoder: Any, s: Settings, shape: Shape) -> nn.Module:
         if encoder.config.hidden_size % s.heads:
             raise UserError(f"heads must divide the encoder's width, {encoder.config.hidden_size}. Try 8.")
-        return kind(encoder, len(shape.frequencies), s.units, s.heads, s.tau, s.mu if s.disentangle else 0.0, s.dropout)
+        units, more = (len(listed(s.target_names)), {"anchoring": s.anchoring}) if named else (s.units, {})
+        return kind(encoder, shape.outputs, units, s.heads, s.tau, s.mu if s.disentangle else 0.0, s.dropout, **more)
 
-    return build
+    return Architecture(build, dismultihate_layout, vectors=NameNearness if named else None, text_alone=True)
 
 
+def _plain(kind: Callable[..., nn.Module]) -> Build:
+    return lambda encoder, s, shape: kind(encoder, shape.outputs, s.dropout)
+
+
+def _recurrent(kind: str) -> Architecture:
+    return Architecture(
+        lambda encoder, s, shape: TextAndPicture(encoder, shape.outputs, kind, shape.vector_width or 2048),
+        vectors=VggVectors,
+        published=Published("GloVe", glove, ("glove.6B.50d.txt",), "glove.6B.zip at nlp.stanford.edu/projects/glove"),
+        start="50 principal components of the word table of {}",
+    )
+
+
+def _mmf(name: str, loader: ModuleType, title: str, *more: str) -> Published:
+    files = (f"{name}.tar.gz", f"{name}*/model.pth", *more)
+    return Published(title, loader, files, "the model zoo of github.com/facebookresearch/mmf", required=True)
+
+
+def _uniter(name: str, repository: str) -> Published:
+    files = (f"{name}-base.pt", f"{name}-large.pt")
+    return Published(name.upper(), uniter, files, f"github.com/{repository}", vocabulary=BERT_CASED)
+
+
+HUB_VISUALBERT = ("*visualbert-vqa-coco-pre/model.safetensors", "*visualbert-vqa-coco-pre/pytorch_model.bin")
+ZHU = "github.com/HimariO/HatefulMemesChallenge"
 ARCHITECTURES = {
     "constant": Architecture(lambda encoder, s, shape: Constant(shape.frequencies), sees=False, learns=False),
-    "bert": Architecture(
-        lambda encoder, s, shape: BertClassifier(encoder, len(shape.frequencies), s.dropout), sees=False
+    "tfidf": Architecture(
+        lambda encoder, s, shape: TfIdfClassifier(encoder.config.vocab_size, shape.outputs, s.penalty),
+        sees=False,
+        start="zeros, with the word pieces of {}",
     ),
-    "dismultihate": Architecture(_dismultihate(DisMultiHate), dismultihate_layout),
-    "dismultihate-released": Architecture(_dismultihate(ReleasedDisMultiHate), dismultihate_layout, full_length=True),
-    "visualbert": Architecture(lambda encoder, s, shape: VisualBert(encoder, len(shape.frequencies), s.dropout)),
+    "bert": Architecture(_plain(BertClassifier), sees=False, text_alone=True),
+    "dismultihate": _dismultihate(DisMultiHate),
+    "dismultihate-released": replace(_dismultihate(ReleasedDisMultiHate), full_length=True),
+    "dismultihate-named": _dismultihate(NamedDisMultiHate, named=True),
+    "visualbert": Architecture(_plain(VisualBert), published=Published("VisualBERT", visualbert)),
+    "visualbert-coco": Architecture(
+        _plain(VisualBert),
+        published=_mmf("visual_bert.pretrained.coco", visualbert, "VisualBERT-COCO", *HUB_VISUALBERT),
+    ),
+    "vilbert": Architecture(_plain(VilBert), published=Published("ViLBERT", vilbert)),
+    "vilbert-cc": Architecture(
+        _plain(VilBert), published=_mmf("vilbert.pretrained.cc_original", vilbert, "ViLBERT-CC")
+    ),
+    "ernie-vil": Architecture(
+        _plain(VilBert),
+        vlbert_layout,
+        published=Published("ERNIE-ViL", vilbert, ("*[eE][rR][nN][iI][eE]*.npz",), ZHU, reader=ernie_vil),
+    ),
+    "uniter": Architecture(_plain(Uniter), vlbert_layout, published=_uniter("uniter", "ChenRocks/UNITER")),
+    "villa": Architecture(
+        lambda encoder, s, shape: Villa(encoder, shape.outputs, s.dropout, s.adversarial_steps, s.adversarial_size),
+        vlbert_layout,
+        published=_uniter("villa", "zhegan27/VILLA"),
+    ),
     "vlbert": Architecture(
         lambda encoder, s, shape: VLBert(
-            encoder, len(shape.frequencies), s.head, s.head_dropout, s.visual_gain, shape.end_to_end
+            encoder, shape.outputs, s.head, s.head_dropout, s.visual_gain, shape.end_to_end
         ),
         vlbert_layout,
-        takes_checkpoint=True,
+        published=Published(
+            "VL-BERT",
+            vlbert,
+            tuple(f"vl-bert-{size}-{kind}.model" for kind in ("e2e", "prec") for size in ("large", "base")),
+            "github.com/jackroos/VL-BERT",
+        ),
+    ),
+    "stacked-lstm": _recurrent("stacked"),
+    "bilstm": _recurrent("bidirectional"),
+    "cnn-text": _recurrent("convolutional"),
+    "fusion": Architecture(
+        lambda encoder, s, shape: Fusion(shape.vector_width, shape.outputs, shape.memes, s.penalty),
+        sees=False,
+        vectors=SiglipVectors,
+        start="zeros, over frozen embeddings",
     ),
 }
-
-
-@dataclass(frozen=True)
-class Network:
-    """A model with all that it needs to be fed and saved."""
-
-    architecture: str
-    model: nn.Module
-    tokenizer: Any
-    config: Any  # the encoder's
-    settings: Settings
-    shape: Shape
-
-    @property
-    def batcher(self) -> Batcher:
-        kind = ARCHITECTURES[self.architecture]
-        return Batcher(self.tokenizer, kind.layout, self.settings, kind.sees, self.shape.end_to_end, kind.full_length)
-
-    @property
-    def softmax(self) -> bool:
-        """A binary task has one output, and so always a sigmoid."""
-        return (
-            self.settings.loss == "softmax"
-            and len(self.shape.frequencies) > 1
-            and ARCHITECTURES[self.architecture].learns
-        )
-
-    def parameter_groups(self) -> list[dict[str, Any]]:
-        """The parameters by learning rate. See `RATES`."""
-        groups: dict[str, list[nn.Parameter]] = {}
-        for name, parameter in self.model.named_parameters():
-            if self.settings.freeze_words and name.endswith(("word_embeddings.weight", "words.weight")):
-                parameter.requires_grad_(False)
-            if parameter.requires_grad:
-                rate = next(rate for rate, starts in RATES.items() if name.startswith(starts))
-                groups.setdefault(rate, []).append(parameter)
-        return [{"params": group, "lr": getattr(self.settings, rate)} for rate, group in groups.items()]
-
-
-def checkpoint_file(architecture: str, settings: Settings) -> Path | None:
-    choice = settings.checkpoint
-    if not ARCHITECTURES[architecture].takes_checkpoint or choice.lower() in ("none", "off", ""):
-        return None
-    if choice == "auto":
-        return find_asset(settings.assets, *vlbert_checkpoint.FILES)
-    path = Path(choice).expanduser()
-    return path if path.is_file() else need_asset(settings.assets, f"checkpoint = {choice}", path.name)
-
-
-def starting_weights(architecture: str, settings: Settings) -> str:
-    """What training starts from, for the record."""
-    if not ARCHITECTURES[architecture].learns:
-        return ""
-    if path := checkpoint_file(architecture, settings):
-        return f"{path.name}@{file_digest(path)[:12]}"
-    name = revision(settings.encoder) + (f", first {settings.layers} layers" if settings.layers else "")
-    if ARCHITECTURES[architecture].takes_checkpoint:
-        return f"{name} (stand-in for the pre-trained VL-BERT)"
-    return name if settings.encoder == BERT and not settings.layers else f"{name} (stand-in for BERT-base)"
-
-
-def new_network(architecture: str, settings: Settings, frequencies: list[float]) -> Network:
-    """A model ready to train."""
-    from transformers import AutoConfig, AutoModel, AutoTokenizer, BertConfig
-
-    tensors = None
-    if path := checkpoint_file(architecture, settings):
-        tensors = read_checkpoint(path)
-        encoder = AutoModel.from_config(BertConfig(**vlbert_checkpoint.encoder_sizes(tensors, path)))
-        uncased = settings.encoder if Path(settings.encoder).is_dir() else BERT
-        tokenizer = pretrained(AutoTokenizer, uncased)
-    else:
-        config = pretrained(AutoConfig, settings.encoder)
-        config.num_hidden_layers = min(settings.layers or config.num_hidden_layers, config.num_hidden_layers)
-        encoder, tokenizer = (
-            pretrained(AutoModel, settings.encoder, config=config),
-            pretrained(AutoTokenizer, settings.encoder),
-        )
-    if tokenizer.cls_token_id is None or tokenizer.sep_token_id is None:
-        raise UserError(f"{settings.encoder} is not a BERT-like encoder. Choose one with [CLS] and [SEP] tokens.")
-    if len(tokenizer) > encoder.config.vocab_size or settings.max_tokens + 4 > encoder.config.max_position_embeddings:
-        raise UserError(
-            f"{path or settings.encoder} has too few words or positions for this text. Check it and max_tokens."
-        )
-    shape = Shape(frequencies, tensors is not None and vlbert_checkpoint.is_end_to_end(tensors))
-    model = ARCHITECTURES[architecture].build(encoder, settings, shape)
-    if tensors is not None:
-        assert isinstance(model, VLBert)
-        vlbert_checkpoint.load_vlbert(model, tensors, path)
-    return Network(architecture, model, tokenizer, encoder.config, settings, shape)

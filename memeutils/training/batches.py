@@ -1,7 +1,7 @@
 """Turning prepared memes into batches."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,17 +13,20 @@ from torch.nn.utils.rnn import pad_sequence
 from torchvision.transforms.functional import pil_to_tensor
 
 from memeutils.boxes import as_boxes, mirror, rescale
+from memeutils.hardware import ahead
 from memeutils.images import scale
 from memeutils.models.base import REGION_WIDTH, Batch
 from memeutils.preprocess import Prepared
 from memeutils.settings import Settings
 from memeutils.training.tokens import Layout, Tokens, tokenize
+from memeutils.training.vectors import Vectors
 
 
 @dataclass(frozen=True)
 class Example:
     tokens: Tokens
     picture: Prepared | None  # None for a model that reads only text
+    vector: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -34,42 +37,55 @@ class Batcher:
     sees: bool = True
     pixels: bool = False
     full_length: bool = False  # pad to `max_tokens`, not to the longest meme
+    vectors: Vectors | None = None
 
-    def examples(self, memes: Sequence[Prepared], seed: int = 0) -> list[Example]:
-        pictures = list(memes)
-        if self.settings.shuffle_regions:  # the control: every meme is shown another's picture
+    def examples(self, memes: Sequence[Prepared], seed: int = 0, pictures: Sequence[Prepared] = ()) -> list[Example]:
+        """Each meme is shown with its own picture, unless `pictures` are given or the settings shuffle them."""
+        pictures = list(pictures or memes)
+        if self.settings.shuffle_regions:
             random.Random(seed).shuffle(pictures)
+        vectors = list(self.vectors(memes, pictures)) if self.vectors else [None] * len(memes)
         return [
             Example(
                 tokenize(self.layout(meme, self.settings), self.tokenizer, self.settings),
                 picture if self.sees else None,
+                vector,
             )
-            for meme, picture in zip(memes, pictures, strict=True)
+            for meme, picture, vector in zip(memes, pictures, vectors, strict=True)
         ]
+
+    def batches(self, examples: Sequence[Example], device: str) -> Iterator[Batch]:
+        """Micro-batches, in order."""
+        size = self.settings.micro_batch
+        parts = [examples[start : start + size] for start in range(0, len(examples), size)]
+        return (batch.to(device) for batch in ahead(self, parts, device != "cpu"))
 
     def __call__(self, examples: Sequence[Example], rng: random.Random | None = None) -> Batch:
         """With `rng`, pixels are flipped and shrunk at random, as in training."""
         length = self.settings.max_tokens if self.full_length else max(len(example.tokens.ids) for example in examples)
 
         def padded(rows: list[list[int]], value: int = 0) -> Tensor:
-            return torch.tensor([row + [value] * (length - len(row)) for row in rows])
+            table = np.full((len(rows), length), value, np.int64)
+            for target, row in zip(table, rows, strict=True):
+                target[: len(row)] = row
+            return torch.from_numpy(table)
 
-        texts, views = (
-            [example.tokens for example in examples],
-            [self._view(example.picture, rng) for example in examples],
-        )
+        texts, vectors = [example.tokens for example in examples], [example.vector for example in examples]
+        if self.sees:
+            views = [self._view(example.picture, rng) for example in examples]
+            names = views[0].keys() - {"pixels"}
+            visual = {name: pad_sequence([view[name] for view in views], batch_first=True) for name in names}
+        else:
+            views = [self._view(None, None)] * len(examples)
+            visual = {name: value.expand(len(examples), *value.shape) for name, value in views[0].items()}
         links = [[link % len(view["anchors"]) for link in text.links] for text, view in zip(texts, views, strict=True)]
-        visual = {
-            name: pad_sequence([view[name] for view in views], batch_first=True)
-            for name in views[0]
-            if name != "pixels"
-        }
         return Batch(
             tokens=padded([text.ids for text in texts], self.tokenizer.pad_token_id),
             segments=padded([text.segments for text in texts]),
             token_mask=padded([[1] * len(text.ids) for text in texts]).bool(),
             links=padded(links),
             pixels=tuple(view["pixels"] for view in views if "pixels" in view),
+            vectors=torch.from_numpy(np.array(vectors, np.float32)) if self.vectors else None,
             **visual,
         )
 

@@ -11,12 +11,13 @@ from memeutils.data import Dataset
 PACKAGES = ("memeutils", "torch", "torchvision", "transformers", "numpy", "pandas", "pillow", "scikit-learn")
 
 
-def describe_data(dataset: Dataset) -> dict[str, Any]:
+def describe_data(dataset: Dataset, whole: Dataset) -> dict[str, Any]:
+    """`dataset` is `whole`, or one fold of it."""
     train = dataset.splits["train"]
     return {
         "name": dataset.name,
         "release": dataset.release,
-        "fingerprint": dataset.fingerprint,
+        "fingerprint": whole.fingerprint,
         "generated": dataset.generated,
         "binary": dataset.binary,
         "classes": dataset.classes,

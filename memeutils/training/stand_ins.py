@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from memeutils.data import Dataset
 from memeutils.evaluation import Experiment
 from memeutils.messages import UserError
-from memeutils.preprocess import Pipeline
-from memeutils.training.architectures import ARCHITECTURES, checkpoint_file
+from memeutils.preprocess import Pipeline, vgg
+from memeutils.training.architectures import ARCHITECTURES
+from memeutils.training.networks import checkpoint_file, needs_pipeline
 from memeutils.training.systems import SYSTEMS
 
 REPLACEMENTS = {  # by stage: the file that would replace its stand-in, and where to get it
@@ -18,25 +19,29 @@ REPLACEMENTS = {  # by stage: the file that would replace its stand-in, and wher
     "faces": "box_annos.race.json, linked from github.com/HimariO/HatefulMemesChallenge (FHM's images only)",
     "perceived race and gender": "res34_fair_align_multi_7_20190809.pt, linked from github.com/dchen236/FairFace",
     "entities": "*.entity.jsonl, from github.com/aggarwalpiush/HateMemeDetection, or -p entities google",
-    "VL-BERT": "vl-bert-large-e2e.model, linked from github.com/jackroos/VL-BERT",
     "similar images": "no file was published; use -p similar google with your own key",
+    "picture vector": f"{vgg.FILE}, torchvision's ImageNet weights",
 }
 
 
 def check_stand_ins(experiments: Sequence[Experiment], dataset: Dataset, allowed: bool) -> None:
     """List the stand-ins of the `paper` profile's experiments, and stop unless they are allowed."""
     found: dict[str, str] = {}
-    for experiment in (experiment for experiment in experiments if experiment.profile == "paper"):
+    instead = dict(REPLACEMENTS)
+    for experiment in {item.system: item for item in experiments if item.profile == "paper"}.values():
         architecture, settings = SYSTEMS[experiment.system].architecture, experiment.settings
-        if ARCHITECTURES[architecture].sees and "regions" not in found:
+        kind = ARCHITECTURES[architecture]
+        if needs_pipeline(architecture, settings) and "regions" not in found:
             found |= Pipeline(settings).describe(dataset.memes)
-        if ARCHITECTURES[architecture].takes_checkpoint and not checkpoint_file(architecture, settings):
-            found["VL-BERT"] = f"{settings.encoder} on frozen region features (stand-in for the pre-trained model)"
+        if kind.vectors:
+            found |= kind.vectors(settings).backends
+        weights = kind.published
+        if weights and weights.files and not weights.required and not checkpoint_file(architecture, settings):
+            found[weights.title] = f"{settings.encoder} (stand-in for the pre-trained weights)"
+            instead[weights.title] = f"{weights.files[0]}, from {weights.source}"
         if "i" in settings.augment and settings.similar != "google":
             found["similar images"] = f"similar = {settings.similar} (stand-in for the Vision API)"
-    lines = [
-        f"- {stage}: {name}\n    instead: {REPLACEMENTS[stage]}" for stage, name in found.items() if "stand-in" in name
-    ]
+    lines = [f"- {stage}: {name}\n    instead: {instead[stage]}" for stage, name in found.items() if "stand-in" in name]
     if not lines:
         return
     listing = "\n".join(["The paper profile would use these stand-ins:", *lines])

@@ -43,7 +43,9 @@ def _person_tag(person: Person, settings: Settings) -> str:
 
 def caption_layout(meme: Prepared, settings: Settings) -> list[Section]:
     """[CLS] caption [SEP]"""
-    return [Section("caption", meme.caption, [FIRST_PATCH + patch for patch in meme.caption_patches])]
+    return [
+        Section("caption", meme.caption * settings.use_caption, [FIRST_PATCH + patch for patch in meme.caption_patches])
+    ]
 
 
 def dismultihate_layout(meme: Prepared, settings: Settings) -> list[Section]:
@@ -56,6 +58,11 @@ def dismultihate_layout(meme: Prepared, settings: Settings) -> list[Section]:
         tags = " ".join(filter(None, (_person_tag(person, settings) for person in meme.people)))
         sections.append(_section("people", [(tags or NO_TAGS, 0)]))
     return sections
+
+
+def tag_text(meme: Prepared, settings: Settings) -> str:
+    """The tags in use, as one text."""
+    return " ".join(section.text.strip() for section in dismultihate_layout(meme, settings)[1:])
 
 
 def vlbert_layout(meme: Prepared, settings: Settings) -> list[Section]:

@@ -26,7 +26,7 @@ def blurred(picture: Image.Image) -> Image.Image:
     return tiny.resize(size, Image.Resampling.BICUBIC).filter(ImageFilter.GaussianBlur(8))
 
 
-def _draw(
+def draw(
     ax: Axes, picture: Image.Image, title: str, show: bool, caption: str | None = None, size: Sequence[int] = ()
 ) -> None:
     width, height = size or picture.size
@@ -44,7 +44,7 @@ def pictures(panels: Sequence[tuple[str, Image.Image, str | None]], show: bool, 
     down = math.ceil(len(panels) / across)
     figure = new_figure(min(10.5, 3 * across), (2.3 if across > 3 else 3.1) * down)
     for place, (title, picture, caption) in enumerate(panels, 1):
-        _draw(figure.add_subplot(down, across, place), picture, title, show, caption)
+        draw(figure.add_subplot(down, across, place), picture, title, show, caption)
     return figure
 
 
@@ -76,7 +76,7 @@ def overlay(prepared: Prepared, show: bool, regions: int = 6) -> Figure:
     for ax, colour, (title, boxes) in zip(
         figure.subplots(1, 3), (COLOURS[1], COLOURS[9], COLOURS[8]), layers.items(), strict=True
     ):
-        _draw(ax, picture, title, show, None if show else "", prepared.size)
+        draw(ax, picture, title, show, None if show else "", prepared.size)
         for (x1, y1, x2, y2), label in boxes:
             ax.add_patch(Rectangle((x1, y1), x2 - x1, y2 - y1, fill=False, edgecolor=colour, linewidth=2))
             if label and show:

@@ -14,7 +14,8 @@ from sklearn.metrics import confusion_matrix, roc_curve
 
 from memeutils.data import Dataset
 from memeutils.evaluation import Run, papers
-from memeutils.evaluation.tables import BINARY, MULTILABEL, cell, labels_of
+from memeutils.evaluation.compare import mean_score
+from memeutils.evaluation.tables import BINARY, MULTILABEL, by_system, cell, labels_of
 from memeutils.viz.style import COLOURS, new_figure
 
 DASHES = ("-", "--", "-.", ":")
@@ -82,33 +83,69 @@ def confusion_matrices(run: Run, split: str = "test") -> Figure:
 
 
 def scores_beside_floor(runs: Sequence[Run], split: str = "test") -> Figure:
-    """Each run's score and interval, with the floor and, where there is one, the paper's figure."""
-    data = runs[0].record["data"]
-    titles = {name: BINARY[name] for name in ("f1", "auroc")} if runs[0].binary else MULTILABEL
-    figure = new_figure(9.5, 1.5 + 0.32 * len(runs))
+    """A forest plot: each system's mean and interval, its seeds, the floor and, if there is one, the paper's figure."""
+    systems = by_system(runs)
+    first = next(iter(systems.values()))[0]
+    titles = {name: BINARY[name] for name in ("f1", "auroc")} if first.binary else MULTILABEL
+    figure = new_figure(9.5, 1.5 + 0.27 * len(systems))
     axes = figure.subplots(1, len(titles), sharey=True)
     for ax, (metric, title) in zip(axes, titles.items(), strict=True):
-        _forest(ax, runs, metric, split)
+        _forest(ax, list(systems.values()), metric, split)
         ax.set_xlabel(f"{title}, %")
-    axes[0].set_yticks(range(len(runs)), labels_of(runs))
-    axes[0].set_ylim(len(runs) - 0.5, -0.5)
+    axes[0].set_yticks(range(len(systems)), list(systems))
+    axes[0].set_ylim(len(systems) - 0.5, -0.5)
     handles = {label: handle for ax in axes for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)}
-    figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=3, frameon=False)
-    figure.suptitle(
-        f"{data['name']}, {len(runs[0].ids(split))} {split} memes" + " (generated: no result)" * data["generated"]
+    figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=4, frameon=False)
+    data, folds = first.record["data"], first.experiment.settings.folds
+    where = f"memes in {folds} folds" if folds else f"{split} memes"
+    figure.suptitle(f"{data['name']}, {len(first.ids(split))} {where}" + " (generated: no result)" * data["generated"])
+    return figure
+
+
+def _forest(ax: Axes, systems: Sequence[Sequence[Run]], metric: str, split: str) -> None:
+    scores = 100 * pd.DataFrame([mean_score(seeds, metric, split) for seeds in systems])
+    ax.hlines(scores.index, scores["low"], scores["high"], color=COLOURS[0])
+    ax.plot(scores["value"], scores.index, "o", color=COLOURS[0], label="ours, with its 95 % interval")
+    for row, seeds in enumerate(systems):
+        if len(seeds) > 1:
+            each = [100 * run.metrics(split)[metric]["value"] for run in seeds]
+            ax.plot(each, [row] * len(each), "|", color="black", label="one seed")
+    ax.axvline(scores["floor"][0], color="grey", linestyle="--", label="floor (constant predictor)")
+    theirs = [papers.figures_for(seeds[0]).get(metric, np.nan) for seeds in systems]
+    if np.isfinite(theirs).any() and split == "test":
+        ax.plot(theirs, scores.index, "D", color=COLOURS[3], label="the paper's figure")
+
+
+def leads(table: pd.DataFrame, title: str) -> Figure:
+    """A forest plot of `compare.differences`. A filled dot is a difference that survives the correction."""
+    figure = new_figure(8, 1.1 + 0.27 * len(table))
+    ax, rows = figure.subplots(), np.arange(len(table))
+    ax.axvline(0, color="grey", linestyle="--")
+    ax.hlines(rows, table["low"], table["high"], color=COLOURS[0])
+    fill = [COLOURS[0] if differs else "white" for differs in table["differs"]]
+    ax.scatter(table["lead"], rows, facecolors=fill, edgecolors=[COLOURS[0]], zorder=3)
+    ax.set_yticks(rows, table.index)
+    ax.set(
+        ylim=(len(table) - 0.5, -0.5),
+        title=title,
+        xlabel="points, with 95 % intervals (filled: corrected p under 0.05)",
     )
     return figure
 
 
-def _forest(ax: Axes, runs: Sequence[Run], metric: str, split: str) -> None:
-    scores = 100 * pd.DataFrame([run.metrics(split)[metric] for run in runs])
-    ax.hlines(scores.index, scores["low"], scores["high"], color=COLOURS[0])
-    ax.plot(scores["value"], scores.index, "o", color=COLOURS[0], label="ours, with its 95 % interval")
-    ax.axvline(scores["floor"][0], color="grey", linestyle="--", label="floor (constant predictor)")
-    published = papers.SCORES.get(runs[0].record["data"]["name"], {})
-    theirs = [published.get(run.experiment.system, {}).get(metric, np.nan) for run in runs]
-    if np.isfinite(theirs).any():
-        ax.plot(theirs, scores.index, "D", color=COLOURS[3], label="the paper's figure")
+def sweeps(swept: Mapping[str, Mapping[float, Sequence[Run]]]) -> Figure:
+    """Validation AUROC for each value of each setting."""
+    figure = new_figure(4.5 * len(swept), 3)
+    for ax, (name, values) in zip(
+        figure.subplots(1, len(swept), squeeze=False, sharey=True)[0], swept.items(), strict=True
+    ):
+        scores = 100 * pd.DataFrame([mean_score(runs, "auroc", "val") for runs in values.values()])
+        ax.vlines(scores.index, scores["low"], scores["high"], color=COLOURS[0])
+        ax.plot(scores["value"], "o-", color=COLOURS[0])
+        ax.axhline(scores["floor"][0], color="grey", linestyle="--")
+        ax.set_xticks(scores.index, [str(value) for value in values])
+        ax.set(xlabel=name, title="validation AUROC, % (dashed: the floor)")
+    return figure
 
 
 def label_counts(versions: Mapping[str, Dataset]) -> Figure:

@@ -25,13 +25,24 @@ def new_figure(width: float, height: float) -> Figure:
     return Figure(figsize=(width, height), layout="constrained", dpi=90)
 
 
+def as_png(figure: Figure) -> bytes:
+    stream = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(stream, format="png")
+    return stream.getvalue()
+
+
+def save(figure: Figure, path: Path) -> None:
+    with atomic(path) as partial:
+        partial.write_bytes(as_png(figure))
+
+
 def show_and_save(figure: Figure, path: Path) -> None:
     """The notebook gets the smaller of a PNG and a JPEG, which keeps it light enough to view on GitHub."""
     from IPython import display
 
-    with atomic(path) as partial, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(partial)
+    save(figure, path)
     png, jpeg = path.read_bytes(), io.BytesIO()
     Image.open(io.BytesIO(png)).convert("RGB").save(jpeg, "JPEG", quality=88)
     data = jpeg.getvalue() if jpeg.tell() < len(png) / 2 else png

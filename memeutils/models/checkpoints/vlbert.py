@@ -1,15 +1,13 @@
 """The tensors of a published VL-BERT checkpoint, under our names."""
 
-from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
-from torch import Tensor
+from torch import Tensor, nn
 
-from memeutils.messages import UserError
-from memeutils.models.vlbert import VLBert
-from memeutils.weights import load_whole
+from memeutils.models.checkpoints.keys import Tensors, bert_sizes
+from memeutils.weights import load_whole, read_checkpoint
 
-FILES = ("vl-bert-large-e2e.model", "vl-bert-base-e2e.model", "vl-bert-large-prec.model", "vl-bert-base-prec.model")
 RESNET = "image_feature_extractor."
 RENAMED = {  # by prefix; the first that fits
     "vlbert.word_embeddings.": "words.",
@@ -40,29 +38,19 @@ UNUSED = (  # the parts that only pre-training needs, and a second name for the 
 CLASSIFIER = ("final_mlp.2.", "gating")  # a fine-tuned file's last layer belongs to its own task, and is trained anew
 
 
-def is_end_to_end(tensors: Mapping[str, Tensor]) -> bool:
+def is_end_to_end(tensors: Tensors) -> bool:
     return any(key.startswith(RESNET + "backbone.") for key in tensors)
 
 
-def encoder_sizes(tensors: Mapping[str, Tensor], source: object) -> dict[str, Any]:
-    """BertConfig's values for a checkpoint. Heads are 64 wide in both published sizes."""
-    try:
-        words, width = tensors["vlbert.word_embeddings.weight"].shape
-        return {
-            "vocab_size": words,
-            "hidden_size": width,
-            "num_attention_heads": max(1, width // 64),
-            "num_hidden_layers": len({key.split(".")[3] for key in tensors if key.startswith("vlbert.encoder.layer.")}),
-            "intermediate_size": len(tensors["vlbert.encoder.layer.0.intermediate.dense.weight"]),
-            "max_position_embeddings": len(tensors["vlbert.position_embeddings.weight"]),
-        }
-    except KeyError as error:
-        raise UserError(
-            f"{source} is not a VL-BERT checkpoint (missing keys: {error}). Give one of {', '.join(FILES)}."
-        ) from None
+def read(path: Path) -> dict[str, Tensor]:
+    return read_checkpoint(path)
 
 
-def load_vlbert(model: VLBert, tensors: Mapping[str, Tensor], source: object) -> None:
+def sizes(tensors: Tensors, source: object) -> dict[str, Any]:
+    return bert_sizes(tensors, "vlbert.", "vlbert.encoder.layer.", source) | {"end_to_end": is_end_to_end(tensors)}
+
+
+def load(model: nn.Module, tensors: Tensors, source: object) -> None:
     """Load everything but the last layer, or nothing. Faults are named by the file's own keys."""
 
     def ours(key: str) -> str:

@@ -1,0 +1,152 @@
+"""The papers' claims, each with a verdict computed from stored runs by one rule. `RULE` states it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from memeutils.evaluation import units
+from memeutils.evaluation.compare import ALPHA, Estimate, Seeds, draws, estimate, holm
+from memeutils.evaluation.runs import Run
+from memeutils.evaluation.tables import by_system, comparable, main_metric
+
+MARGIN, ENOUGH_SEEDS = 0.02, 3
+RULE = (
+    "A claim is supported if the difference has the claimed sign and its p value, corrected by Holm's method for the "
+    "claims tested on that data, is under 0.05. It is contradicted if the same holds with the other sign. "
+    '"Hardly helps" is supported if the whole interval lies under 2 points, and contradicted if it lies over. '
+    "The units capture targets if every seed's beat a permutation test, and do not if every seed uses just one. "
+    "Anything else is too close to tell. With under three seeds on either side, a verdict is provisional."
+)
+
+
+class Claim(NamedTuple):
+    words: str
+    better: str
+    worse: str
+    paper: str  # the paper's own figure
+    metric: str = ""  # empty: the paper's main one for the data
+    hardly: bool = False
+
+
+def _beats(system: str, fhm: str, multioff: str = "") -> Claim:
+    figures = [f"{lead} {where}" for lead, where in ((fhm, "AUROC on FHM"), (multioff, "F1 on MultiOFF")) if lead]
+    return Claim(f"DisMultiHate beats {system}", "dismultihate", system, "; ".join(figures))
+
+
+BINARY_CLAIMS = (
+    _beats("dismultihate-no-disentangle", "+1.4", "+3.8")._replace(words="disentangling helps"),
+    _beats("dismultihate-no-entity", "+14.6", "+2.6")._replace(words="entities help"),
+    _beats("dismultihate-no-demo", "+2.0", "+4.1")._replace(words="demographics help"),
+    _beats("bert", "+18.1", "+8.2"),
+    _beats("stacked-lstm", "", "+18.3"),
+    _beats("bilstm", "", "+16.6"),
+    _beats("cnn-text", "", "+18.3"),
+    _beats("visualbert", "+12.2"),
+    _beats("visualbert-coco", "+8.8"),
+    _beats("vilbert", "+11.7"),
+    _beats("vilbert-cc", "+12.7"),
+    _beats("ernie-vil", "+4.1", "+11.5"),
+    _beats("uniter", "+4.8", "+6.5"),
+    _beats("villa", "+4.3", "+7.3"),
+    _beats("vlbert", "+4.0", "+5.7"),
+)
+TARGET_CLAIMS = (  # the paper gives two decimals of a fraction, so its figures are whole points
+    Claim("emotion tags help", "vlbert-w-rg-e", "vlbert-w-rg", "0 micro AUROC on WOAH"),
+    Claim("image augmentation hardly helps", "i-vlbert-w-rg", "vlbert-w-rg", "0 micro AUROC on WOAH", hardly=True),
+    Claim("text augmentation hardly helps", "t-vlbert-w-rg", "vlbert-w-rg", "-2 micro AUROC on WOAH", hardly=True),
+    Claim("both together hardly help", "it-vlbert-w-rg", "vlbert-w-rg", "-2 micro AUROC on WOAH", hardly=True),
+    Claim(
+        "undersampling helps rare classes", "u-vlbert-w-rg", "vlbert-w-rg", "0 AUROC for disability on WOAH", "rarest"
+    ),
+    Claim("the ensemble helps", "ensemble", "vlbert-w-rg-e", "+1 micro F1 on WOAH", "f1"),
+)
+UNITS = "units capture targets"
+NOT_RUN = {"fhm": "--dataset fhm", "woah": "--dataset woah"}
+
+
+def verdict(found: Estimate, corrected_p: float, hardly: bool = False) -> str:
+    if hardly:
+        return "supported" if found.high < MARGIN else "contradicted" if found.low > MARGIN else "too close to tell"
+    return "too close to tell" if corrected_p >= ALPHA else "supported" if found.value > 0 else "contradicted"
+
+
+def claims_table(runs: Sequence[Run]) -> pd.DataFrame:
+    """A row for each claim that real runs can test, and one for each that none can."""
+    real = [group for group in comparable(runs) if not group[0].record["data"]["generated"]]
+    rows = [row for group in real for row in _comparisons(group) + _units(group, runs)]
+    for claim in (*BINARY_CLAIMS, Claim(UNITS, "", "", "a few chosen examples"), *TARGET_CLAIMS):
+        if not any(row["claim"] == claim.words for row in rows):
+            rows.append({"claim": claim.words, "the paper's figure": claim.paper, "verdict": "not tested"})
+    for name, option in NOT_RUN.items():
+        if not any(group[0].record["data"]["name"] == name for group in real):
+            command = f"python run.py {option} --data-dir DIR --profile paper -p systems all -p seeds 0,1,2"
+            rows.append(
+                {"claim": "any claim on the papers' own data", "data": name, "ours": command, "verdict": "not run"}
+            )
+    columns = ["claim", "data", "the paper's figure", "ours", "seeds", "stand-ins", "verdict"]
+    return pd.DataFrame(rows, columns=columns).fillna("").set_index("claim")
+
+
+def _plain(group: Sequence[Run]) -> Mapping[str, Seeds]:
+    """By system, the runs that share the group's commonest overrides."""
+    return {name: runs for name, runs in by_system(group).items() if name == runs[0].experiment.system}
+
+
+def _row(words: str, paper: str, ours: str, word: str, *sides: Seeds) -> dict[str, Any]:
+    first, seeds = sides[0][0], min(map(len, sides))
+    parts = [run.record["backends"] | {"weights": run.record["started_from"]} for side in sides for run in side]
+    stand_ins = dict.fromkeys(stage for part in parts for stage, name in part.items() if "stand-in" in name)
+    folds = ", cross-validated" * bool(first.experiment.settings.folds)
+    return {
+        "claim": words,
+        "data": f"{first.record['data']['name']}, {first.experiment.profile}{folds}, {len(first.ids())} test memes",
+        "the paper's figure": paper,
+        "ours": ours,
+        "seeds": str(seeds),
+        "stand-ins": ", ".join(stand_ins) or "none",
+        "verdict": word + " (provisional)" * (seeds < ENOUGH_SEEDS),
+    }
+
+
+def _comparisons(group: Sequence[Run]) -> list[dict[str, Any]]:
+    systems, first, tested = _plain(group), group[0], []
+    usual = main_metric(first)
+    rarest = f"auroc_{first.classes[np.argmin(first.record['data']['frequencies'])]}"
+    for claim in BINARY_CLAIMS if first.binary else TARGET_CLAIMS:
+        if claim.better in systems and claim.worse in systems:
+            metric = {"": usual, "rarest": rarest}.get(claim.metric, claim.metric)
+            sides = systems[claim.better], systems[claim.worse]
+            tested.append((claim, metric, sides, estimate(*(draws(side, metric) for side in sides))))
+    rows = []
+    for (claim, metric, sides, found), p in zip(tested, holm([item[-1].p for item in tested]), strict=True):
+        name = metric.replace("auroc", "AUROC").replace("f1", "F1").replace("_", " for ")
+        ours = f"{100 * found.value:+.1f} {name} [{100 * found.low:+.1f}, {100 * found.high:+.1f}]"
+        rows.append(_row(claim.words, claim.paper, ours, verdict(found, p, claim.hardly), *sides))
+    return rows
+
+
+def _units(group: Sequence[Run], runs: Sequence[Run]) -> list[dict[str, Any]]:
+    """Supported if every seed's visual units tell more of the test memes' targets than shuffled targets do.
+
+    The targets are the gold labels of any stored run on the data set that the binary one was made from.
+    """
+    name, seeds = group[0].record["data"]["name"], _plain(group).get("dismultihate")
+    sources = [run for run in runs if f"{run.record['data']['name']}-binary" == name and run.ids() == group[0].ids()]
+    if not (seeds and sources):
+        return []
+    targeted = sources[0].gold()[:, 0] == 0
+    targets = sources[0].gold()[targeted].argmax(axis=1).tolist()
+    found = pd.DataFrame(
+        [units.information(run.arrays["visual_latent"][run.rows("test")][targeted], targets) for run in seeds]
+    )
+    ours = f"{found['bits'].mean():.3f} bits; shuffled targets give up to {found['null, 95th percentile'].mean():.3f}"
+    word = (
+        "supported"
+        if (found["p"] < ALPHA).all()
+        else "contradicted"
+        if (found["units used"] == 1).all()
+        else "too close to tell"
+    )
+    return [_row(UNITS, "a few chosen examples", ours, word, seeds)]

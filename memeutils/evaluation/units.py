@@ -1,0 +1,75 @@
+"""What DisMultiHate's latent units mean, if anything. A meme's unit is the largest entry of its latent."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import mutual_info_score
+
+PERMUTATIONS = 500
+UNNAMED = "(unnamed)"
+
+
+def name_units(latents: np.ndarray, tags: Sequence[Collection[str]]) -> pd.DataFrame:
+    """For each unit, the tag that best tells its memes from the others. Give it training memes only.
+
+    `fit` is the correlation of having the unit with having the tag: 1 if they are the same memes, 0 if unrelated.
+    """
+    units = latents.argmax(axis=1)
+    common = sorted(tag for tag, count in Counter(tag for own in tags for tag in own).items() if count >= 3)
+    has = np.array([[tag in own for tag in common] for own in tags], dtype=float).reshape(len(tags), -1)
+    rows = []
+    for unit in range(latents.shape[1]):
+        inside = (units == unit).astype(float)
+        fits = (inside - inside.mean()) @ has / len(has) / (inside.std() * has.std(axis=0) + 1e-9)
+        best = int(fits.argmax()) if fits.size and fits.max() > 0.1 else None
+        name, fit = (UNNAMED, 0.0) if best is None else (common[best], fits[best])
+        rows.append({"memes": int(inside.sum()), "name": name, "fit": round(float(fit), 2)})
+    return pd.DataFrame(rows).rename_axis("unit")
+
+
+def information(latents: np.ndarray, targets: Sequence[str]) -> dict[str, float]:
+    """The bits that a meme's unit tells of its target, beside what shuffled targets give by luck."""
+    units, rng = latents.argmax(axis=1), np.random.default_rng(0)
+    codes = np.unique(list(targets), return_inverse=True)[1]
+
+    def bits(labels: np.ndarray) -> float:
+        table = np.zeros((latents.shape[1], codes.max() + 1), dtype=int)
+        np.add.at(table, (units, labels), 1)
+        return mutual_info_score(None, None, contingency=table) / np.log(2)
+
+    ours, null = bits(codes), np.array([bits(rng.permutation(codes)) for _ in range(PERMUTATIONS)])
+    return {
+        "units used": len(set(units)),
+        "bits": ours,
+        "null, mean": null.mean(),
+        "null, 95th percentile": np.percentile(null, 95),
+        "p": (1 + (null >= ours - 1e-12).sum()) / (1 + PERMUTATIONS),
+    }
+
+
+def nearest(query: np.ndarray, latents: np.ndarray) -> np.ndarray:
+    """The paper's retrieval: memes in order of the cosine of their visual latent with the query's one-hot."""
+    return np.argsort(-latents[:, query.argmax()] / np.linalg.norm(latents, axis=1).clip(1e-12), kind="stable")
+
+
+def retrieval(
+    queries: dict[str, np.ndarray], latents: np.ndarray, targets: Sequence[Collection[str]], k: int
+) -> pd.DataFrame:
+    """For each target: how many of the first `k` memes have it, beside a blind draw, and that draw's p value."""
+    from scipy.stats import hypergeom
+
+    k, rows = min(k, len(targets)), {}
+    for target, query in queries.items():
+        relevant = np.array([target in own for own in targets])
+        if relevant.any():
+            hits = relevant[nearest(query, latents)[:k]].sum()
+            rows[target] = {
+                "memes": relevant.sum(),
+                "unit": query.argmax(),
+                "precision at k": hits / k,
+                "chance": relevant.mean(),
+                "p": hypergeom.sf(hits - 1, len(relevant), relevant.sum(), k),
+            }
+    return pd.DataFrame.from_dict(rows, orient="index")

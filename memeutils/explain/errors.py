@@ -1,0 +1,91 @@
+"""What stored runs got wrong, and where the labels may be what is wrong."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from scipy.stats import binomtest
+
+from memeutils.data import Dataset
+from memeutils.evaluation import Run
+from memeutils.evaluation.metrics import all_metrics
+
+
+def rate(hits: np.ndarray) -> dict[str, float]:
+    """A share in percent, with its counts and its 95 % Wilson interval."""
+    count, total = int(np.sum(hits)), len(hits)
+    low, high = binomtest(count, total).proportion_ci(method="wilson") if total else (np.nan, np.nan)
+    return {
+        "count": count,
+        "of": total,
+        "%": 100 * count / total if total else np.nan,
+        "low": 100 * low,
+        "high": 100 * high,
+    }
+
+
+def outcomes(run: Run, units: Sequence[str] = (), split: str = "test") -> pd.DataFrame:
+    """A row for each meme, the most confident errors first. `units` names a DisMultiHate's latent units."""
+    gold, said, classes = run.gold(split), run.decisions(split), np.array(run.classes)
+    missed, added = ((first > second)[:, 1:].any(axis=1) for first, second in ((gold, said), (said, gold)))
+    kinds = [(gold == said).all(axis=1), missed & added, missed], ["right", "wrong target", "false negative"]
+    table = pd.DataFrame(
+        {
+            "gold": ["+".join(classes[row > 0]) for row in gold],
+            "predicted": ["+".join(classes[row > 0]) or "nothing" for row in said],
+            "outcome": np.select(*kinds, np.where(added, "false positive", "undecided")),
+            "off by": abs(gold - run.scores(split)).max(axis=1).round(3),
+        },
+        index=pd.Index(run.ids(split), name="id"),
+    )
+    if units:
+        chosen = run.arrays["visual_latent"][run.rows(split)].argmax(axis=1)
+        table["disentangled target"] = [f"unit {unit}: {units[unit]}" for unit in chosen]
+    return table.sort_values("off by", ascending=False, kind="stable")
+
+
+def false_negatives(run: Run) -> pd.DataFrame:
+    """For each class, the memes that have it and were not given it."""
+    gold, said = run.gold().T.astype(bool), run.decisions().T
+    return pd.DataFrame([rate(given[has] == 0) for has, given in zip(gold, said, strict=True)], index=run.classes)
+
+
+def conflicting_duplicates(dataset: Dataset) -> pd.DataFrame:
+    """Duplicate groups whose members have different labels. At least one label in each is doubtful."""
+    labels = {meme.id: "+".join(sorted(meme.labels)) for meme in dataset.memes}
+    groups = [[name for name in group if name in labels] for group in dataset.duplicates]
+    mixed = [group for group in groups if len({labels[name] for name in group}) > 1]
+    return pd.DataFrame(
+        [(", ".join(g), ", ".join(labels[name] for name in g)) for g in mixed], columns=["memes", "labels"]
+    )
+
+
+def always_wrong(runs: Sequence[Run]) -> list[str]:
+    """The test memes that every one of the runs gets wrong."""
+    wrong = [{name for name, row in outcomes(run).iterrows() if row["outcome"] != "right"} for run in runs]
+    return sorted(map(str, set.intersection(*wrong)))
+
+
+def calibration(run: Run, bins: int = 5) -> pd.DataFrame:
+    """Scores in bins of equal width, beside how often their memes really have the label."""
+    gold, scores = (values[:, 1:].ravel() for values in (run.gold(), run.scores()))
+    where = np.minimum(scores * bins, bins - 1).astype(int)
+    return pd.DataFrame([{"said": 100 * scores[where == b].mean(), **rate(gold[where == b])} for b in np.unique(where)])
+
+
+def calibration_error(table: pd.DataFrame) -> float:
+    """The mean gap between what was said and what happened, in points."""
+    return float(np.average(abs(table["said"] - table["%"]), weights=table["of"]))
+
+
+def thresholds(run: Run, split: str = "val") -> pd.DataFrame:
+    """What each threshold costs a binary system. It reads validation, since a threshold is never chosen on test."""
+    gold, scores, rows = run.gold(split), run.scores(split), {}
+    for threshold in np.arange(1, 10) / 10:
+        said = np.eye(2)[(scores[:, 1] > threshold).astype(int)]
+        rows[threshold] = {
+            "harmless memes flagged": int(gold[:, 0] @ said[:, 1]),
+            "harmful memes missed": int(gold[:, 1] @ said[:, 0]),
+            "weighted F1": 100 * all_metrics(gold, scores, said, run.classes, True, np.ones((1, len(gold))))["f1"][0],
+        }
+    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("threshold")

@@ -1,0 +1,44 @@
+"""A trained DisMultiHate, opened up: the latent of a typed query, and where its attention goes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from memeutils.models.base import REGION_WIDTH
+from memeutils.preprocess import Prepared
+from memeutils.training.batches import Example
+from memeutils.training.networks import Network
+from memeutils.training.tokens import caption_layout, tokenize
+
+
+class Attention(NamedTuple):
+    words: list[str]
+    word_weights: np.ndarray  # how much [CLS] attends to each, in the encoder's last layer
+    region_weights: np.ndarray  # how much the tokens attend to each region, on average
+
+
+def query_latents(network: Network, queries: Sequence[str]) -> dict[str, np.ndarray]:
+    """The text latent of each query, read alone. It does not depend on the picture, so a blank one serves."""
+    settings, shape = replace(network.settings, use_caption=True), network.shape
+    layouts = [caption_layout(Prepared.of_caption(Path(), query), settings) for query in queries]
+    blank = np.zeros(shape.vector_width or REGION_WIDTH, np.float32)
+    examples = [Example(tokenize(layout, network.tokenizer, settings), None, blank) for layout in layouts]
+    return dict(zip(queries, network.outputs(examples)[1]["text_latent"], strict=True))
+
+
+@torch.no_grad()
+def attention(network: Network, meme: Prepared) -> Attention:
+    batch = network.batcher(network.batcher.examples([meme])).to(network.device)
+    real, encoder = batch.token_mask[0], network.model.get_submodule("encoder")
+    regions = network.model(batch).extras["attention"][0][real].mean(dim=0)
+    fused = encoder.config._attn_implementation  # type: ignore[union-attr]
+    encoder.set_attn_implementation("eager")  # type: ignore[operator]  # the fused kind does not give its weights
+    segments = {"token_type_ids": batch.segments} if getattr(encoder.config, "type_vocab_size", 1) > 1 else {}
+    last = encoder(batch.tokens, attention_mask=batch.token_mask, output_attentions=True, **segments).attentions[-1]
+    encoder.set_attn_implementation(fused)  # type: ignore[operator]
+    words = network.tokenizer.convert_ids_to_tokens(batch.tokens[0][real].tolist())
+    return Attention(words, last[0, :, 0].mean(dim=0)[real].cpu().numpy(), regions.cpu().numpy())

@@ -1,0 +1,44 @@
+"""Ways to score well without understanding a meme."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from sklearn.feature_extraction.text import CountVectorizer
+
+from memeutils.data import Dataset
+from memeutils.evaluation import Run
+from memeutils.evaluation.metrics import auroc, interval, resamples
+from memeutils.evaluation.tables import cell
+
+
+def telling_words(dataset: Dataset, captions: Mapping[str, str], count: int = 8) -> pd.DataFrame:
+    """The words that best predict a binary label alone. They are chosen on train, and then scored on test."""
+    train, test = dataset.splits["train"], dataset.splits["test"]
+    counter = CountVectorizer(binary=True)
+    try:
+        in_train = counter.fit_transform([captions[meme.id] for meme in train])
+    except ValueError:  # no caption has a word
+        return pd.DataFrame(columns=["word", "points to", "train AUROC", "test AUROC (floor 50)"])
+    in_test, gold = counter.transform([captions[meme.id] for meme in test]), dataset.targets(train)[:, 0]
+    edge = in_train.T @ (gold / max(1, gold.sum()) - (1 - gold) / max(1, (1 - gold).sum()))  # AUROC is 0.5 + edge / 2
+    leader = {name: group[0] for group in dataset.duplicates for name in group}
+    weights, rows = resamples([leader.get(meme.id, meme.id) for meme in test]), []
+    for column in np.argsort(-abs(edge), kind="stable")[:count]:
+        rule = np.sign(edge[column]) * in_test[:, column].toarray().ravel()
+        rows.append(
+            {
+                "word": counter.get_feature_names_out()[column],
+                "points to": dataset.classes[int(edge[column] > 0)],
+                "train AUROC": round(50 + 50 * abs(float(edge[column])), 1),
+                "test AUROC (floor 50)": cell(interval(auroc(dataset.targets(test)[:, 0], rule, weights))),
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def without_seen(run: Run, dataset: Dataset) -> Run:
+    """The run without the memes that have a duplicate in train."""
+    train = {meme.id for meme in dataset.splits["train"]}
+    seen = {name for group in dataset.duplicates if train.intersection(group) for name in group}
+    return run.only(~run.predictions["id"].isin(seen).to_numpy())

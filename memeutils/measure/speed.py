@@ -1,0 +1,152 @@
+"""The benchmark: the kit beside the plain recipe, on the same memes in the same run. `docs/speed.md` has the method."""
+
+import json
+import os
+import platform
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from PIL import Image
+
+from memeutils.data.splits import subsample
+from memeutils.files import digest
+from memeutils.hardware import pick_device, use_bfloat16
+from memeutils.measure.plain import PlainPreprocessing, plain_training
+from memeutils.measure.quality import word_f1
+from memeutils.preprocess import Pipeline
+from memeutils.session import Session
+from memeutils.training import plan
+from memeutils.training.experiment import gather, labelled
+from memeutils.training.loop import fit
+from memeutils.training.networks import new_network
+
+MEMES, PAPER_MEMES, SIZES = 8, 64, (1200, 12_000)
+
+
+def machine() -> str:
+    device = pick_device()
+    half = "with" if use_bfloat16("auto", device) else "without"
+    return f"{platform.machine()}, {torch.get_num_threads()} threads, {device} {half} bfloat16"
+
+
+def timed(work: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
+    start = time.perf_counter()
+    result = work(*arguments)
+    return time.perf_counter() - start, result
+
+
+@contextmanager
+def empty_cache() -> Iterator[Path]:
+    before = dict(os.environ)
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["MEMEUTILS_CACHE"] = folder
+        try:
+            yield Path(folder)
+        finally:
+            os.environ.clear()
+            os.environ.update(before)
+
+
+def preprocessing(session: Session) -> pd.DataFrame:
+    """Seconds for each meme. Both sides load their networks beforehand, on memes that are not timed."""
+    memes = sorted(session.data.splits["train"], key=lambda meme: digest("benchmark", meme.id))
+    memes, warm_up = memes[:MEMES], memes[-1]
+    pipeline, plain, rows = Pipeline(session.settings), PlainPreprocessing(session.settings), {}
+    plain(warm_up.image, None)
+    with empty_cache():
+        pipeline.prepare(warm_up.image)
+    for name, given in {"captions given": memes, "text read": [replace(meme, caption=None) for meme in memes]}.items():
+        slow, theirs = timed(list, (plain(meme.image, meme.caption) for meme in given))
+        with empty_cache():
+            fast, prepared = timed(pipeline.prepare_all, given)
+        ours = list(prepared.values())
+        rows[name] = {"plain, s": slow / len(memes), "kit, s": fast / len(memes), "ratio": slow / fast}
+        kept = [len(tags & {*sum(one.entities, ())}) / len(tags) for (_, tags), one in zip(theirs, ours, strict=True)]
+        rows[name]["entities in common"] = float(np.mean(kept))
+        for side, texts in {"plain": [text for text, _ in theirs], "kit": [one.caption for one in ours]}.items():
+            scores = [word_f1(text, meme.caption or "") for text, meme in zip(texts, memes, strict=True)]
+            rows[name][f"word F1, {side}"] = float(np.mean(scores))
+    return pd.DataFrame.from_dict(rows, orient="index")
+
+
+def _training(session: Session, profile: str, memes: int, more: Mapping[str, Any]) -> pd.DataFrame:
+    """DisMultiHate from the same weights on the same prepared memes, with validation after each epoch."""
+    data, rows = subsample(session.data, memes), {}
+    inputs = gather(plan("dismultihate", data.name, session.profile, 0, session.overrides), data)
+    for seed in [item.seed for item in session.plan(["dismultihate"], data)]:
+        settings, row = plan("dismultihate", data.name, profile, seed, {**session.overrides, **more}).settings, {}
+        for side, chosen in {"plain": replace(settings, trained_layers=0, freeze_words=False), "kit": settings}.items():
+            torch.manual_seed(seed)
+            network = new_network("dismultihate", chosen, [0.5] * len(data.outputs))
+            network.model.to(pick_device(settings.device))
+            train, val = (labelled(network, inputs, data.splits[split], seed) for split in ("train", "val"))
+            if side == "plain":
+                seconds, best = timed(plain_training, network, train, val)
+            else:
+                seconds, history = timed(fit, network, train, val, seed, "kit")
+                best = max(epoch["val_auroc"] for epoch in history.curves)
+            row |= {f"{side}, s": seconds, f"validation AUROC, {side}": best}
+        rows[f"seed {seed}, {len(train.examples)} training memes"] = row | {"ratio": row["plain, s"] / row["kit, s"]}
+    return pd.DataFrame.from_dict(rows, orient="index")
+
+
+def training(session: Session) -> pd.DataFrame:
+    return _training(session, session.profile, 0, {})
+
+
+def paper(session: Session) -> pd.DataFrame:
+    """One epoch of BERT-base on about one batch: enough for the pace, and too little for a score."""
+    return _training(session, "paper", PAPER_MEMES * 5 // 3, {"epochs": 1, "choose_epoch": "last"}).filter(
+        regex="s$|ratio"
+    )
+
+
+def _python(*arguments: Any) -> tuple[float, str]:
+    command = [sys.executable, *map(str, arguments)]
+    seconds, done = timed(lambda: subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True))
+    return seconds, done.stdout
+
+
+def start(session: Session) -> pd.DataFrame:
+    commands = {"python alone": ["-c", ""], "import memeutils": ["-c", "import memeutils"]}
+    commands["memeutils --help"] = ["-m", "memeutils", "--help"]
+    return pd.DataFrame({"s": {name: min(_python(*words)[0] for _ in range(3)) for name, words in commands.items()}})
+
+
+def job(session: Session) -> pd.DataFrame:
+    """The main job on the demo set, twice. The models are already downloaded."""
+    with empty_cache() as folder:
+        times = [_python("-m", "memeutils", "run", "--out", folder / "out")[0] for _ in range(2)]
+    return pd.DataFrame({"minutes": np.array(times) / 60}, index=["from an empty cache", "the second time"])
+
+
+def scale(session: Session) -> pd.DataFrame:
+    """Generated memes, at a tenth of FHM's size and at its size, each in a process of its own. See `scale.py`."""
+    rows = {}
+    for count in SIZES:
+        with empty_cache() as folder:
+            rng, lines = random.Random(0), ["image,text,label"]
+            (data := folder / "data").mkdir()
+            for number in range(count):
+                Image.frombytes("RGB", (8, 8), rng.randbytes(192)).resize((160, 160)).save(data / f"{number}.jpg")
+                words = rng.choices(["cat", "coffee", "rocket", "again", "monday", "so", "very", "awful"], k=12)
+                lines.append(f"{number}.jpg,{' '.join(words)} {number},{number % 2}")
+            (data / "memes.csv").write_text("\n".join(lines), encoding="utf-8")
+            rows[f"{count} memes"] = json.loads(_python("-m", "memeutils.measure.scale", data)[1])
+    table = pd.DataFrame.from_dict(rows, orient="index")
+    table.loc["ratio"] = table.iloc[1] / table.iloc[0]
+    return table
+
+
+BENCHMARKS = {measure.__name__: measure for measure in (preprocessing, training, paper, start, job, scale)}

@@ -1,0 +1,56 @@
+"""DisMultiHate with a name for each unit. This is the kit's own addition: the paper ties no unit to any name.
+
+It sees no target labels. A frozen SigLIP 2 says how near a meme's picture and caption are to each name, and both
+latents are drawn towards that guess. The names themselves are read as texts too, and each must pick its own unit.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from memeutils.models.base import Batch, Output
+from memeutils.models.dismultihate import DisMultiHate
+from memeutils.models.encoders import read_text
+
+NAME_TOKENS = 12
+SHARPNESS = 2.0  # of the guess, for each standard deviation of nearness
+
+
+class NamedDisMultiHate(DisMultiHate):
+    names: Tensor
+    name_mask: Tensor
+    usual: Tensor
+
+    def __init__(self, encoder: Any, outputs: int, units: int, *more: Any, anchoring: float) -> None:
+        super().__init__(encoder, outputs, units, *more)
+        self.anchoring = anchoring
+        self.register_buffer("names", torch.zeros(units, NAME_TOKENS, dtype=torch.long))
+        self.register_buffer("name_mask", torch.ones(units, NAME_TOKENS, dtype=torch.bool))
+        self.register_buffer("usual", torch.ones(2, 2 * units))  # the mean and deviation of `Batch.vectors`
+
+    def survey(self, batches: Iterable[Batch], gold: Tensor) -> None:
+        """Some names are near to every picture, so nearness counts only against that name's usual one."""
+        nearness = torch.cat([batch.vectors for batch in batches if batch.vectors is not None])
+        self.usual.copy_(torch.stack([nearness.mean(dim=0), nearness.std(dim=0, correction=0) + 1e-6]))
+
+    def guess(self, nearness: Tensor) -> Tensor:
+        """(B, 2 D), the picture's and then the caption's -> a probability for each name, (B, D)."""
+        of_picture, of_caption = ((nearness - self.usual[0]) / self.usual[1]).chunk(2, dim=1)
+        return (SHARPNESS * (of_picture + of_caption / 2)).softmax(dim=1)
+
+    def forward(self, batch: Batch) -> Output:
+        output = super().forward(batch)
+        if not self.training:
+            return output
+        assert batch.vectors is not None
+        guess, latents = self.guess(batch.vectors), output.extras
+        named = self.text_latent(read_text(self.encoder, self.names, self.name_mask)[:, 0])
+        anchor = (
+            F.cross_entropy(latents["s_p"], guess)
+            + F.binary_cross_entropy_with_logits(latents["v_p"], guess) * guess.shape[1]
+            + F.cross_entropy(named, torch.arange(len(named), device=named.device))
+        )
+        return Output(output.logits, output.loss + self.anchoring * anchor, latents)

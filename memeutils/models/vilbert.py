@@ -1,0 +1,90 @@
+"""ViLBERT (Lu et al. 2019): a stream of tokens and a stream of regions, which read each other by co-attention.
+
+ERNIE-ViL (Yu et al. 2021) is the same network. It differs in its pre-training, and so in its checkpoint.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from memeutils.models.base import REGION_WIDTH, Batch, Output
+from memeutils.models.encoders import attention_bias, layers_of, need_bert
+from memeutils.models.uniter import geometry
+
+EPSILON = 1e-12
+
+
+def region_stream(config: Any) -> dict[str, int]:
+    """A checkpoint's sizes, or else the published proportions: 6 layers of 1024 beside BERT-base's 12 of 768."""
+    width = 8 * round(config.hidden_size / 6)
+    usual = {"width": width, "inner": width, "heads": 8, "layers": max(1, config.num_hidden_layers // 2)}
+    return getattr(config, "region_stream", usual)
+
+
+class Reading(nn.Module):
+    """Half of a co-attention block: one stream's queries on the other's keys and values, then a feed-forward step."""
+
+    def __init__(self, own: int, other: int, shared: int, heads: int, inner: int) -> None:
+        super().__init__()
+        self.query, self.key, self.value = nn.Linear(own, shared), nn.Linear(other, shared), nn.Linear(other, shared)
+        self.merge, self.widen, self.narrow = nn.Linear(shared, own), nn.Linear(own, inner), nn.Linear(inner, own)
+        self.first_norm, self.last_norm = nn.LayerNorm(own, EPSILON), nn.LayerNorm(own, EPSILON)
+        self.heads, self.dropout = heads, nn.Dropout(0.1)
+        for layer in (self.merge, self.narrow):  # a new block starts by passing its stream on, so BERT is not upset
+            nn.init.normal_(layer.weight, std=0.002)
+
+    def forward(self, own: Tensor, other: Tensor, other_mask: Tensor) -> Tensor:
+        q, k, v = (
+            x.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+            for x in (self.query(own), self.key(other), self.value(other))
+        )
+        read = F.scaled_dot_product_attention(q, k, v, other_mask[:, None, None], 0.1 * self.training)
+        own = self.first_norm(own + self.dropout(self.merge(read.transpose(1, 2).flatten(2))))
+        return self.last_norm(own + self.dropout(self.narrow(F.gelu(self.widen(own)))))
+
+
+class VilBert(nn.Module):
+    def __init__(self, encoder: Any, outputs: int, dropout: float = 0.1) -> None:
+        from transformers import BertConfig
+        from transformers.models.bert.modeling_bert import BertLayer
+
+        super().__init__()
+        need_bert(encoder, "ViLBERT")
+        H, text_inner, sizes = (
+            encoder.config.hidden_size,
+            encoder.config.intermediate_size,
+            region_stream(encoder.config),
+        )
+        V, inner, heads, blocks = sizes["width"], sizes["inner"], sizes["heads"], range(sizes["layers"])
+        config = BertConfig(
+            hidden_size=V, intermediate_size=inner, num_attention_heads=heads, attn_implementation="sdpa"
+        )
+        self.encoder, encoder.pooler = encoder, None
+        self.appearance, self.place = nn.Linear(REGION_WIDTH, V), nn.Linear(5, V)
+        self.region_norm = nn.Sequential(nn.LayerNorm(V, EPSILON), nn.Dropout(0.1))
+        self.region_layers = nn.ModuleList(BertLayer(config) for _ in blocks)
+        self.text_reads = nn.ModuleList(Reading(H, V, V, heads, text_inner) for _ in blocks)
+        self.regions_read = nn.ModuleList(Reading(V, H, V, heads, inner) for _ in blocks)
+        self.text_pooler, self.region_pooler = nn.Linear(H, V), nn.Linear(V, V)
+        self.classify = nn.Sequential(nn.Dropout(dropout), nn.Linear(V, outputs))
+
+    def encode(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The text's first layers run alone. Each of the others comes after a co-attention block."""
+        x = self.encoder.embeddings(input_ids=batch.tokens, token_type_ids=batch.segments)
+        corners_and_area = geometry(batch.boxes, batch.sizes)[..., [0, 1, 2, 3, 6]]
+        v = self.region_norm(self.appearance(batch.regions) + self.place(corners_and_area))
+        text_layers = layers_of(self.encoder)
+        for block, layer in enumerate(text_layers, start=len(self.region_layers) - len(text_layers)):
+            if block >= 0:
+                x, v = self.text_reads[block](x, v, batch.region_mask), self.regions_read[block](v, x, batch.token_mask)
+                v = self.region_layers[block](v, attention_bias(batch.region_mask))
+            x = layer(x, attention_bias(batch.token_mask))
+        return x, v
+
+    def pool(self, x: Tensor, v: Tensor) -> Tensor:
+        return torch.relu(self.text_pooler(x[:, 0])) * torch.relu(self.region_pooler(v[:, 0]))
+
+    def forward(self, batch: Batch) -> Output:
+        return Output(self.classify(self.pool(*self.encode(batch))))

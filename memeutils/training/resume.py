@@ -1,0 +1,55 @@
+"""How far training has come, and keeping that on disk so that a stopped run goes on from its last epoch."""
+
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from memeutils.files import atomic
+from memeutils.messages import notice
+
+PAUSE = 2.0  # seconds: epochs that are shorter than this are not each worth a file
+
+
+@dataclass
+class History:
+    curves: list[dict[str, float]] = field(default_factory=list)
+    chosen: int = 0
+    weights: dict[str, Tensor] = field(default_factory=dict)  # the chosen epoch's, unless that is always the last
+
+    def add(self, epoch: dict[str, float], model: nn.Module | None) -> None:
+        """Without a model the last epoch is the chosen one; with one, the best by validation AUROC and then loss."""
+        self.curves.append(epoch)
+        if model is None or epoch is max(self.curves, key=lambda row: (row["val_auroc"], -row["val_loss"])):
+            self.chosen = len(self.curves)
+            if model is not None:
+                self.weights = {name: value.detach().to("cpu", copy=True) for name, value in model.state_dict().items()}
+
+
+class Bookmark:
+    """It counts only for the run whose key it holds. One that is damaged or stale is ignored."""
+
+    def __init__(self, path: Path, key: str) -> None:
+        self.path, self.key, self.kept = path, key, time.monotonic()
+
+    def keep(self, model: nn.Module, optimiser: Any, history: History) -> None:
+        if time.monotonic() - self.kept >= PAUSE:
+            state = {"key": self.key, "model": model.state_dict(), "optimiser": optimiser.state_dict()}
+            with atomic(self.path) as partial, partial.open("wb") as stream:
+                torch.save(state | {"history": vars(history)}, stream)
+            self.kept = time.monotonic()
+
+    def restore(self, model: nn.Module, optimiser: Any) -> History:
+        try:
+            state = torch.load(self.path, map_location="cpu", weights_only=True)
+        except Exception:  # absent, or damaged in any way
+            return History()
+        if state.get("key") != self.key:
+            return History()
+        model.load_state_dict(state["model"])
+        optimiser.load_state_dict(state["optimiser"])
+        notice(f"{self.path.parent.name} goes on after epoch {len(state['history']['curves'])}.")
+        return History(**state["history"])

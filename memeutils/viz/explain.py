@@ -1,0 +1,105 @@
+"""The figures of the case study and the error analysis. Unless `show` is true, memes are blurred and words hidden."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from memeutils.data import Meme
+from memeutils.explain.latents import Attention
+from memeutils.images import open_image
+from memeutils.preprocess import Prepared
+from memeutils.viz import gallery
+from memeutils.viz.style import COLOURS, new_figure
+
+
+def retrieved(query: str, ranked: Sequence[Meme], classes: Sequence[str], k: int, show: bool) -> Figure:
+    """DisMultiHate's Table 6: the nearest `k` memes of each class, the harmful ones in the upper row."""
+    figure = new_figure(max(5, 1.75 * k), 4.8)
+    for row, name in enumerate(reversed(classes)):
+        found = [(rank, meme) for rank, meme in enumerate(ranked, 1) if name in meme.labels][:k]
+        for column, (rank, meme) in enumerate(found):
+            ax = figure.add_subplot(2, k, row * k + column + 1)
+            gallery.draw(ax, open_image(meme.image), f"{name}, no. {rank}", show, meme.caption or "")
+    figure.suptitle(f"Nearest to {query[:60]!r}")
+    return figure
+
+
+def mistakes(table: pd.DataFrame, memes: Mapping[str, Meme], show: bool) -> Figure:
+    """DisMultiHate's Table 7, from some rows of `errors.outcomes`."""
+    across = min(max(len(table), 1), 4)
+    down = max(1, -(-len(table) // across))
+    figure = new_figure(2.6 * across, 3.3 * down if len(table) else 0.5)
+    for place, (name, row) in enumerate(table.iterrows(), 1):
+        ax, meme = figure.add_subplot(down, across, place), memes[str(name)]
+        gallery.draw(ax, open_image(meme.image), "", show, meme.caption or "")
+        lines = [f"gold: {row['gold']}", f"predicted: {row['predicted']}", row.get("disentangled target", "")]
+        ax.set_title("\n".join(line[:34] for line in lines if line), fontsize=9)
+    if table.empty:
+        figure.suptitle("No such meme")
+    return figure
+
+
+def attention_map(meme: Prepared, found: Attention, show: bool, boxes: int = 4) -> Figure:
+    """The regions that are attended to most, drawn on the meme, beside the words that are."""
+    figure = new_figure(9, 3.8)
+    picture, words = figure.subplots(1, 2)
+    gallery.draw(
+        picture,
+        open_image(meme.image),
+        f"attention to regions (even: {1 / len(meme.regions):.0%})",
+        show,
+        size=meme.size,
+    )
+    for rank, index in enumerate(np.argsort(-found.region_weights)[:boxes]):
+        (x1, y1, x2, y2), weight, colour = (
+            meme.regions[index],
+            found.region_weights[index],
+            COLOURS[(1, 9, 8, 4)[rank % 4]],
+        )
+        picture.add_patch(Rectangle((x1, y1), x2 - x1, y2 - y1, fill=False, edgecolor=colour, linewidth=1 + 8 * weight))
+        label = {"facecolor": colour, "pad": 1, "linewidth": 0}
+        picture.annotate(
+            f"{weight:.0%}", (x1, y1), (2 + 26 * rank, -11), textcoords="offset points", fontsize=8, bbox=label
+        )
+    real = [index for index, word in enumerate(found.words) if word not in ("[CLS]", "[SEP]", "<s>", "</s>")]
+    top = sorted(sorted(real, key=lambda index: -found.word_weights[index])[:14])
+    words.barh(range(len(top)), 100 * found.word_weights[top], color=COLOURS[0])
+    words.set_yticks(range(len(top)), [found.words[index] if show else f"token {index}" for index in top])
+    words.set(ylim=(len(top) - 0.4, -0.6), xlabel="%", title="attention of [CLS] to words")
+    return figure
+
+
+def units_by_target(units: Mapping[str, np.ndarray], targets: Sequence[str]) -> Figure:
+    """For each system, how many memes of each target fall into each unit."""
+    figure = new_figure(1 + 3.2 * len(units), 3)
+    for ax, (name, latents) in zip(
+        figure.subplots(1, len(units), squeeze=False, sharey=True)[0], units.items(), strict=True
+    ):
+        counts = pd.crosstab(np.array(targets), latents.argmax(axis=1)).reindex(
+            columns=range(latents.shape[1]), fill_value=0
+        )
+        sns.heatmap(counts, annot=True, fmt="d", cmap="Blues", cbar=False, vmin=0, ax=ax)
+        ax.set(title=name, xlabel="visual unit", ylabel="")
+        ax.tick_params(axis="y", rotation=0)
+    return figure
+
+
+def calibration(table: pd.DataFrame, costs: pd.DataFrame | None = None) -> Figure:
+    figure = new_figure(4.5 if costs is None else 9, 3.4)
+    axes = figure.subplots(1, 1 if costs is None else 2, squeeze=False)[0]
+    axes[0].plot([0, 100], [0, 100], color="grey", linewidth=1)
+    axes[0].vlines(table["said"], table["low"], table["high"], color=COLOURS[0])
+    axes[0].plot(table["said"], table["%"], "o", color=COLOURS[0])
+    axes[0].set(
+        xlabel="mean score, %", ylabel="memes that have the label, %", title="calibration on test, with 95 % intervals"
+    )
+    if costs is not None:
+        for column, style in zip(costs.columns[:2], ("o-", "s--"), strict=True):
+            axes[1].plot(costs.index, costs[column], style, label=column)
+        axes[1].set(xlabel="threshold", ylabel="memes", title="what a threshold costs, on validation")
+        axes[1].legend(frameon=False)
+    return figure

@@ -1,0 +1,243 @@
+import json
+import re
+import tarfile
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from helpers import fake_prepared
+from safetensors.torch import load_file
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from torch.nn import functional as F
+from torchvision.models import vgg
+from transformers import BertConfig, BertModel, VisualBertConfig, VisualBertForPreTraining
+
+from memeutils import UserError
+from memeutils.models import Batch
+from memeutils.models.checkpoints import ernie_vil, uniter, vilbert
+from memeutils.models.uniter import Uniter, geometry
+from memeutils.models.vilbert import VilBert
+from memeutils.models.villa import symmetric_kl
+from memeutils.training import load_model, plan, run_experiment
+from memeutils.training.loop import Labelled, fit
+from memeutils.training.networks import new_network, starting_weights
+from memeutils.training.systems import FOURTEEN_UPDATES, SYSTEMS
+
+close = partial(torch.testing.assert_close, atol=1e-4, rtol=0)
+
+
+def network_of(system, tiny, **overrides):
+    torch.manual_seed(0)
+    settings = plan(system, "demo", "cpu", 0, {"encoder": tiny, "vgg16": "off", **overrides}).settings
+    network = new_network(SYSTEMS[system].architecture, settings, [0.5])
+    network.model.eval()
+    return network
+
+
+def reference(vectors, name):
+    tensors, io = (load_file(vectors / name / f"{part}.safetensors") for part in ("weights", "io"))
+    tokens, regions = io["input_ids"], (io["region_features"], io["boxes"], io["region_mask"])
+    segments = io.get("segment_ids", torch.ones_like(tokens))  # UNITER must ignore them
+    batch = Batch(tokens, segments, io["text_mask"], tokens, *regions, *regions, io["image_size"].float())
+    return tensors, io, batch, json.loads((vectors / name / "config.json").read_text())
+
+
+@torch.no_grad()
+def test_uniter_matches_the_reference_outputs(vectors, tmp_path):
+    tensors, io, batch, config = reference(vectors, "uniter")
+    old = {key.replace("uniter.", "bert.").replace("Norm.weight", "Norm.gamma"): x for key, x in tensors.items()}
+    torch.save(old, tmp_path / "villa-base.pt")
+    tensors = uniter.read(tmp_path / "villa-base.pt")
+    sizes = uniter.sizes(tensors, "") | {"num_attention_heads": config["num_attention_heads"]}
+    model = Uniter(BertModel(BertConfig(**sizes)), 2).eval()
+    uniter.load(model, tensors, "file")
+    model.classify[1].load_state_dict({name: tensors[f"itm_output.{name}"] for name in ("weight", "bias")})
+    real = torch.cat([batch.token_mask, batch.region_mask], dim=1)
+    close(geometry(batch.boxes, batch.sizes)[batch.region_mask], io["geometry"][batch.region_mask])
+    close(model.encode(*model.embed(batch), batch)[real], io["last_hidden_state"][io["sequence_mask"]])
+    close(model(batch).logits, io["itm_logits"])
+
+
+def in_paddles_names(tensors):
+    """Written out apart from the loader's own table, from the same description of the format."""
+    parts = {
+        r"attention.self.(\w+)": r"multi_head_att_\1_fc",
+        "attention.output.dense": "multi_head_att_output_fc",
+        "attention.output.LayerNorm": "post_att_layer_norm",
+        r"biattention.(query2|key1|value1)": lambda m: f"multi_head_att_{m[1][:-1]}_fc",
+        r"biattention.(\w+)\d": r"vl_multi_head_att_\1_fc",
+        "biOutput.dense2": "multi_head_att_output_fc",
+        "biOutput.dense1": "vl_multi_head_att_output_fc",
+        "biOutput.LayerNorm2": "post_att_layer_norm",
+        "biOutput.LayerNorm1": "vl_post_att_layer_norm",
+        r"v_(intermediate|output)": r"vl_\1",
+        r"(t_)?intermediate.dense": "ffn_fc_0",
+        r"(t_)?output.dense": "ffn_fc_1",
+        r"(t_)?output.LayerNorm": "post_ffn_layer_norm",
+        r"encoder.(v|c)?_?layer.(\d+).": lambda m: f"encoder_{ {'v': 'v', 'c': 'co'}.get(m[1], '') }layer_{m[2]}_",
+        "v_embeddings.LayerNorm": "vl_pre_encoder_layer_norm",
+        "embeddings.LayerNorm": "pre_encoder_layer_norm",
+        "v_embeddings.image_embeddings": "image_emb",
+        "v_embeddings.image_location_embeddings": "image_loc",
+        "t_pooler.dense": "pooled_fc_text",
+        "v_pooler.dense": "pooled_fc_image",
+        r"embeddings.(word|pos|token)\w+.weight": lambda m: m[1].replace("token", "sent") + "_embedding",
+        "norm.weight": "norm_scale",
+        "norm.bias": "norm_bias",
+        r"\.weight": ".w_0",
+        r"\.bias": ".b_0",
+    }
+    arrays = {"mask_lm_out_fc.b_0": np.zeros(3)}
+    for key, value in tensors.items():
+        if key.startswith("model.bert.") and "q_dense" not in key:
+            key = key.removeprefix("model.bert.")
+            for old, new in parts.items():
+                key = re.sub(old, new, key)
+            arrays[key] = value.numpy().T if key.endswith("w_0") else value.numpy()
+    return arrays
+
+
+@pytest.mark.parametrize("form", ["MMF's archive", "MMF's old names", "ERNIE-ViL's npz"])
+@torch.no_grad()
+def test_the_two_streams_match_the_reference_outputs(form, vectors, tmp_path):
+    original, io, batch, config = reference(vectors, "vilbert")
+    if form == "MMF's archive":
+        torch.save(original, tmp_path / "model.pth")
+        with tarfile.open(tmp_path / "vilbert.tar.gz", "w:gz") as archive:
+            archive.add(tmp_path / "model.pth", "vilbert/model.pth")
+        tensors = vilbert.read(tmp_path / "vilbert.tar.gz")
+    elif form == "MMF's old names":
+        torch.save({"model": {"module.bert" + key[5:]: x for key, x in original.items()}}, tmp_path / "model.pth")
+        tensors = vilbert.read(tmp_path / "model.pth")
+    else:
+        np.savez(tmp_path / "ernie.npz", **in_paddles_names(original))
+        tensors = ernie_vil.read(tmp_path / "ernie.npz")
+    sizes = vilbert.sizes(tensors, "") | {"num_attention_heads": config["num_attention_heads"]}
+    sizes["region_stream"]["heads"] = config["v_num_attention_heads"]
+    model = VilBert(BertModel(BertConfig(**sizes)), 2).eval()
+    vilbert.load(model, tensors, "file")
+    head = {name: original[f"model.cls.bi_seq_relationship.{name}"] for name in ("weight", "bias")}
+    model.classify[1].load_state_dict(head)
+    x, v = model.encode(batch)
+    close(x[batch.token_mask], io["text_states"][batch.token_mask])
+    close(v[batch.region_mask], io["region_states"][batch.region_mask])
+    close(model(batch).logits, io["match_logits"])
+    del tensors["model.bert.t_pooler.dense.bias"]
+    with pytest.raises(UserError, match="missing keys: text_pooler.bias; unexpected keys: model.bert.stray"):
+        vilbert.load(model, tensors | {"model.bert.stray": torch.zeros(1)}, "file")
+
+
+@pytest.mark.parametrize("file", ["visualbert-vqa-coco-pre/pytorch_model.bin", "visual_bert.pretrained.coco/model.pth"])
+@torch.no_grad()
+def test_visualbert_coco_takes_the_hubs_and_mmfs_checkpoints_and_is_never_trained_without(file, tiny, tmp_path):
+    with pytest.raises(UserError, match="needs checkpoint visual_bert.pretrained.coco.tar.gz, from .*mmf"):
+        network_of("visualbert-coco", tiny, assets=str(tmp_path))
+    sizes = {"hidden_size": 64, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 64}
+    theirs = VisualBertForPreTraining(VisualBertConfig(vocab_size=32, visual_embedding_dim=2048, **sizes))
+    tensors = theirs.state_dict()
+    if "coco/" in file:
+        tensors = {
+            key.replace("visual_bert.", "bert.").replace("visual_projection", "projection"): x
+            for key, x in tensors.items()
+        }
+        tensors = {"model." + re.sub(r"visual_(\w+_embeddings)", r"\1_visual", key): x for key, x in tensors.items()}
+    (tmp_path / file).parent.mkdir()
+    torch.save(tensors, tmp_path / file)
+    network = network_of("visualbert-coco", tiny, assets=str(tmp_path))
+    close(network.model.encoder.state_dict(), theirs.visual_bert.state_dict())
+    assert "stand-in" in starting_weights("visualbert", network.settings)  # the plain system does not take it unasked
+
+
+@pytest.mark.parametrize("system", ["vilbert", "ernie-vil", "uniter", "villa", "stacked-lstm", "bilstm", "cnn-text"])
+def test_a_score_depends_on_both_modalities_and_not_on_batch_mates(system, tiny):
+    network, meme = network_of(system, tiny), fake_prepared("a cat b c")
+    others = [fake_prepared("a dog b a " * 9, regions=3), fake_prepared("a cat b c", 1, regions=5)]
+    alone, together = (network.outputs(network.batcher.examples(memes))[0] for memes in ([meme], [meme, *others]))
+    torch.testing.assert_close(together[:1], alone, atol=1e-5, rtol=0)
+    assert ((together[1:] - alone).abs() > 1e-6).all()
+
+
+@pytest.mark.parametrize(
+    ("system", "entities", "people"),
+    [("vilbert", 0, 0), ("uniter", 1, 0), ("villa", 1, 0), ("ernie-vil", 1, 0), ("vlbert", 1, 1)]
+    + [("dismultihate-no-entity", 0, 1), ("dismultihate-no-demo", 1, 0), ("dismultihate-no-tags", 0, 0)],
+)
+def test_each_system_reads_the_tags_that_the_paper_gives_it(system, entities, people, tiny):
+    network = network_of(system, tiny)
+    text = network.tokenizer.decode(network.batcher.examples([fake_prepared(people=1)])[0].tokens.ids)
+    assert ("dog" in text, "latino" in text) == (entities, people)
+
+
+def test_one_modality_alone_ignores_the_other(tiny):
+    memes = [fake_prepared("a cat"), fake_prepared("b c"), fake_prepared("a cat", 1, entities=["cup"], people=1)]
+    text, picture = (
+        network_of(f"dismultihate-{kind}-only", tiny).predict(memes)[0][:, 0] for kind in ("text", "picture")
+    )
+    assert text[0] == pytest.approx(text[2], abs=1e-7) and abs(text[0] - text[1]) > 1e-6
+    assert picture[0] == pytest.approx(picture[1], abs=1e-7) and abs(picture[0] - picture[2]) > 1e-6
+
+
+def test_villas_perturbation_raises_the_loss_step_by_step_and_more_than_a_random_one(tiny):
+    network = network_of("villa", tiny, adversarial_steps=2, adversarial_size=0.5)
+    model, gold, seen = network.model, torch.tensor([[0.0], [1.0]]), []
+    batch = network.batcher(network.batcher.examples([fake_prepared(), fake_prepared("b c", 1)]))
+
+    def loss_of(logits):
+        seen.append(F.binary_cross_entropy_with_logits(logits, gold))
+        return seen[-1]
+
+    totals = []
+    for loss in model.training_losses(batch, loss_of, False):
+        loss.backward()
+        totals.append(loss.item())
+    clean, words, regions, words_again, regions_again = (loss.item() for loss in seen)
+    assert clean < words < words_again and clean < regions < regions_again
+    assert totals[1] > words / 4  # the consistency term is added
+    text, boxes = model.embed(batch)
+    noise = 0.5 * F.normalize(torch.randn_like(text).flatten(1)).view_as(text)
+    assert abs(loss_of(model.score(text + noise, boxes, batch)).item() - clean) < (words - clean) / 3
+
+
+def test_the_consistency_term_is_the_symmetric_kl_divergence():
+    a, b = torch.tensor([[0.3, -1.0, 2.0]]), torch.tensor([[1.0, 0.5, -0.2]])
+    for softmax, kind in ((True, torch.distributions.Categorical), (False, torch.distributions.Bernoulli)):
+        p, q, kl = kind(logits=a), kind(logits=b), torch.distributions.kl_divergence
+        close(symmetric_kl(a, b, softmax), (kl(p, q) + kl(q, p)).sum())
+
+
+def test_tfidf_in_the_one_loop_arrives_where_scikit_learn_does(tiny):
+    rng = np.random.default_rng(0)
+    captions = [" ".join(rng.choice(["a", "b", "c", "cat", "dog", "cup"], rng.integers(1, 7))) for _ in range(60)]
+    gold = torch.tensor([("cat" in caption) != (rng.random() < 0.2) for caption in captions]).long()
+    network, memes = network_of("tfidf", tiny, weigh_classes=False), [fake_prepared(caption) for caption in captions]
+    part = Labelled(network.batcher.examples(memes), gold[:, None].float(), gold)
+    fit(network, part, part, 0, "tfidf")
+    x = TfidfVectorizer(token_pattern=r"\w+").fit_transform(captions)
+    assert network.predict(memes)[0][:, 0] == pytest.approx(
+        LogisticRegression().fit(x, gold).predict_proba(x)[:, 1], abs=0.01
+    )
+
+
+def test_the_small_baselines_take_glove_and_vgg16_and_otherwise_name_their_stand_ins(tmp_path, tiny, demo, monkeypatch):
+    few = demo.with_train(demo.splits["train"][:6])
+    few.splits.update(val=demo.splits["val"][:2], test=demo.splits["test"][:2])
+    record = run_experiment(plan("bilstm", "demo", "quick", 0, {"encoder": tiny}), few, tmp_path / "out").record
+    assert "stand-in for VGG16" in record["backends"]["picture vector"] and "GloVe" in record["started_from"]
+
+    (assets := tmp_path / "assets").mkdir()
+    lines = [f"{word} " + " ".join([str(number)] * 50) for number, word in enumerate(["#", '"', "truly"], 1)]
+    (assets / "glove.6B.50d.txt").write_text("\n".join(lines), encoding="utf-8")
+    features = vgg.make_layers(vgg.cfgs["D"]).state_dict(prefix="features.")
+    torch.save(features | {"classifier.0.bias": torch.zeros(1)}, assets / "vgg16-397923af.pth")
+    steps = []
+    monkeypatch.setattr(torch.nn.utils, "clip_grad_norm_", lambda *_: steps.append(1) or torch.zeros(()))
+    overrides = {"assets": str(assets), "vgg16": "auto", "batch_size": 2, **FOURTEEN_UPDATES}
+    experiment = plan("bilstm", "demo", "quick", 0, overrides)
+    record = run_experiment(experiment, few, tmp_path / "out").record
+    assert record["started_from"].startswith("glove") and record["backends"]["picture vector"].startswith("VGG16")
+    assert len(steps) == 14
+    network = load_model(experiment.path(tmp_path / "out" / "models", "demo"))
+    ids = network.tokenizer("Truly odd", add_special_tokens=False)["input_ids"]
+    assert network.model.words.weight[ids, 0].tolist() == [3, 0] and network.shape.vector_width == 512

@@ -1,0 +1,114 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import fake_run
+from scipy.stats import ttest_ind
+from sklearn.metrics import roc_auc_score
+
+from memeutils import UserError
+from memeutils.data.splits import fold_of
+from memeutils.evaluation.claims import claims_table
+from memeutils.evaluation.compare import difference, differences, estimate, mean_score
+from memeutils.evaluation.export import export_table
+from memeutils.evaluation.simulation import simulate, true_auroc
+from memeutils.evaluation.tables import seed_table
+
+GOLD = np.arange(200) % 2
+
+
+def system(name, strength, seeds=(0,), shared=0.0):
+    """`shared` is the part of its noise that every system has."""
+    common, rng = np.random.default_rng(1).normal(size=200), np.random.default_rng(list(name.encode()))
+    noises = [shared * common + (1 - shared) * rng.normal(size=200) for _ in seeds]
+    scores = [1 / (1 + np.exp(-(strength * (GOLD - 0.5) + noise))) for noise in noises]
+    return [fake_run(GOLD, values, system=name, seed=seed) for seed, values in zip(seeds, scores, strict=True)]
+
+
+def test_intervals_cover_a_known_answer_and_equal_systems_are_rarely_called_different():
+    rng = np.random.default_rng(0)
+    gold = rng.random(100_000) < 0.4
+    assert roc_auc_score(gold, 0.7 * gold + rng.normal(size=len(gold))) == pytest.approx(true_auroc(0.7), abs=0.005)
+    *covered, different, any_different, careless = simulate(trials=300)["%"]
+    assert all(91 <= share <= 98.5 for share in covered)
+    assert 1.5 <= different <= 8 and any_different <= 8 and careless > 12
+
+
+def test_where_only_the_seeds_differ_it_is_welchs_test():
+    a, b = np.array([0.71, 0.74, 0.78]), np.array([0.66, 0.67, 0.71, 0.70])
+    assert estimate(*(np.tile(x[:, None], 50) for x in (a, b))).p == pytest.approx(
+        ttest_ind(a, b, equal_var=False).pvalue
+    )
+
+
+def test_pairing_finds_a_lead_that_two_overlapping_intervals_hide():
+    better, worse = system("a", 1.2, shared=0.95), system("b", 1.0, shared=0.95)
+    assert mean_score(better, "auroc")["low"] < mean_score(worse, "auroc")["value"]
+    assert difference(better, worse, "auroc").p < 0.001 and difference(better, better, "auroc").p == 1
+
+
+def test_copies_of_a_meme_do_not_narrow_the_interval():
+    [a], [b] = system("a", 1.0), system("b", 0.5)
+    groups = [[str(i + 200 * copy) for copy in range(4)] for i in range(200)]
+    copied = [
+        [[fake_run(np.tile(GOLD, 4), np.tile(run.scores()[:, 1], 4), duplicates=known)] for run in (a, b)]
+        for known in (groups, ())
+    ]
+    plain, grouped, ungrouped = (difference(*pair, "auroc").error for pair in ([[a], [b]], *copied))
+    assert grouped == pytest.approx(plain, rel=0.1) and ungrouped == pytest.approx(plain / 2, rel=0.1)
+
+
+def test_p_values_are_corrected_and_other_memes_are_refused():
+    pairs = {
+        name: (system(name, strength), system("base", 0.5)) for name, strength in {"a": 1.2, "b": 0.6, "c": 0.5}.items()
+    }
+    table = differences(pairs, "auroc")
+    assert table["corrected p"].min() == pytest.approx(3 * table["p"].min())
+    with pytest.raises(UserError, match="other memes"):
+        difference(system("a", 1), [fake_run([0, 1], [0.2, 0.8])], "auroc")
+
+
+def test_folds_test_every_meme_once_keep_duplicates_together_and_share_out_the_classes(demo):
+    ids = [meme.id for meme in demo.memes]
+    data = replace(demo, duplicates=tuple(zip(ids[:20], ids[-20:], strict=True)))
+    folds = [fold_of(data, 5, fold) for fold in range(1, 6)]
+    assert sorted(meme.id for fold in folds for meme in fold.splits["test"]) == sorted(ids)
+    for fold in folds:
+        home = {meme.id: split for split, memes in fold.splits.items() for meme in memes}
+        assert len(home) == len(fold.memes) == 99 and all(home[a] == home[b] for a, b in data.duplicates)
+        assert 5 <= fold.label_counts("test")["teasing"] <= 8
+
+
+def test_the_table_of_seeds_has_their_mean_and_spread():
+    runs = system("a", 1.0, seeds=(0, 1, 2))
+    each = [100 * roc_auc_score(GOLD, run.scores()[:, 1]) for run in runs]
+    text = seed_table(runs).loc["a", "AUROC"]
+    assert text.startswith(f"{np.mean(each):.1f} [") and text.endswith(f"± {np.std(each, ddof=1):.1f}")
+
+
+def test_each_verdict_follows_from_the_runs():
+    strengths = {"dismultihate": 1.5, "bert": 0.0, "uniter": 4.0, "dismultihate-no-disentangle": 1.5}
+    runs = [run for name, strength in strengths.items() for run in system(name, strength, (0, 1, 2))]
+    verdicts = claims_table(runs + system("villa", 0.0))["verdict"]
+    assert [verdicts[f"DisMultiHate beats {name}"] for name in ("bert", "uniter", "villa", "vilbert")] == [
+        "supported",
+        "contradicted",
+        "supported (provisional)",
+        "not tested",
+    ]
+    assert verdicts["disentangling helps"] == "too close to tell" and list(verdicts[-2:]) == ["not run"] * 2
+    for run in runs:
+        run.record["data"]["generated"] = True
+    assert set(claims_table(runs)["verdict"]) == {"not tested", "not run"}
+
+
+def test_text_stays_text_in_exported_tables(tmp_path):
+    table = pd.DataFrame({"=name": ["<b>$x$ | a_b & 5%", "[a](b)"], "lead": [-1.5, np.nan]}, index=["@id", "\\end"])
+    export_table(table, tmp_path / "a.b")
+    assert (tmp_path / "a.b.csv").read_text().splitlines()[:2] == [",'=name,lead", "'@id,<b>$x$ | a_b & 5%,-1.5"]
+    assert r"\<b\>\$x\$ \| a\_b \& 5%" in (markdown := (tmp_path / "a.b.md").read_text()) and r"[a\](b)" in markdown
+    assert (
+        r"\$x\$ \textbar{} a\_b \& 5\%" in (latex := (tmp_path / "a.b.tex").read_text())
+        and "textbackslash{}end" in latex
+    )
