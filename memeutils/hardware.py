@@ -63,7 +63,7 @@ def speed_up_convolutions(network: Any) -> None:
         if isinstance(layer, torch.nn.Conv2d) and layer.in_channels >= 128 and _winograd_is_faster():
             form = (layer.kernel_size, layer.stride, layer.padding, layer.dilation, layer.groups)
             if form == ((3, 3), (1, 1), (1, 1), (1, 1), 1):
-                layer.forward = _winograd(layer.weight, layer.bias)  # type: ignore[method-assign]
+                layer.forward = _winograd(layer.weight, layer.bias)  # type: ignore[assignment]
 
 
 def _winograd(weight: Any, bias: Any) -> Callable[[Any], Any]:

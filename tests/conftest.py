@@ -1,9 +1,13 @@
+import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 
 os.environ["MEMEUTILS_HUB_ONLY"] = "1"  # EasyOCR and NLTK use the files that they were given, or fall back
+
+from helpers import python  # noqa: E402
 
 from memeutils import messages  # noqa: E402
 from memeutils.data import load_dataset  # noqa: E402
@@ -71,3 +75,13 @@ def tiny(tmp_path_factory):
     sizes = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 1, "intermediate_size": 64}
     BertModel(BertConfig(vocab_size=32, **sizes)).save_pretrained(folder)
     return str(folder)
+
+
+@pytest.fixture(scope="session")
+def job(tmp_path_factory):
+    """A folder in which the main job has run, beside a copy of the notebooks."""
+    folder = tmp_path_factory.mktemp("a {job} $here")
+    report = json.loads(python("memeutils", "run", "--json", cwd=folder).stdout)["report"]
+    assert report == str(folder / "outputs" / "report.html")
+    shutil.copytree(Path(__file__).parents[1] / "notebooks", folder / "notebooks")
+    return folder

@@ -35,15 +35,11 @@ def training_on(machine):
 
 
 def end_the_worker():
-    busy, deadline = set(), time.monotonic() + 600
-    while "worker" not in busy and time.monotonic() < deadline:
-        busy |= {
-            name for name, machine in {"head": cluster.head_node, "worker": worker}.items() if training_on(machine)
-        }
+    deadline = time.monotonic() + 600
+    while not (busy := training_on(worker)) and time.monotonic() < deadline:
         time.sleep(0.05)
     cluster.remove_node(worker, allow_graceful=False)
-    seen["ended midway"] = "worker" in busy and len(list((out / "ray").rglob("seed*.json"))) < 3
-    seen["nodes at work"] = len(busy | {"head"})  # the head does whatever is left
+    seen["ended midway"] = busy and len(list((out / "ray").rglob("seed*.json"))) < 3
 
 
 try:

@@ -1,8 +1,6 @@
 """The notebooks, run as users run them."""
 
-import json
 import re
-import shutil
 import subprocess
 import sys
 from importlib import metadata
@@ -26,16 +24,6 @@ def printed(path):
     return "".join(str(output) for cell in nbformat.read(path, 4).cells for output in cell.get("outputs", []))
 
 
-@pytest.fixture(scope="module")
-def job(tmp_path_factory):
-    """A folder in which the main job has run."""
-    folder = tmp_path_factory.mktemp("a {job} $here")
-    assert json.loads(python("memeutils", "run", "--json", cwd=folder).stdout)["report"] == str(
-        folder / "outputs" / "report.html"
-    )
-    return folder
-
-
 def kits_models(job):
     return [path for path in job.rglob("model.safetensors") if "product" not in path.parts]
 
@@ -54,7 +42,6 @@ def test_the_main_job_trains_every_system_and_its_report_needs_no_network(job):
 
 
 def test_nbval_passes_from_the_notebooks_folder_and_reuses_the_finished_runs(job):
-    shutil.copytree(NOTEBOOKS, job / "notebooks")
     models = {path: path.stat().st_mtime_ns for path in kits_models(job)}
     python("pytest", "--nbval", "-q", ".", cwd=job / "notebooks")
     assert models and models == {path: path.stat().st_mtime_ns for path in kits_models(job)}

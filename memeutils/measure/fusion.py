@@ -62,7 +62,7 @@ def _variants(pipeline: Pipeline, name: str, data: Path) -> dict[str, Any]:
     phrases = dict(zip(tagger.phrases, embed([f"a photo of {phrase}." for phrase in tagger.phrases]), strict=True))
     frozen["tags"] = np.array([np.mean([phrases[tag] for tag in tags], axis=0) for tags in tagger(frozen["picture"])])
 
-    scores = {(parts, *fit): np.zeros(len(memes)) for parts in PARTS for fit in FITS}
+    scores = {(parts, penalty, weighing): np.zeros(len(memes)) for parts in PARTS for penalty, weighing in FITS}
     for train, held in progress(
         StratifiedGroupKFold(5, shuffle=True, random_state=0).split(gold, gold, groups), name, 5
     ):

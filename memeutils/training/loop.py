@@ -141,7 +141,7 @@ class _Accumulator:
         with mixed_precision(self.device, self.half):
             for loss, extra in self._losses(batch.to(self.device), loss_of):
                 with mixed_precision(self.device, False):
-                    ((loss + extra) * share).backward()
+                    torch.as_tensor((loss + extra) * share).backward()
                 values.append([torch.as_tensor(value).item() * share for value in (loss, extra)])
         return np.sum(values, axis=0)
 

@@ -1,5 +1,6 @@
 """How far training has come, and keeping that on disk so that a stopped run goes on from its last epoch."""
 
+import io
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -38,8 +39,9 @@ class Bookmark:
     def keep(self, model: nn.Module, optimiser: Any, history: History) -> None:
         if time.monotonic() - self.kept >= PAUSE:
             state = {"key": self.key, "model": model.state_dict(), "optimiser": optimiser.state_dict()}
-            with atomic(self.path) as partial, partial.open("wb") as stream:
-                torch.save(state | {"history": vars(history)}, stream)
+            torch.save(state | {"history": vars(history)}, stream := io.BytesIO())
+            with atomic(self.path) as partial:
+                partial.write_bytes(stream.getbuffer())  # so that a full disk is Python's own OSError
             self.kept = time.monotonic()
 
     def restore(self, model: nn.Module, optimiser: Any) -> History:

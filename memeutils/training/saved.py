@@ -3,7 +3,7 @@
 import json
 import shutil
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -80,8 +80,8 @@ def load_model(folder: str | Path, **settings: Any) -> Network:
         raise UserError(f"{folder} is an ensemble. Load one of its member folders, or use `Predictor`.")
     if stored["architecture"] not in ARCHITECTURES:
         raise UserError(f"{folder} holds your own {stored['architecture']!r}. Call `add_system` for it first.")
-    own = Settings(**stored["settings"])
-    own = replace(own, **{"vocabulary": own.vocabulary and str(folder / VOCABULARY)} | settings)
+    carried = {"vocabulary": str(folder / VOCABULARY)} if stored["settings"]["vocabulary"] else {}
+    own = Settings(**stored["settings"] | carried | settings)
     shape, config = Shape(**stored["shape"]), AutoConfig.for_model(**stored["encoder"])
     model = ARCHITECTURES[stored["architecture"]].build(AutoModel.from_config(config), own, shape)
     load_whole(model, read_checkpoint(folder / "model.safetensors"), folder)

@@ -59,7 +59,13 @@ LINEAR = {  # a convex problem: large steps on the whole split, until it has set
     "choose_epoch": "last",
     "precision": "float32",
 }
-RECURRENT = {"max_tokens": 256, "new_layer_rate": 1e-3, "batch_size": 32, "micro_batch": 32, "weigh_classes": True}
+RECURRENT: dict[str, Any] = {
+    "max_tokens": 256,
+    "new_layer_rate": 1e-3,
+    "batch_size": 32,
+    "micro_batch": 32,
+    "weigh_classes": True,
+}
 RECURRENT |= {"schedule": "constant", "warmup_steps": 0, "epochs": 20}
 FOURTEEN_UPDATES = {"epochs": 7, "epoch_steps": 2, "choose_epoch": "last"}  # all that MultiOFF's authors gave those
 
