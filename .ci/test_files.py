@@ -48,7 +48,10 @@ def wordnet(scratch):
     )
     source = scratch / "env" / "lib" / "nltk_data"
     for name in ("wordnet", "omw-1.4"):
-        shutil.copytree(source / "corpora" / name, folder / "corpora" / name, dirs_exist_ok=True)
+        # The contents alone: the package's files are group-writable, and NLTK refuses such files.
+        shutil.copytree(
+            source / "corpora" / name, folder / "corpora" / name, copy_function=shutil.copyfile, dirs_exist_ok=True
+        )
     with (source / "taggers" / TAGGER / f"{TAGGER}.pickle").open("rb") as stream:
         values = PlainValues(stream).load()
     tagger.mkdir(parents=True)

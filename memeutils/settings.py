@@ -90,7 +90,7 @@ class Settings:
     heads: int = number(8, 1)
     dropout: float = number(0.1, 0, 0.99)
     target_names: str = "disability,nationality,race,religion,sex"
-    anchoring: float = number(0.2, 0)
+    anchoring: float = number(0.05, 0)
 
     # Other baselines
     adversarial_steps: int = number(1, 1)

@@ -6,6 +6,7 @@ import pytest
 from helpers import fake_run
 from scipy.stats import ttest_ind
 from sklearn.metrics import roc_auc_score
+from statsmodels.stats.multitest import multipletests
 
 from memeutils import UserError
 from memeutils.data.splits import fold_of
@@ -65,6 +66,7 @@ def test_p_values_are_corrected_and_other_memes_are_refused():
     }
     table = differences(pairs, "auroc")
     assert table["corrected p"].min() == pytest.approx(3 * table["p"].min())
+    assert table["corrected p"].to_numpy() == pytest.approx(multipletests(table["p"], method="holm")[1])
     with pytest.raises(UserError, match="other memes"):
         difference(system("a", 1), [fake_run([0, 1], [0.2, 0.8])], "auroc")
 

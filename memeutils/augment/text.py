@@ -143,8 +143,17 @@ def _find(package: str) -> Path | None:
 def _wordnet_ready() -> bool:
     nltk.data.path.append(str(fetched_dir() / "nltk_data"))
     missing = [Path(package).name for package in NLTK_PACKAGES if not _find(package)]
-    if not missing or offline():
-        return not missing
+    if missing and (offline() or not _download(missing)):
+        return False
+    try:
+        nltk.corpus.wordnet.ensure_loaded()  # if it fails later, nlpaug starts a download of its own
+    except LookupError:
+        notice("NLTK refuses its WordNet files, as it does if other accounts can write to them. Download them again.")
+        return False
+    return True
+
+
+def _download(missing: list[str]) -> bool:
     notice("downloading WordNet and a part-of-speech tagger (about 40 MB) from NLTK, once.")
     timeout = socket.getdefaulttimeout()
     socket.setdefaulttimeout(20)  # NLTK sets no time limit

@@ -51,10 +51,10 @@ def estimate(first: np.ndarray, second: np.ndarray | None = None) -> Estimate:
 
 
 def holm(p: Sequence[float]) -> np.ndarray:
-    """p values, corrected for how many there are."""
-    from statsmodels.stats.multitest import multipletests
-
-    return multipletests(np.nan_to_num(p, nan=1.0), method="holm")[1] if len(p) else np.array([])
+    """p values, corrected for how many there are. statsmodels' agrees, but is too slow for the simulation."""
+    values = np.nan_to_num(np.asarray(p, dtype=float), nan=1.0)
+    order = np.argsort(values)
+    return np.maximum.accumulate(values[order] * np.arange(len(values), 0, -1)).clip(max=1)[np.argsort(order)]
 
 
 def draws(runs: Seeds, metric: str, split: str = "test") -> np.ndarray:

@@ -67,10 +67,13 @@ class DisMultiHate(nn.Module):
         self.visual_latent = nn.Linear(u, units)
         self.score = nn.Sequential(nn.Dropout(dropout), nn.Linear(2 * u, outputs))
 
+    def text_logits(self, s: Tensor) -> Tensor:
+        return self.text_latent(s)
+
     def forward(self, batch: Batch) -> Output:
         C = read_text(self.encoder, batch.tokens, batch.token_mask, batch.segments)  # Eq. 1: (B, M, u)
         s = C[:, 0]  # (B, u)
-        s_p = self.text_latent(s)  # Eq. 2: (B, D)
+        s_p = self.text_logits(s)  # Eq. 2: (B, D)
         l_s = straight_through(s_p, gumbel_noise(s_p) if self.training else 0.0, self.tau)  # Eq. 3 to 7
 
         V_tilde, attention = self.attend(C, self.project(batch.regions), batch.region_mask)  # Eq. 8 to 11

@@ -1,7 +1,7 @@
 """DisMultiHate with a name for each unit. This is the kit's own addition: the paper ties no unit to any name.
 
 It sees no target labels. A frozen SigLIP 2 says how near a meme's picture and caption are to each name, and both
-latents are drawn towards that guess. The names themselves are read as texts too, and each must pick its own unit.
+latents are drawn towards that guess. A text's latent is its nearness to the names, so a name always picks its own unit.
 """
 
 from collections.abc import Iterable
@@ -16,6 +16,7 @@ from memeutils.models.dismultihate import DisMultiHate
 from memeutils.models.encoders import read_text
 
 NAME_TOKENS = 12
+WARMTH = 0.1  # turns cosines into logits
 SHARPNESS = 2.0  # of the guess, for each standard deviation of nearness
 
 
@@ -27,6 +28,7 @@ class NamedDisMultiHate(DisMultiHate):
     def __init__(self, encoder: Any, outputs: int, units: int, *more: Any, anchoring: float) -> None:
         super().__init__(encoder, outputs, units, *more)
         self.anchoring = anchoring
+        del self.text_latent
         self.register_buffer("names", torch.zeros(units, NAME_TOKENS, dtype=torch.long))
         self.register_buffer("name_mask", torch.ones(units, NAME_TOKENS, dtype=torch.bool))
         self.register_buffer("usual", torch.ones(2, 2 * units))  # the mean and deviation of `Batch.vectors`
@@ -35,6 +37,10 @@ class NamedDisMultiHate(DisMultiHate):
         """Some names are near to every picture, so nearness counts only against that name's usual one."""
         nearness = torch.cat([batch.vectors for batch in batches if batch.vectors is not None])
         self.usual.copy_(torch.stack([nearness.mean(dim=0), nearness.std(dim=0, correction=0) + 1e-6]))
+
+    def text_logits(self, s: Tensor) -> Tensor:
+        names = read_text(self.encoder, self.names, self.name_mask)[:, 0]  # (D, u)
+        return F.cosine_similarity(s[:, None], names, dim=-1) / WARMTH
 
     def guess(self, nearness: Tensor) -> Tensor:
         """(B, 2 D), the picture's and then the caption's -> a probability for each name, (B, D)."""
@@ -47,10 +53,6 @@ class NamedDisMultiHate(DisMultiHate):
             return output
         assert batch.vectors is not None
         guess, latents = self.guess(batch.vectors), output.extras
-        named = self.text_latent(read_text(self.encoder, self.names, self.name_mask)[:, 0])
-        anchor = (
-            F.cross_entropy(latents["s_p"], guess)
-            + F.binary_cross_entropy_with_logits(latents["v_p"], guess) * guess.shape[1]
-            + F.cross_entropy(named, torch.arange(len(named), device=named.device))
-        )
+        anchor = F.cross_entropy(latents["s_p"], guess)
+        anchor = anchor + F.binary_cross_entropy_with_logits(latents["v_p"], guess) * guess.shape[1]
         return Output(output.logits, output.loss + self.anchoring * anchor, latents)
