@@ -7,6 +7,7 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
+from matplotlib.ticker import MaxNLocator
 
 from memeutils.data import Meme
 from memeutils.explain.latents import Attention
@@ -101,5 +102,7 @@ def calibration(table: pd.DataFrame, costs: pd.DataFrame | None = None) -> Figur
         for column, style in zip(costs.columns[:2], ("o-", "s--"), strict=True):
             axes[1].plot(costs.index, costs[column], style, label=column)
         axes[1].set(xlabel="threshold", ylabel="memes", title="what a threshold costs, on validation")
+        axes[1].set_ylim(top=max(1.2, axes[1].get_ylim()[1]))
+        axes[1].yaxis.set_major_locator(MaxNLocator(integer=True))
         axes[1].legend(frameon=False)
     return figure
