@@ -91,7 +91,7 @@ def keep_freed_memory() -> None:
     """
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_max, arena_max = -1, -4, -8  # from malloc.h
-        for option, value in {mmap_max: 0, trim_threshold: 1 << 30, arena_max: 1}.items():
+        for option, value in {mmap_max: 0, trim_threshold: 1 << 28, arena_max: 1}.items():
             ctypes.CDLL(None).mallopt(option, value)
 
 

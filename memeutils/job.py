@@ -101,6 +101,7 @@ def execute(source: Path, target: Path, parameters: Mapping[str, Any]) -> None:
                 progress_bar=False,
                 stderr_file=sys.stderr,
                 start_timeout=300,
+                shutdown_kernel="immediate",  # a busy kernel that is asked politely prints a traceback
             )
         except papermill.PapermillExecutionError as error:
             failure = error

@@ -21,7 +21,13 @@ from memeutils.data import load_dataset
 from memeutils.evaluation import load_runs
 from memeutils.training import plan, resume, run_experiment
 
-EVERY_EPOCH = "from memeutils import cli, training; training.resume.PAUSE = 0; raise SystemExit(cli.main())"
+EVERY_EPOCH = """
+import signal
+from memeutils import cli, training
+signal.signal(signal.SIGINT, signal.default_int_handler)  # as at a terminal; a background job would ignore it
+training.resume.PAUSE = 0
+raise SystemExit(cli.main())
+"""
 LIGHT = ["-p", "ocr", "rapidocr", "-p", "demographics", "off", "-p", "entities", "off", "-p", "detector_size", 64]
 
 
@@ -97,7 +103,7 @@ def test_two_processes_that_want_one_run_train_it_once(tmp_path, tiny):
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends a terminal's signal to a process group")
 def test_ctrl_c_leaves_no_child_process(tmp_path, tiny):
     arguments = ["--data-dir", own_folder(tmp_path / "data"), "--out", tmp_path / "out", "-p", "encoder", tiny]
-    process = launch("run", "--only", "03", "-p", "systems", "bert", "-p", "epochs", 100_000, *arguments)
+    process = launch("run", "--only", "03", "-p", "systems", "bert", "-p", "epochs", 5000, *arguments)
     wait_for(lambda: any((tmp_path / "out").rglob("*.partial")), process)
     children = psutil.Process(process.pid).children(recursive=True)
     os.killpg(process.pid, signal.SIGINT)
