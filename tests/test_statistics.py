@@ -32,8 +32,8 @@ def test_intervals_cover_a_known_answer_and_equal_systems_are_rarely_called_diff
     gold = rng.random(100_000) < 0.4
     assert roc_auc_score(gold, 0.7 * gold + rng.normal(size=len(gold))) == pytest.approx(true_auroc(0.7), abs=0.005)
     *covered, different, any_different, careless = simulate(trials=300)["%"]
-    assert all(91 <= share <= 98.5 for share in covered)
-    assert 1.5 <= different <= 8 and any_different <= 8 and careless > 12
+    assert all(90 <= share <= 99 for share in covered)  # a share of 300 trials has a standard error of 1.3 points
+    assert 1 <= different <= 9 and any_different <= 9 and careless > 18
 
 
 def test_where_only_the_seeds_differ_it_is_welchs_test():
