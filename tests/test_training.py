@@ -126,7 +126,8 @@ def test_accumulating_gradients_equals_one_large_batch(tiny):
 
 def test_the_weights_kept_are_those_of_the_best_validation_epoch(tiny):
     _, curves, chosen, loss = train_toy(tiny, contrary=True, batch_size=4, learning_rate=1e-3)
-    assert chosen == 1 and loss == pytest.approx(curves[0]["val_loss"]) and loss < curves[-1]["val_loss"]
+    assert curves[chosen - 1]["val_auroc"] == max(epoch["val_auroc"] for epoch in curves)
+    assert loss == pytest.approx(curves[chosen - 1]["val_loss"]) != curves[-1]["val_loss"]
 
 
 @pytest.mark.gpu

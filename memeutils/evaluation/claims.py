@@ -86,7 +86,7 @@ def claims_table(runs: Sequence[Run]) -> pd.DataFrame:
                 {"claim": "any claim on the papers' own data", "data": name, "ours": command, "verdict": "not run"}
             )
     columns = ["claim", "data", "the paper's figure", "ours", "seeds", "stand-ins", "verdict"]
-    return pd.DataFrame(rows, columns=columns).fillna("").set_index("claim")
+    return pd.DataFrame(rows, columns=columns, dtype=object).fillna("").set_index("claim")
 
 
 def _plain(group: Sequence[Run]) -> Mapping[str, Seeds]:
