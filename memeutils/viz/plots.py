@@ -9,7 +9,7 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.container import BarContainer
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 from sklearn.metrics import confusion_matrix, roc_curve
 
 from memeutils.data import Dataset
@@ -35,7 +35,12 @@ def learning_curves(runs: Sequence[Run]) -> Figure:
             curves = pd.DataFrame(run.record["curves"])
             style = {"marker": "o", "markevery": [run.record["chosen_epoch"] - 1], "linestyle": DASHES[index % 4]}
             ax.plot(curves["epoch"], curves[name], label=label if ax is axes[0] else None, **style)
-        ax.set(title=title, xlabel="epoch (dot: the one kept)", yscale="log" if name.endswith("loss") else "linear")
+        ax.set(title=title, xlabel="epoch (dot: the one kept)")
+        if name.endswith("loss"):
+            ax.set_yscale("log")
+            ax.minorticks_off()
+            ax.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
+            ax.yaxis.set_major_formatter("{x:g}")  # the default is written as maths, which the style switches off
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     if trained:
         figure.legend(loc="outside lower center", ncols=4, frameon=False)
