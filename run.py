@@ -97,7 +97,7 @@ def main(arguments: list[str]) -> int:
     options = arguments[1:] if arguments[:1] == [command] else arguments
     commands = {
         "run": ["-m", "memeutils", "run"],
-        "test": ["-m", "pytest"],
+        "test": ["-m", "pytest", "-n", "2", "--dist", "loadgroup"],
         "lab": ["-m", "jupyterlab", "notebooks/03_dismultihate.ipynb", f"--ServerApp.root_dir={ROOT}"],
         "setup": ["-m", "memeutils", "fetch" if "--models" in options else "--version"],
     }

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 os.environ["MEMEUTILS_HUB_ONLY"] = "1"  # EasyOCR and NLTK use the files that they were given, or fall back
+if workers := os.environ.get("PYTEST_XDIST_WORKER_COUNT"):  # they share out the cores, before torch is imported
+    os.environ["OMP_NUM_THREADS"] = str(max(1, os.cpu_count() // int(workers)))
 
 from helpers import python  # noqa: E402
 
@@ -16,6 +18,14 @@ from memeutils.preprocess import Pipeline  # noqa: E402
 from memeutils.settings import resolve  # noqa: E402
 
 keep_freed_memory()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker runs the main job and the tests that need it, while the other runs the rest."""
+    for item in items:
+        if "job" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("job"))
 
 
 @pytest.fixture(autouse=True)

@@ -25,7 +25,7 @@ TAGS = {"race": RACES, "gender": GENDERS}
 def confounder_pairs(run: Run, dataset: Dataset) -> pd.DataFrame:
     """Pairs of test memes with different labels that share one modality. Only the other one can tell them apart."""
     test, place = dataset.splits["test"], {name: index for index, name in enumerate(run.ids())}
-    right = (run.gold() == run.decisions()).min(axis=1)
+    right = abs(run.gold() - run.decisions()).sum(axis=1) == 0
     pictures = set(similar_pictures(test, signatures(test)))
     by_caption: dict[str, list[Meme]] = {}
     for meme in (meme for meme in test if letters(meme)):
