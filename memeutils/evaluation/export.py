@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from memeutils.evaluation.runs import FORMULA
+from memeutils.evaluation.runs import quote
 from memeutils.files import write_text
 
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
@@ -32,7 +32,7 @@ def _text(value: Any) -> str:
 
 
 def as_csv(table: pd.DataFrame) -> str:
-    rows = [[f"'{x}" if isinstance(x, str) and x.startswith(FORMULA) else x for x in row] for row in _rows(table)]
+    rows = [[quote(x) if isinstance(x, str) else x for x in row] for row in _rows(table)]
     return pd.DataFrame(rows).to_csv(index=False, header=False, lineterminator="\n")
 
 

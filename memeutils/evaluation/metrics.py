@@ -4,12 +4,18 @@ The functions here take `weights`, (draws, memes): how often each meme appears i
 as row 0. That makes 2,000 resamples one matrix product. The tests hold them to scikit-learn's values.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 DRAWS = 2000
 THRESHOLD = 0.5
+
+
+def group_names(ids: Iterable[str], duplicates: Iterable[Sequence[str]]) -> list[str]:
+    """For each meme, a name that it shares with its duplicates."""
+    leader = {name: group[0] for group in duplicates for name in group}
+    return [leader.get(name, name) for name in ids]
 
 
 def resamples(groups: Sequence[str], draws: int = DRAWS) -> np.ndarray:

@@ -63,9 +63,7 @@ class Run:
         return replace(self, predictions=self.predictions.iloc[rows], arrays=arrays)
 
     def groups(self, split: str = "test") -> list[str]:
-        """For each meme, a name that it shares with its duplicates."""
-        leader = {name: group[0] for group in self.record["data"]["duplicates"] for name in group}
-        return [leader.get(name, name) for name in self.ids(split)]
+        return metrics.group_names(self.ids(split), self.record["data"]["duplicates"])
 
     def gold(self, split: str = "test") -> np.ndarray:
         """Zeros and ones for every class, both of a binary task included: (memes, classes)."""
@@ -113,8 +111,8 @@ class Run:
         """The record is written last, so its presence means that the run is whole."""
         experiment = self.experiment
         path = experiment.path(results, self.record["data"]["name"])
-        table = self.predictions.rename(columns=_quote)
-        table[["id", "gold"]] = table[["id", "gold"]].map(_quote)
+        table = self.predictions.rename(columns=quote)
+        table[["id", "gold"]] = table[["id", "gold"]].map(quote)
         with atomic(path.with_suffix(".csv")) as partial:
             table.to_csv(partial, index=False, lineterminator="\n")
             path.with_suffix(".json").unlink(missing_ok=True)
@@ -159,7 +157,7 @@ def with_published(own: Sequence[Run] = ()) -> list[Run]:
     return list({which(run): run for run in (*load_runs(shipped("results")), *own)}.values())
 
 
-def _quote(text: str) -> str:
+def quote(text: str) -> str:
     return f"'{text}" if text.startswith(FORMULA) else text
 
 

@@ -8,7 +8,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from memeutils.data import Dataset
 from memeutils.evaluation import Run
-from memeutils.evaluation.metrics import auroc, interval, resamples
+from memeutils.evaluation.metrics import auroc, group_names, interval, resamples
 from memeutils.evaluation.tables import cell
 
 
@@ -22,8 +22,7 @@ def telling_words(dataset: Dataset, captions: Mapping[str, str], count: int = 8)
         return pd.DataFrame(columns=["word", "points to", "train AUROC", "test AUROC (floor 50)"])
     in_test, gold = counter.transform([captions[meme.id] for meme in test]), dataset.targets(train)[:, 0]
     edge = in_train.T @ (gold / max(1, gold.sum()) - (1 - gold) / max(1, (1 - gold).sum()))  # AUROC is 0.5 + edge / 2
-    leader = {name: group[0] for group in dataset.duplicates for name in group}
-    weights, rows = resamples([leader.get(meme.id, meme.id) for meme in test]), []
+    weights, rows = resamples(group_names((meme.id for meme in test), dataset.duplicates)), []
     for column in np.argsort(-abs(edge), kind="stable")[:count]:
         rule = np.sign(edge[column]) * in_test[:, column].toarray().ravel()
         rows.append(

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedGroupKFold
 
 from memeutils.data import load_dataset
-from memeutils.evaluation.metrics import all_metrics, interval, resamples
+from memeutils.evaluation.metrics import all_metrics, group_names, interval, resamples
 from memeutils.messages import progress
 from memeutils.models.fusion import NEIGHBOURS, WARMTH
 from memeutils.preprocess import Pipeline, siglip
@@ -50,8 +50,8 @@ def _features(frozen: dict[str, Any], gold: np.ndarray, groups: np.ndarray, trai
 def _variants(pipeline: Pipeline, name: str, data: Path) -> dict[str, Any]:
     dataset = load_dataset(name, data / name)
     memes = [*dataset.splits["train"], *dataset.splits["val"]]
-    leader = {member: group[0] for group in dataset.duplicates for member in group}
-    groups, gold = np.array([leader.get(meme.id, meme.id) for meme in memes]), dataset.targets(memes)[:, 0]
+    groups = np.array(group_names((meme.id for meme in memes), dataset.duplicates))
+    gold = dataset.targets(memes)[:, 0]
     pictures = pipeline.for_each(memes, lambda meme: pipeline.stages(meme.image).picture_vector["vectors"], "embedding")
     captions, tagger = [meme.caption or "" for meme in memes], pipeline.backends.entities
 

@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 
 from memeutils.data import Meme, load_dataset
 from memeutils.data.tables import read_table
-from memeutils.evaluation.metrics import auroc, interval, resamples
+from memeutils.evaluation.metrics import auroc, group_names, interval, resamples
 from memeutils.files import digest
 from memeutils.images import is_image, open_image
 from memeutils.measure.collages import generated_collages
@@ -155,8 +155,7 @@ def entities(pipeline: Pipeline, data: Path, count: int = 600) -> Figures:
     if not memes:
         raise UserError(f"{data / 'harmeme'} has no published_tags.jsonl to compare with. Add it.")
     ours = [pipeline.stages(meme.image, meme.caption).entities["names"] for meme in progress(memes, "entities")]
-    leader = {name: group[0] for group in dataset.duplicates for name in group}
-    groups, gold = [leader.get(meme.id, meme.id) for meme in memes], dataset.targets(memes)[:, 0]
+    groups, gold = group_names((meme.id for meme in memes), dataset.duplicates), dataset.targets(memes)[:, 0]
     weights, draws = resamples(groups), {}
     for name, tags in {
         "ours": ours,
