@@ -17,7 +17,7 @@ from memeutils.messages import UserError
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a temporary path to write a file or folder to. It becomes `path` only if the block finishes."""
-    partial = path.with_name(f".{uuid.uuid4().hex[:12]}{path.suffix}")
+    partial = path.with_name(f"{_draft_prefix(path)}{uuid.uuid4().hex[:12]}{path.suffix}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield partial
@@ -27,10 +27,24 @@ def atomic(path: Path) -> Iterator[Path]:
     except OSError as error:
         raise _unwritable(path, error) from error
     finally:
-        if os.path.isdir(partial):  # noqa: PTH112 (unlike Path.is_dir, it never raises)
-            shutil.rmtree(partial, ignore_errors=True)
-        elif os.path.lexists(partial):
-            partial.unlink()
+        _remove(partial)
+
+
+def remove_drafts(path: Path) -> None:
+    """Remove what a killed process left of writing `path`, with whatever suffix. Call it only while `locked`."""
+    for draft in path.parent.glob(f"{_draft_prefix(path)}*"):
+        _remove(draft)
+
+
+def _draft_prefix(path: Path) -> str:
+    return f".{digest(path.stem)[:8]}-"  # not the name itself, which may already be as long as a name can be
+
+
+def _remove(path: Path) -> None:
+    if os.path.isdir(path):  # noqa: PTH112 (unlike Path.is_dir, it never raises)
+        shutil.rmtree(path, ignore_errors=True)
+    elif os.path.lexists(path):
+        path.unlink()
 
 
 @contextmanager

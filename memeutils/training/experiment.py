@@ -17,7 +17,7 @@ from memeutils.data.splits import fold_of
 from memeutils.evaluation import Experiment, Run, load_run
 from memeutils.evaluation.units import name_units
 from memeutils.evaluation.woah import write_submissions
-from memeutils.files import digest, locked
+from memeutils.files import digest, locked, remove_drafts
 from memeutils.hardware import pick_device, use_bfloat16
 from memeutils.messages import UserError, notice
 from memeutils.preprocess import Pipeline, Prepared
@@ -61,12 +61,14 @@ def run_experiment(experiment: Experiment, dataset: Dataset, out: str | Path) ->
     key = digest(code, experiment.seed, portable(settings), made_from)
     stored, folder = (experiment.path(out / kind, dataset.name) for kind in ("results", "models"))
     with locked(folder):  # a second process that wants this very run waits, and then reuses it
+        remove_drafts(folder)
+        remove_drafts(stored)
         if _is_finished(stored.with_suffix(".json"), key) and is_saved(folder, key):
             notice(f"reusing the finished run {experiment.name}, seed {experiment.seed}, on {dataset.name}.")
         else:
             record = {"key": key, "data": describe_data(inputs.dataset, dataset), "started_from": started_from}
             store(_train(experiment, inputs, record, folder), out)
-            folder.with_suffix(".partial").unlink(missing_ok=True)
+        folder.with_suffix(".partial").unlink(missing_ok=True)
         return replace(load_run(stored.with_suffix(".json")), experiment=experiment)
 
 
