@@ -69,6 +69,9 @@ class VilBert(nn.Module):
         self.regions_read = nn.ModuleList(Reading(V, H, V, heads, inner) for _ in blocks)
         self.text_pooler, self.region_pooler = nn.Linear(H, V), nn.Linear(V, V)
         self.classify = nn.Sequential(nn.Dropout(dropout), nn.Linear(V, outputs))
+        # A product of two small, random vectors hardly moves the score. So the picture's factor starts near 1.
+        nn.init.kaiming_normal_(self.text_pooler.weight)
+        nn.init.ones_(self.region_pooler.bias)
 
     def encode(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The text's first layers run alone. Each of the others comes after a co-attention block."""

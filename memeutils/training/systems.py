@@ -148,7 +148,10 @@ SYSTEMS = {
     "constant": System("constant"),
     "dismultihate": _dismultihate(),
     "dismultihate-released": System(
-        "dismultihate-released", {"tag_tokens": 0}, {"all_of_train": True, "choose_epoch": "last"}, paper_seed=1111
+        "dismultihate-released",
+        {"tag_tokens": 0, "new_layer_rate": 2e-5},  # it sums over 64 tokens, and is unsteady above the paper's rate
+        {"all_of_train": True, "choose_epoch": "last"},
+        paper_seed=1111,
     ),
     "dismultihate-named": System("dismultihate-named", paper_seed=1111),
     **ABLATIONS,
