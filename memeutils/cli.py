@@ -67,7 +67,9 @@ def parser() -> argparse.ArgumentParser:
     command = add(commands.measure, "measure the preprocessing stages", "--profile", "--assets", "-p")
     command.add_argument("folder", type=Path, metavar="DIR", help="holds multioff, harmeme, fairface and fer2013")
     command.add_argument("--only", default="", help="of ocr, removal, patches, people, emotion, entities, fusion")
-    command = add(commands.benchmark, "time the kit beside the plain recipe", "--data-dir", "--dataset", "-p")
+    command = add(
+        commands.benchmark, "time the kit beside the plain recipe", "--data-dir", "--dataset", "--profile", "-p"
+    )
     command.add_argument("--only", default="", help="of preprocessing, training, paper, start, job, scale")
     command = add(commands.cache, "show the cache's size, or clear it")
     command.add_argument("--clear", action="store_true", help="delete it, except the answers that you paid Google for")

@@ -60,10 +60,18 @@ def speed_up_convolutions(network: Any) -> None:
     import torch
 
     for layer in network.modules():
-        if isinstance(layer, torch.nn.Conv2d) and layer.in_channels >= 128 and _winograd_is_faster():
+        if isinstance(layer, torch.nn.Conv2d) and layer.in_channels >= 64 and _winograd_is_faster():
             form = (layer.kernel_size, layer.stride, layer.padding, layer.dilation, layer.groups)
             if form == ((3, 3), (1, 1), (1, 1), (1, 1), 1):
                 layer.forward = _winograd(layer.weight, layer.bias)  # type: ignore[assignment]
+        if isinstance(layer, torch.nn.MaxPool2d) and (layer.kernel_size, layer.stride, layer.padding) == (2, 2, 0):
+            layer.forward = layer.forward if layer.ceil_mode else _halve  # type: ignore[assignment]
+
+
+def _halve(x: Any) -> Any:
+    """Max-pooling of 2 x 2 cells. torch's own also records where each maximum was, which takes most of its time."""
+    rows = x[..., :-1:2, :].maximum(x[..., 1::2, :])
+    return rows[..., :-1:2].maximum(rows[..., 1::2])
 
 
 def _winograd(weight: Any, bias: Any) -> Callable[[Any], Any]:

@@ -1,12 +1,11 @@
 """The main job: the notebooks, one after another through papermill, and then the report."""
 
-import json
-import os
+import logging
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ import papermill
 
 from memeutils.augment.similar import similar_files
 from memeutils.files import atomic, shipped
+from memeutils.kernels import Kernel, kernels
 from memeutils.messages import UserError, some, unknown
 from memeutils.preprocess import Pipeline
 from memeutils.session import Session
@@ -22,7 +22,7 @@ from memeutils.training.systems import TARGET_SYSTEMS
 from memeutils.viz.report import write_report
 from memeutils.weights import model_folder
 
-KERNEL, REPORT = "memeutils-own", "09"
+REPORT = "09"
 
 
 class NotebookFailed(Exception):
@@ -62,11 +62,11 @@ def run_job(parameters: Mapping[str, Any], only: str = "") -> dict[str, Any]:
     values["out_dir"] = str(session.out)
     numbers.sort(key=lambda number: number == REPORT)  # it comes last, so that it has every run
     executed = {number: session.out / "notebooks" / available[number].name for number in numbers}
-    with _own_kernel():
-        for number, target in executed.items():
+    with ExitStack() as cleanup:
+        for (number, target), kernel in zip(executed.items(), kernels(len(executed), cleanup), strict=True):
             print(f"Running {target.name}", file=sys.stderr, flush=True)
             start = time.perf_counter()
-            execute(available[number], target, values)
+            execute(available[number], target, values, kernel)
             print(f"  done in {time.perf_counter() - start:.0f} s", file=sys.stderr)
     report = write_report(executed[REPORT], session.out / "report.html") if REPORT in executed else None
     return {"notebooks": [str(path) for path in executed.values()], "report": report and str(report)}
@@ -84,7 +84,7 @@ def _estimate(session: Session) -> str:
     )
 
 
-def execute(source: Path, target: Path, parameters: Mapping[str, Any]) -> None:
+def execute(source: Path, target: Path, parameters: Mapping[str, Any], kernel: Kernel) -> None:
     """Run one notebook. The executed copy is kept even if a cell fails."""
     failure, cells = None, nbformat.read(source, as_version=4).cells
     listed = next(cell.source for cell in cells if "parameters" in cell.metadata.get("tags", []))
@@ -97,14 +97,16 @@ def execute(source: Path, target: Path, parameters: Mapping[str, Any]) -> None:
                 copy,
                 result,
                 dict(parameters),
-                kernel_name=KERNEL,
+                km=kernel,
                 progress_bar=False,
                 stderr_file=sys.stderr,
                 start_timeout=300,
-                shutdown_kernel="immediate",  # a busy kernel that is asked politely prints a traceback
             )
         except papermill.PapermillExecutionError as error:
             failure = error
+        except KeyboardInterrupt:
+            logging.getLogger("asyncio").disabled = True  # the cell left waiting would report its kernel's end
+            raise
         except RuntimeError as error:
             raise NotebookFailed(
                 f"The kernel of {source.name} stopped ({error}). It may be out of memory: lower micro_batch."
@@ -134,21 +136,3 @@ def tidy(notebook: Any) -> Any:
             notes = [nbformat.v4.new_output("stream", name="stderr", text=kept)] if kept else []
             cell.outputs = notes + [output for output in cell.outputs if output not in errors]
     return notebook
-
-
-@contextmanager
-def _own_kernel() -> Iterator[None]:
-    """A kernel for this very interpreter, whatever else is registered or activated."""
-    before = os.environ.get("JUPYTER_PATH")
-    with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}", "--log-level=ERROR"]
-        Path(folder, "kernels", KERNEL).mkdir(parents=True)
-        spec = {"argv": command, "display_name": "memeutils", "language": "python"}
-        Path(folder, "kernels", KERNEL, "kernel.json").write_text(json.dumps(spec), encoding="utf-8")
-        os.environ["JUPYTER_PATH"] = os.pathsep.join(filter(None, [folder, before]))
-        try:
-            yield
-        finally:
-            os.environ.pop("JUPYTER_PATH")
-            if before is not None:
-                os.environ["JUPYTER_PATH"] = before

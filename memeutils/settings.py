@@ -41,13 +41,14 @@ class Settings:
     min_side: int = number(140, 32)
     max_side: int = number(850, 32, 4000)
     ocr: str = choice("auto", "easyocr", "rapidocr", "published")
-    ocr_canvas: int = number(480, 64, 4000)
+    ocr_canvas: int = number(320, 64, 4000)
     reading_canvas: int = number(800, 64, 4000)
     inpaint: str = choice("auto", "opencv", "lama")
     detector: str = choice("auto", "detr", "faster-rcnn", "npy")
-    detector_size: int = number(320, 64, 2000)
+    detector_size: int = number(256, 64, 2000)
     regions: int = number(36, 1, 100)
     max_faces: int = number(4, 1)
+    face_size: int = number(160, 32, 512)
     demographics: str = choice("auto", "siglip", "fairface", "published", "off")
     emotion: str = choice("auto", "fer", "published", "off")
     entities: str = choice("auto", "siglip", "google", "published", "off")
@@ -144,6 +145,7 @@ PROFILES: dict[str, dict[str, Any]] = {
         "reading_canvas": 2560,
         "detector_size": 800,
         "max_faces": 50,
+        "face_size": 224,
         "entity_size": 224,
         "encoder": BERT,
         "trained_layers": 0,

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from helpers import noise_picture
 
-from memeutils import UserError
+from memeutils import UserError, cache
 from memeutils.augment import Augmenter, text, undersample
 from memeutils.augment.image import add_effects
 from memeutils.augment.sampling import balanced_order
@@ -26,12 +26,15 @@ def test_effects_are_seeded_and_move_nothing():
 
 
 @pytest.mark.parametrize("backend", ["wordnet", "mlm"])
-def test_text_changes_but_for_negations_and_groups_and_its_links_follow(backend):
+def test_text_changes_but_for_negations_and_groups_and_its_links_follow(backend, empty_cache):
     if backend == "wordnet" and not text._wordnet_ready():
         pytest.skip("NLTK_DATA does not hold WordNet")
     guarded = TextAugmenter(Settings(text_augmenter=backend))
     links = tuple(int(index >= SENTENCE.index("women")) for index in range(len(SENTENCE)))
     rewrites = [guarded(SENTENCE, links, seed) for seed in range(6)]
+    later = TextAugmenter(guarded.settings)
+    assert rewrites[0] == later(SENTENCE, links, 0) and "engine" not in vars(later)  # from the cache
+    cache.clear()
     assert rewrites[0] == guarded(SENTENCE, links, 0) and len({new for new, _ in rewrites}) > 3
     for new, patches in rewrites:
         assert new.startswith("Muslims") and " NOT " in new and "women don't" in new

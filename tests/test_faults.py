@@ -16,7 +16,7 @@ import psutil
 import pytest
 from helpers import command, noise_picture, own_folder, python
 
-from memeutils import UserError, cache, job
+from memeutils import UserError, cache, files, job
 from memeutils.data import load_dataset
 from memeutils.evaluation import load_runs
 from memeutils.training import plan, resume, run_experiment
@@ -76,6 +76,26 @@ def test_a_killed_sweep_goes_on_from_its_last_epoch_and_ends_as_an_unbroken_one(
     for ours, theirs in zip(load_runs(out), load_runs(tmp_path / "whole"), strict=True):
         assert ours.predictions.equals(theirs.predictions) and ours.record["curves"] == theirs.record["curves"]
     assert len(load_runs(out)) == 2 and not any(out.rglob("*.partial"))
+
+
+@pytest.mark.parametrize("name", ["seed0.partial", "seed0", "seed0.csv"])
+def test_a_run_that_dies_in_the_middle_of_a_write_leaves_nothing_behind_after_the_rerun(
+    name, tmp_path, tiny, monkeypatch
+):
+    data, out = load_dataset("", own_folder(tmp_path / "data")), tmp_path / "out"
+    experiment, move = plan("bert", "folder", "cpu", 0, {"encoder": tiny, "epochs": 2}), Path.replace
+
+    def drafts():
+        return [path for path in out.rglob(".*") if path.suffix != ".lock"]
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(resume, "PAUSE", 0)
+        patch.setattr(files, "_remove", lambda path: None)  # a killed process tidies nothing
+        patch.setattr(Path, "replace", lambda draft, path: sys.exit() if path.name == name else move(draft, path))
+        run_experiment(experiment, data, out)
+    assert len(drafts()) == 1
+    run_experiment(experiment, data, out)
+    assert not drafts() and not any(out.rglob("*.partial"))
 
 
 def test_killed_preprocessing_goes_on_and_two_runs_share_one_cache(tmp_path):
@@ -164,6 +184,18 @@ def test_a_failed_notebook_is_named_with_its_cell_and_cause_and_its_copy_is_kept
     status, _, said = command(capsys, "run", "--out", tmp_path / "out")
     assert status == 1 and "00_broken.ipynb failed in cell [4]: ZeroDivisionError" in said
     assert "so far\\n" in (tmp_path / "out" / "notebooks" / "00_broken.ipynb").read_text()
+
+
+def test_a_kernel_that_dies_is_reported_and_the_one_started_ahead_is_ended(tmp_path, capsys, monkeypatch):
+    cells = [nbformat.v4.new_code_cell(source) for source in ('out_dir = ""', "import os; os._exit(1)")]
+    cells[0].metadata.tags = ["parameters"]
+    for name in ("00_dies.ipynb", "09_next.ipynb"):
+        nbformat.write(job.tidy(nbformat.v4.new_notebook(cells=cells)), tmp_path / name)
+    monkeypatch.setattr(job, "shipped", lambda name: tmp_path)
+    before = set(psutil.Process().children())
+    status, _, said = command(capsys, "run", "--out", tmp_path / "out")
+    assert status == 1 and "The kernel of 00_dies.ipynb stopped" in said
+    assert set(psutil.Process().children()) <= before
 
 
 def test_the_cache_is_measured_and_cleared_but_paid_answers_and_other_files_stay(empty_cache, capsys):

@@ -26,11 +26,12 @@ def test_workers_that_call_at_once_share_a_batch_and_get_their_own_rows():
 
 
 @torch.no_grad()
-def test_winograds_convolution_gives_the_same_sums(monkeypatch):
+def test_the_faster_convolution_and_pooling_give_the_same_values(monkeypatch):
     if not torch.backends.nnpack.is_available():
         pytest.skip("this torch has no NNPACK")
     monkeypatch.setattr("memeutils.hardware._winograd_is_faster", lambda: True)
-    layer, x = torch.nn.Conv2d(128, 8, 3, padding=1), torch.randn(1, 128, 9, 14)
+    layer = torch.nn.Sequential(torch.nn.Conv2d(128, 8, 3, padding=1), torch.nn.MaxPool2d(2, 2))
+    x = torch.randn(1, 128, 9, 14)
     plain = layer(x)
     speed_up_convolutions(layer)
     assert 0 < (layer(x) - plain).abs().max() < 1e-3

@@ -29,7 +29,7 @@ class Augmenter:
 
     @cached_property
     def text(self) -> "TextAugmenter":
-        from memeutils.augment.text import TextAugmenter  # nlpaug takes seconds to import
+        from memeutils.augment.text import TextAugmenter  # NLTK is slow to import
 
         return TextAugmenter(self.settings)
 

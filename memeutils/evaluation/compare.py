@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import t
 
-from memeutils.evaluation.metrics import interval, resamples
+from memeutils.evaluation.metrics import interval
 from memeutils.evaluation.runs import Run
 from memeutils.messages import UserError
 
@@ -59,8 +59,7 @@ def holm(p: Sequence[float]) -> np.ndarray:
 
 def draws(runs: Seeds, metric: str, split: str = "test") -> np.ndarray:
     """Every run is scored on the same resamples, which is what makes a comparison paired."""
-    weights = resamples(runs[0].groups(split))
-    return np.array([run.draws(weights, split)[metric] for run in runs])
+    return np.array([run.resampled(split)[metric] for run in runs])
 
 
 def mean_score(runs: Seeds, metric: str, split: str = "test") -> dict[str, float]:

@@ -90,18 +90,27 @@ class Run:
             self.gold(split), self.scores(split), self.decisions(split), self.classes, self.binary, weights
         )
 
+    def resampled(self, split: str = "test") -> dict[str, np.ndarray]:
+        """`draws` on the split's usual resamples. Runs on the same memes share those, which makes them comparable."""
+        if split not in self._resampled:
+            self._resampled[split] = self.draws(metrics.resamples(self.groups(split)), split)
+        return self._resampled[split]
+
     def metrics(self, split: str = "test") -> dict[str, dict[str, float]]:
         """Each metric's `value`, the `low` and `high` of its 95 % interval, and the constant predictor's `floor`."""
         if split not in self._metrics:
-            weights = metrics.resamples(self.groups(split))
             gold, prior = self.gold(split), np.array(self.record["data"]["frequencies"])
-            ours = self.draws(weights, split)
             constant, commonest = (np.tile(row, (len(gold), 1)) for row in (prior, np.eye(len(prior))[prior.argmax()]))
-            floor = metrics.all_metrics(gold, constant, commonest, self.classes, self.binary, weights[:1])
+            floor = metrics.all_metrics(gold, constant, commonest, self.classes, self.binary, np.ones((1, len(gold))))
             self._metrics[split] = {
-                name: metrics.interval(ours[name]) | {"floor": float(floor[name][0])} for name in ours
+                name: metrics.interval(values) | {"floor": float(floor[name][0])}
+                for name, values in self.resampled(split).items()
             }
         return self._metrics[split]
+
+    @cached_property
+    def _resampled(self) -> dict[str, Any]:
+        return {}
 
     @cached_property
     def _metrics(self) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -19,19 +19,20 @@ import pandas as pd
 import torch
 from PIL import Image
 
+from memeutils.data import Meme
 from memeutils.data.splits import subsample
 from memeutils.files import digest
 from memeutils.hardware import pick_device, use_bfloat16
-from memeutils.measure.plain import PlainPreprocessing, plain_training
+from memeutils.measure.plain import Found, PlainPreprocessing, plain_training
 from memeutils.measure.quality import word_f1
-from memeutils.preprocess import Pipeline
+from memeutils.preprocess import Pipeline, Prepared
 from memeutils.session import Session
 from memeutils.training import plan
 from memeutils.training.experiment import gather, labelled
 from memeutils.training.loop import fit
 from memeutils.training.networks import new_network
 
-MEMES, PAPER_MEMES, SIZES = 8, 64, (1200, 12_000)
+MEMES, PAPER_MEMES, SIZES = 16, 64, (1200, 12_000)
 
 
 def machine() -> str:
@@ -66,18 +67,32 @@ def preprocessing(session: Session) -> pd.DataFrame:
     plain(warm_up.image, None)
     with empty_cache():
         pipeline.prepare(warm_up.image)
+        for each in (pipeline.backends, plain.use):  # that meme may have no face
+            each.emotion([face := Image.new("RGB", (48, 48))])
+            each.demographics.tag(each.demographics.describe([face]))
     for name, given in {"captions given": memes, "text read": [replace(meme, caption=None) for meme in memes]}.items():
         slow, theirs = timed(list, (plain(meme.image, meme.caption) for meme in given))
         with empty_cache():
             fast, prepared = timed(pipeline.prepare_all, given)
-        ours = list(prepared.values())
         rows[name] = {"plain, s": slow / len(memes), "kit, s": fast / len(memes), "ratio": slow / fast}
-        kept = [len(tags & {*sum(one.entities, ())}) / len(tags) for (_, tags), one in zip(theirs, ours, strict=True)]
-        rows[name]["entities in common"] = float(np.mean(kept))
-        for side, texts in {"plain": [text for text, _ in theirs], "kit": [one.caption for one in ours]}.items():
-            scores = [word_f1(text, meme.caption or "") for text, meme in zip(texts, memes, strict=True)]
-            rows[name][f"word F1, {side}"] = float(np.mean(scores))
+        rows[name] |= _agreement(theirs, list(prepared.values()), memes)
     return pd.DataFrame.from_dict(rows, orient="index")
+
+
+def _agreement(theirs: Sequence[Found], prepared: Sequence[Prepared], memes: Sequence[Meme]) -> dict[str, float]:
+    """What the shortcuts cost: the share of the plain recipe's tags that the kit gives too, and each side's reading."""
+    ours = [
+        Found(one.caption, {*sum(one.entities, ())}, {*one.region_names}, {(p.race, p.gender) for p in one.people})
+        for one in prepared
+    ]
+    figures = {}
+    for kind in ("entities", "objects", "people"):
+        kept = [tag in getattr(b, kind) for a, b in zip(theirs, ours, strict=True) for tag in getattr(a, kind)]
+        figures[f"{kind} kept"] = sum(kept) / len(kept) if kept else np.nan
+    for side, found in {"plain": theirs, "kit": ours}.items():
+        scores = [word_f1(one.text, meme.caption or "") for one, meme in zip(found, memes, strict=True)]
+        figures[f"word F1, {side}"] = float(np.mean(scores))
+    return figures
 
 
 def _training(session: Session, profile: str, memes: int, more: Mapping[str, Any]) -> pd.DataFrame:

@@ -12,7 +12,6 @@ from torch.nn import functional as F
 
 from memeutils.models.base import REGION_WIDTH, Batch, Output
 from memeutils.models.encoders import attention_bias, layers_of
-from memeutils.models.vlbert_resnet import RegionResNet
 
 EPSILON = 1e-12
 DROPOUT_SAMPLES = 5
@@ -72,7 +71,11 @@ class VLBert(nn.Module):
         self.text_visual_norm, self.region_visual_norm = nn.LayerNorm(H, eps=EPSILON), nn.LayerNorm(H, eps=EPSILON)
         self.dropout = nn.Dropout(0.1)
         self.head = Head(H, outputs, len(self.layers), head, dropout)
-        self.resnet = RegionResNet() if end_to_end else None
+        self.resnet: nn.Module | None = None
+        if end_to_end:
+            from memeutils.models.vlbert_resnet import RegionResNet
+
+            self.resnet = RegionResNet()
 
         with torch.no_grad():
             for table in (self.region_word, self.end_word):

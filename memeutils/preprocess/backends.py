@@ -82,7 +82,9 @@ class Backends:
 
     @cached_property
     def demographics(self) -> ZeroShotTagger | FairFaceTagger:
-        return FairFaceTagger(self.fairface, self.device) if self.fairface else ZeroShotTagger(self.device, self.half)
+        if self.fairface:
+            return FairFaceTagger(self.fairface, self.device)
+        return ZeroShotTagger(self.device, self.half, self.settings.face_size)
 
     @cached_property
     def emotion(self) -> EmotionTagger:

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
-from torchvision.models import resnet34
 
 from memeutils.files import digest, file_digest
 from memeutils.preprocess.regions import imagenet_tensor
-from memeutils.preprocess.siglip import embed_phrases, embed_pictures
-from memeutils.weights import SIGLIP, load_whole, read_checkpoint, revision
+from memeutils.preprocess.siglip import SIDE, embed_phrases, embed_pictures, name_at
+from memeutils.weights import load_whole, read_checkpoint
 
 FAIRFACE_FILES = ("res34_fair_align_multi_7_20190809.pt", "fairface_alldata_20191111.pt")
 RACES = ("White", "Black", "Latino_Hispanic", "East Asian", "Southeast Asian", "Indian", "Middle Eastern")
@@ -37,13 +36,13 @@ GENDER_PROMPTS = {gender: [f"a photo of a {word}." for word in words] for gender
 class ZeroShotTagger:
     """Each class is the mean of a few phrases, and a face takes the nearest. It has seen no labelled face of ours."""
 
-    def __init__(self, device: str, half: bool = False) -> None:
-        self.device, self.half = device, half
-        self.network_name = revision(SIGLIP)
+    def __init__(self, device: str, half: bool = False, side: int = SIDE) -> None:
+        self.device, self.half, self.side = device, half, side
+        self.network_name = name_at(side)
         self.name = f"zero-shot {self.network_name}, prompts {digest(RACE_PROMPTS, GENDER_PROMPTS)[:6]}"
 
     def describe(self, faces: Sequence[Image.Image]) -> np.ndarray:
-        return embed_pictures(faces, self.device, half=self.half)
+        return embed_pictures(faces, self.device, self.side, self.half)
 
     def tag(self, described: np.ndarray) -> list[tuple[str, str]]:
         return [(self._nearest(face, RACE_PROMPTS), self._nearest(face, GENDER_PROMPTS)) for face in described]
@@ -63,6 +62,8 @@ class FairFaceTagger:
 
     @cached_property
     def network(self) -> Any:
+        from torchvision.models import resnet34
+
         network = resnet34(num_classes=18)
         load_whole(network, read_checkpoint(self.path), self.path)
         return network.to(self.device).eval()

@@ -12,7 +12,6 @@ from pathlib import Path
 import torch
 from PIL import Image
 from torch import nn
-from torchvision.transforms.functional import to_tensor
 
 from memeutils.weights import load_whole, read_checkpoint
 
@@ -42,5 +41,7 @@ class EmotionTagger:
 
     @torch.no_grad()
     def __call__(self, faces: Sequence[Image.Image]) -> list[str]:
+        from torchvision.transforms.functional import to_tensor
+
         grey = [2 * to_tensor(face.convert("L").resize((48, 48), Image.Resampling.BILINEAR)) - 1 for face in faces]
         return [EMOTIONS[int(self.network(face[None]).argmax())] for face in grey]

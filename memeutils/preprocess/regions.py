@@ -9,8 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from PIL import Image
-from torchvision.ops import box_convert, roi_align
-from torchvision.transforms.functional import normalize, to_tensor
 
 from memeutils.boxes import as_boxes, clip, rescale
 from memeutils.files import file_digest
@@ -31,11 +29,14 @@ class Detections(NamedTuple):
 
 
 def imagenet_tensor(picture: Image.Image) -> torch.Tensor:
+    from torchvision.transforms.functional import normalize, to_tensor
+
     return normalize(to_tensor(picture), [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
 
 
 def pooling(feature_map: torch.Tensor, picture: Image.Image) -> Callable[[np.ndarray], np.ndarray]:
     """RoIAlign on a (1, 2048, h, w) map of the picture, averaged over each box."""
+    from torchvision.ops import roi_align
 
     def vectors(boxes: np.ndarray) -> np.ndarray:
         cells = torch.from_numpy(rescale(boxes, picture.size, (feature_map.shape[3], feature_map.shape[2])))
@@ -59,6 +60,8 @@ class Detr:
 
     @torch.no_grad()
     def __call__(self, picture: Image.Image) -> Detections:
+        from torchvision.ops import box_convert
+
         resized = scale(picture, min(self.size / min(picture.size), self.size * 5 / 3 / max(picture.size)))
         maps: list[torch.Tensor] = []
         with (
@@ -103,6 +106,7 @@ class FasterRcnn:
     @torch.no_grad()
     def __call__(self, picture: Image.Image) -> Detections:
         from torchvision.models.detection import FasterRCNN_ResNet50_FPN_Weights as Weights
+        from torchvision.transforms.functional import to_tensor
 
         seen: list[Any] = []
         with (

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
-from torchvision.transforms.functional import to_tensor
 
 from memeutils import cache as disk
 from memeutils.files import digest
 from memeutils.hardware import Together, mixed_precision, once
 from memeutils.messages import progress
-from memeutils.weights import SIGLIP, pretrained, revision
+from memeutils.weights import SIGLIP, model_folder, pretrained, revision
 
 WIDTH, SIDE = 768, 224
 
@@ -42,10 +41,26 @@ def _embedder(device: str, side: int, half: bool) -> Callable[[torch.Tensor], to
 
 def embed_pictures(pictures: Sequence[Image.Image], device: str, side: int = SIDE, half: bool = False) -> np.ndarray:
     """Unit vectors: (pictures, 768). A smaller side than it was trained on is faster and coarser."""
+    from torchvision.transforms.functional import to_tensor
+
     if not pictures:
         return np.zeros((0, WIDTH), np.float32)
     pixels = torch.stack([to_tensor(picture.resize((side, side), Image.Resampling.BILINEAR)) for picture in pictures])
     return _unit(_embedder(device, side, half)(2 * pixels - 1))
+
+
+@once
+def _tokenizer() -> Any:
+    """SigLIP was trained on lower-case text padded to 64 tokens, with no attention mask.
+
+    transformers' wrapper gives the same tokens, but takes ten seconds to load this vocabulary.
+    """
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(str(model_folder(SIGLIP) / "tokenizer.json"))
+    tokenizer.enable_truncation(64)
+    tokenizer.enable_padding(length=64, pad_id=tokenizer.token_to_id("<pad>"))
+    return tokenizer
 
 
 @once
@@ -55,16 +70,12 @@ def embed_phrases(phrases: tuple[str, ...], device: str) -> np.ndarray:
     keys = {phrase: digest(revision(SIGLIP), phrase) for phrase in phrases}
     known = {phrase: entry["vector"] for phrase, key in keys.items() if (entry := disk.load("phrase", key))}
     if new := [phrase for phrase in keys if phrase not in known]:
-        from transformers import AutoTokenizer, SiglipTextModel
+        from transformers import SiglipTextModel
 
-        tokenizer = pretrained(AutoTokenizer, SIGLIP)
         tower = pretrained(SiglipTextModel, SIGLIP).to(device).eval()
         for start in progress(range(0, len(new), 8), "embedding phrases, once"):
             batch = new[start : start + 8]
-            # It was trained on lower-case text padded to 64 tokens, with no attention mask.
-            ids = tokenizer([p.lower() for p in batch], padding="max_length", max_length=64, truncation=True)[
-                "input_ids"
-            ]
+            ids = [item.ids for item in _tokenizer().encode_batch([phrase.lower() for phrase in batch])]
             for phrase, vector in zip(batch, _unit(tower(torch.tensor(ids, device=device)).pooler_output), strict=True):
                 disk.store("phrase", keys[phrase], {"vector": vector})
                 known[phrase] = vector

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
-from torchvision.models import vgg
 
 from memeutils.files import file_digest
 from memeutils.messages import UserError, notice
@@ -34,6 +33,8 @@ class Vgg16:
 
     @cached_property
     def network(self) -> Any:
+        from torchvision.models import vgg
+
         network = torch.nn.ModuleDict({"features": vgg.make_layers(vgg.cfgs["D"])})
         heads = ("classifier.", "pre_logits.", "head.")
         load_whole(network, {k: v for k, v in read_checkpoint(self.path).items() if not k.startswith(heads)}, self.path)

@@ -10,7 +10,6 @@ import torch
 from PIL import ImageOps
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
-from torchvision.transforms.functional import pil_to_tensor
 
 from memeutils.boxes import as_boxes, mirror, rescale
 from memeutils.hardware import ahead
@@ -120,4 +119,4 @@ class Batcher:
         boxes = rescale(boxes, meme.size, picture.size)
         if rng and rng.random() < 0.5:
             picture, boxes = ImageOps.mirror(picture), mirror(boxes, picture.width)
-        return pil_to_tensor(picture), boxes, picture.size
+        return torch.from_numpy(np.array(picture)).permute(2, 0, 1), boxes, picture.size
