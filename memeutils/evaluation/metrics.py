@@ -32,6 +32,16 @@ def interval(values: np.ndarray) -> dict[str, float]:
     return {"value": float(values[0]), "low": float(low), "high": float(high)}
 
 
+def wilson(count: int, total: int) -> dict[str, float]:
+    """A plain share, in the same form, with its 95 % Wilson interval."""
+    from scipy.stats import binomtest
+
+    if not total:
+        return {"value": np.nan, "low": np.nan, "high": np.nan}
+    low, high = binomtest(count, total).proportion_ci(method="wilson")
+    return {"value": count / total, "low": float(low), "high": float(high)}
+
+
 def auroc(gold: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The chance that a positive outscores a negative, ties counting half. It is NaN with only one class."""
     order = np.argsort(scores)

@@ -6,10 +6,10 @@ noise is the meme's own and shared by all systems. Some memes are exact duplicat
 
 import numpy as np
 import pandas as pd
-from scipy.stats import binomtest, norm
+from scipy.stats import norm
 
 from memeutils.evaluation.compare import ALPHA, estimate, holm
-from memeutils.evaluation.metrics import auroc, interval, resamples
+from memeutils.evaluation.metrics import auroc, interval, resamples, wilson
 
 
 def true_auroc(strength: float, seed_spread: float = 0.0) -> float:
@@ -46,5 +46,5 @@ def simulate(
             }
         )
     counts = pd.DataFrame(outcomes).sum()
-    rows = [(n / trials, *binomtest(n, trials).proportion_ci(method="wilson")) for n in counts]
+    rows = [list(wilson(n, trials).values()) for n in counts]
     return 100 * pd.DataFrame(rows, index=counts.index, columns=["%", "low", "high"])

@@ -4,24 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.stats import binomtest
 
 from memeutils.data import Dataset
 from memeutils.evaluation import Run
-from memeutils.evaluation.metrics import all_metrics
+from memeutils.evaluation.metrics import all_metrics, wilson
 
 
 def rate(hits: np.ndarray) -> dict[str, float]:
     """A share in percent, with its counts and its 95 % Wilson interval."""
     count, total = int(np.sum(hits)), len(hits)
-    low, high = binomtest(count, total).proportion_ci(method="wilson") if total else (np.nan, np.nan)
-    return {
-        "count": count,
-        "of": total,
-        "%": 100 * count / total if total else np.nan,
-        "low": 100 * low,
-        "high": 100 * high,
-    }
+    share, low, high = (100 * value for value in wilson(count, total).values())
+    return {"count": count, "of": total, "%": share, "low": low, "high": high}
 
 
 def outcomes(run: Run, units: Sequence[str] = (), split: str = "test") -> pd.DataFrame:

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from memeutils.models.base import REGION_WIDTH
+from memeutils.models.encoders import text_inputs
 from memeutils.preprocess import Prepared
 from memeutils.training.batches import Example
 from memeutils.training.networks import Network
@@ -37,8 +38,8 @@ def attention(network: Network, meme: Prepared) -> Attention:
     regions = network.model(batch).extras["attention"][0][real].mean(dim=0)
     fused = encoder.config._attn_implementation  # type: ignore[union-attr]
     encoder.set_attn_implementation("eager")  # type: ignore[operator]  # the fused kind does not give its weights
-    segments = {"token_type_ids": batch.segments} if getattr(encoder.config, "type_vocab_size", 1) > 1 else {}
-    last = encoder(batch.tokens, attention_mask=batch.token_mask, output_attentions=True, **segments).attentions[-1]
+    inputs = text_inputs(encoder, batch.tokens, batch.segments)
+    last = encoder(**inputs, attention_mask=batch.token_mask, output_attentions=True).attentions[-1]
     encoder.set_attn_implementation(fused)  # type: ignore[operator]
     words = network.tokenizer.convert_ids_to_tokens(batch.tokens[0][real].tolist())
     return Attention(words, last[0, :, 0].mean(dim=0)[real].cpu().numpy(), regions.cpu().numpy())

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
-from scipy.stats import binomtest, bootstrap
+from scipy.stats import bootstrap
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedGroupKFold, cross_val_predict
@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 
 from memeutils.data import Meme, load_dataset
 from memeutils.data.tables import read_table
-from memeutils.evaluation.metrics import auroc, group_names, interval, resamples
+from memeutils.evaluation.metrics import auroc, group_names, interval, resamples, wilson
 from memeutils.files import digest
 from memeutils.images import is_image, open_image
 from memeutils.measure.collages import generated_collages
@@ -44,11 +44,7 @@ def word_f1(read: str, caption: str) -> float:
 
 
 def share(hits: Sequence[bool]) -> Figures:
-    """A proportion with its Wilson interval."""
-    if not hits:
-        return {"value": np.nan, "low": np.nan, "high": np.nan, "n": 0}
-    low, high = binomtest(sum(hits), len(hits)).proportion_ci(method="wilson")
-    return {"value": sum(hits) / len(hits), "low": float(low), "high": float(high), "n": len(hits)}
+    return wilson(sum(hits), len(hits)) | {"n": len(hits)}
 
 
 def _mean(values: Sequence[float]) -> Figures:

@@ -25,10 +25,15 @@ def need_bert(encoder: Any, system: str) -> None:
         )
 
 
-def read_text(encoder: Any, tokens: Tensor, mask: Tensor, segments: Tensor | None = None) -> Tensor:
-    """The encoder's last states, (B, T, width). Not all encoders know of segments."""
+def text_inputs(encoder: Any, tokens: Tensor, segments: Tensor | None) -> dict[str, Any]:
+    """Not all encoders know of segments."""
     known = segments is not None and getattr(encoder.config, "type_vocab_size", 1) > 1
-    inputs = {"input_ids": tokens} | ({"token_type_ids": segments} if known else {})
+    return {"input_ids": tokens} | ({"token_type_ids": segments} if known else {})
+
+
+def read_text(encoder: Any, tokens: Tensor, mask: Tensor, segments: Tensor | None = None) -> Tensor:
+    """The encoder's last states, (B, T, width)."""
+    inputs = text_inputs(encoder, tokens, segments)
     frozen: FrozenLayers | None = getattr(encoder, "frozen", None)
     if frozen is None:
         return encoder(**inputs, attention_mask=mask).last_hidden_state
