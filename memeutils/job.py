@@ -63,7 +63,8 @@ def run_job(parameters: Mapping[str, Any], only: str = "") -> dict[str, Any]:
     numbers.sort(key=lambda number: number == REPORT)  # it comes last, so that it has every run
     executed = {number: session.out / "notebooks" / available[number].name for number in numbers}
     with ExitStack() as cleanup:
-        for (number, target), kernel in zip(executed.items(), kernels(len(executed), cleanup), strict=True):
+        waiting = kernels([available[number] for number in numbers], cleanup)
+        for (number, target), kernel in zip(executed.items(), waiting, strict=True):
             print(f"Running {target.name}", file=sys.stderr, flush=True)
             start = time.perf_counter()
             execute(available[number], target, values, kernel)

@@ -1,28 +1,34 @@
 """Fresh Jupyter kernels for the main job. Each is started a notebook early, and imports while that one runs."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 from jupyter_client.asynchronous import AsyncKernelClient
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import KernelManager
 
-# Libraries hold no garbage, so the collector need not search them, while they load or ever after.
-IMPORTS = "import gc; gc.disable(); import memeutils.training, memeutils.viz.plots; gc.freeze(); gc.enable()"
-OPTIONS = ("--log-level=ERROR", "--HistoryManager.hist_file=:memory:", f"--IPKernelApp.exec_lines={IMPORTS}")
+USUAL = "import memeutils.training, memeutils.viz.plots"
+FOR_MODELS = "import transformers.models.bert.modeling_bert"  # as slow again, so only where a model is opened
+OPTIONS = ("--log-level=ERROR", "--HistoryManager.hist_file=:memory:")
 
 
 class Kernel(KernelManager):
     """It runs this very interpreter, whatever else is registered or activated."""
 
-    def __init__(self) -> None:
+    def __init__(self, notebook: Path) -> None:
         super().__init__(
             kernel_spec_manager=KernelSpecManager(kernel_dirs=[]),
             client_factory=AsyncKernelClient,  # the kind with which papermill notices that a kernel has died
         )
         self.clients: list[Any] = []
-        self.start_kernel(extra_arguments=list(OPTIONS))
+        opens_models = re.search("load_model|Predictor", notebook.read_text(encoding="utf-8"))
+        imports = f"{USUAL}; {FOR_MODELS}" if opens_models else USUAL
+        # Libraries hold no garbage, so the collector need not search them, while they load or ever after.
+        code = f"import gc; gc.disable(); {imports}; gc.freeze(); gc.enable()"
+        self.start_kernel(extra_arguments=[*OPTIONS, f"--IPKernelApp.exec_lines={code}"])
 
     def client(self, **options: Any) -> Any:
         self.clients.append(super().client(**options))
@@ -35,12 +41,12 @@ class Kernel(KernelManager):
             self.shutdown_kernel(now=True)  # a busy kernel that is asked politely prints a traceback
 
 
-def kernels(count: int, cleanup: ExitStack) -> Iterator[Kernel]:
+def kernels(notebooks: Sequence[Path], cleanup: ExitStack) -> Iterator[Kernel]:
     """Each ends when the next is asked for, or else with `cleanup`."""
     started: list[Kernel] = []
-    for number in range(count):
-        while len(started) < min(count, number + 2):
-            started.append(Kernel())
+    for number in range(len(notebooks)):
+        for notebook in notebooks[len(started) : number + 2]:
+            started.append(Kernel(notebook))
             cleanup.callback(started[-1].close)
         yield started[number]
         started[number].close()

@@ -36,7 +36,7 @@ def test_named_units_find_their_targets_without_target_labels(demo, demo_targets
     experiment = plan("dismultihate-named", "demo", "quick")
     run, names = run_experiment(experiment, demo, tmp_path), demo_targets.classes[1:]
     queries = query_latents(load_model(experiment.path(tmp_path / "models", "demo")), names)
-    assert [queries[name].argmax() for name in names] == [0, 1, 2]
+    assert [queries[name].argmax() for name in names] == [0, 1, 2] and min(map(max, queries.values())) > 0.5
     teasing = [(i, meme.labels) for i, meme in enumerate(demo_targets.splits["test"]) if meme.labels != ("none",)]
     latents = run.arrays["visual_latent"][run.rows("test")]
     assert np.mean([names[latents[i].argmax()] in labels for i, labels in teasing]) > 0.75

@@ -40,7 +40,8 @@ class NamedDisMultiHate(DisMultiHate):
 
     def text_logits(self, s: Tensor) -> Tensor:
         names = read_text(self.encoder, self.names, self.name_mask)[:, 0]  # (D, u)
-        return F.cosine_similarity(s[:, None], names, dim=-1) / WARMTH
+        centre = names.mean(dim=0)  # [CLS] states can be so alike that their plain cosines differ only in rounding
+        return F.cosine_similarity((s - centre)[:, None], names - centre, dim=-1) / WARMTH
 
     def guess(self, nearness: Tensor) -> Tensor:
         """(B, 2 D), the picture's and then the caption's -> a probability for each name, (B, D)."""
