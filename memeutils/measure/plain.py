@@ -51,7 +51,7 @@ class PlainPreprocessing:
         [level], [tilted] = self.reader.detect(pixels)
         polygons = [[[x1, y1], [x2, y1], [x2, y2], [x1, y2]] for x1, x2, y1, y2 in level] + tilted
         mask = text_mask(polygons, (pixels.shape[1], pixels.shape[0]))
-        patches = find_patches(pixels, mask)
+        patches = [(x1, y1, x2, y2) for x1, y1, x2, y2 in find_patches(pixels, mask)]
         # Like the kit, it reads a captioned meme only to tell which words stand on which patch.
         if caption is None or len({patch_of(bounds(polygon), patches) for polygon in polygons}) > 1:
             read = " ".join(self.reader.recognize(pixels, level, tilted, detail=0))
@@ -64,7 +64,7 @@ class PlainPreprocessing:
         for face in [] if faces is None else faces:
             people += self.tagger.tag(self.tagger.describe([face_crop(cleaned, face, demographics.MARGIN)]))
             self.use.emotion([face_crop(cleaned, face, emotion.MARGIN)])
-        crops = [cleaned.crop((x1, y1, x2, y2)) for x1, y1, x2, y2 in patches]
+        crops = [cleaned.crop(patch) for patch in patches]
         tags = [self.use.entities(siglip.embed_pictures([crop], self.use.device))[0] for crop in crops]
         return Found(caption, {tag for patch in tags for tag in patch}, set(found.names[:count]) - {""}, set(people))
 
