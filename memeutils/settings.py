@@ -42,7 +42,7 @@ class Settings:
     max_side: int = number(850, 32, 4000)
     ocr: str = choice("auto", "easyocr", "rapidocr", "published")
     ocr_canvas: int = number(320, 64, 4000)
-    reading_canvas: int = number(800, 64, 4000)
+    reading_canvas: int = number(704, 64, 4000)
     inpaint: str = choice("auto", "opencv", "lama")
     detector: str = choice("auto", "detr", "faster-rcnn", "npy")
     detector_size: int = number(256, 64, 2000)
