@@ -47,6 +47,16 @@ def mixed_precision(device: str, on: bool) -> Any:
     return torch.autocast(device, torch.bfloat16, enabled=on)
 
 
+def for_inference(network: Any, device: str, half: bool = False) -> Any:
+    """A network that is never trained, in its fastest layout. `mixed_precision` would convert weights on every call."""
+    import torch
+
+    for layer in network.modules():
+        if half and isinstance(layer, torch.nn.Linear | torch.nn.Conv2d):
+            layer.bfloat16()
+    return network.to(device, memory_format=torch.channels_last).eval()
+
+
 @cache
 def _cpu_has_bfloat16() -> bool:
     """The CPU is asked, not timed: a stopped run must make the same choice when it goes on."""

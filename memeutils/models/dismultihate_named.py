@@ -40,7 +40,9 @@ class NamedDisMultiHate(DisMultiHate):
 
     def text_logits(self, s: Tensor) -> Tensor:
         names = read_text(self.encoder, self.names, self.name_mask)[:, 0]  # (D, u)
-        centre = names.mean(dim=0)  # [CLS] states can be so alike that their plain cosines differ only in rounding
+        # [CLS] states can be so alike that their plain cosines differ only in rounding, so they are centred to predict.
+        # Training through such small differences is unsteady, and lowers the validation AUROC.
+        centre = 0 if self.training else names.mean(dim=0)
         return F.cosine_similarity((s - centre)[:, None], names - centre, dim=-1) / WARMTH
 
     def guess(self, nearness: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from memeutils.boxes import Box, area, as_boxes, clip, overlap, rescale
+from memeutils.hardware import for_inference
 from memeutils.images import scale
 
 PERSON_CLASSES = {"person", "woman", "man", "girl", "boy", "human body"}  # COCO's, then Open Images'
@@ -23,7 +24,7 @@ class FaceFinder:
     def network(self) -> Any:
         from facenet_pytorch import MTCNN
 
-        return MTCNN(keep_all=True, min_face_size=24, thresholds=[0.6, 0.7, 0.7])
+        return for_inference(MTCNN(keep_all=True, min_face_size=24, thresholds=[0.6, 0.7, 0.7]), "cpu")
 
     def __call__(self, picture: Image.Image) -> list[list[float]]:
         """Face boxes, largest first."""

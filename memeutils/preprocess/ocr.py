@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 import torch
 
-from memeutils.hardware import mixed_precision, once, speed_up_convolutions
+from memeutils.hardware import for_inference, mixed_precision, once, speed_up_convolutions
 from memeutils.messages import UserError, notice
 from memeutils.preprocess.words import known_share, repair
 from memeutils.weights import fetched_dir, offline
@@ -161,6 +161,7 @@ def _easyocr(device: str, half: bool) -> Any:
             return network(pixels)[0].float(), None
 
     if half:
+        for_inference(network, device, half)
         reader.detector = in_bfloat16
     elif device == "cpu":
         speed_up_convolutions(network)

@@ -12,7 +12,7 @@ from PIL import Image
 
 from memeutils.boxes import as_boxes, clip, rescale
 from memeutils.files import file_digest
-from memeutils.hardware import mixed_precision
+from memeutils.hardware import for_inference, mixed_precision
 from memeutils.images import scale
 from memeutils.weights import DETR, load_whole, pretrained, read_checkpoint, revision
 
@@ -56,7 +56,7 @@ class Detr:
     def network(self) -> Any:
         from transformers import DetrForObjectDetection
 
-        return pretrained(DetrForObjectDetection, DETR).to(self.device, memory_format=torch.channels_last).eval()
+        return for_inference(pretrained(DetrForObjectDetection, DETR), self.device, self.half)
 
     @torch.no_grad()
     def __call__(self, picture: Image.Image) -> Detections:

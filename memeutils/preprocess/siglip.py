@@ -9,7 +9,7 @@ from PIL import Image
 
 from memeutils import cache as disk
 from memeutils.files import digest
-from memeutils.hardware import Together, mixed_precision, once
+from memeutils.hardware import Together, for_inference, mixed_precision, once
 from memeutils.messages import progress
 from memeutils.weights import SIGLIP, model_folder, pretrained, revision
 
@@ -21,10 +21,10 @@ def name_at(side: int) -> str:
 
 
 @once
-def _vision_tower(device: str) -> Any:
+def _vision_tower(device: str, half: bool) -> Any:
     from transformers import SiglipVisionModel
 
-    return pretrained(SiglipVisionModel, SIGLIP).to(device).eval()
+    return for_inference(pretrained(SiglipVisionModel, SIGLIP), device, half)
 
 
 @once
@@ -34,7 +34,7 @@ def _embedder(device: str, side: int, half: bool) -> Callable[[torch.Tensor], to
     @torch.no_grad()
     def embed(pixels: torch.Tensor) -> torch.Tensor:
         with mixed_precision(device, half):
-            return _vision_tower(device)(pixels.to(device), interpolate_pos_encoding=side != SIDE).pooler_output
+            return _vision_tower(device, half)(pixels.to(device), interpolate_pos_encoding=side != SIDE).pooler_output
 
     return embed if device == "cpu" else Together(embed)
 
