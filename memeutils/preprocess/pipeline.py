@@ -30,7 +30,7 @@ class Pipeline:
 
     def stages(self, image: str | Path, caption: str | None = None) -> Stages:
         """One image's separate stages, for looking inside."""
-        return Stages(Path(image), caption is None, self.backends, self.clock)
+        return Stages(Path(image), caption, self.backends, self.clock)
 
     def prepare(self, image: str | Path, caption: str | None = None) -> Prepared:
         """Preprocess one image. Its text is read unless a caption is given."""
@@ -42,7 +42,7 @@ class Pipeline:
 
     def with_picture(self, prepared: Prepared, picture: Path) -> Prepared:
         """A prepared meme whose cleaned picture has been altered in place, by blur or noise for instance."""
-        return reassemble(prepared, lambda: Stages(picture, False, self.backends, self.clock, has_text=False))
+        return reassemble(prepared, lambda: Stages(picture, "", self.backends, self.clock, has_text=False))
 
     def prepare_all(self, memes: Sequence[Meme]) -> dict[str, Prepared]:
         """Preprocess memes, by id."""

@@ -7,6 +7,7 @@ recomputes that stage and what follows from it, and nothing else. Boxes here are
 """
 
 import functools
+import math
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -47,7 +48,7 @@ VERSIONS = {  # raise a stage's number whenever its code changes its result
     "picture_vector": 1,
     "vgg_vector": 1,
 }
-
+PIXELS_PER_CHARACTER = 600  # chosen on MultiOFF's training memes
 
 T = TypeVar("T")
 
@@ -68,8 +69,10 @@ class Clock:
 
 
 class Stages:
-    def __init__(self, path: Path, must_read: bool, backends: Backends, clock: Clock, has_text: bool = True) -> None:
-        self.path, self.must_read, self.use, self.clock = path, must_read, backends, clock
+    def __init__(
+        self, path: Path, caption: str | None, backends: Backends, clock: Clock, has_text: bool = True
+    ) -> None:
+        self.path, self.caption, self.use, self.clock = path, caption, backends, clock
         self.settings, self.has_text = backends.settings, has_text
 
     def _run(self, stage: str, inputs: list[Any], compute: Callable[[], Entry]) -> Entry:
@@ -133,6 +136,13 @@ class Stages:
     def file_size(self) -> Size:
         return tuple(self.sizes["file"])
 
+    def _canvas(self) -> int:
+        """The text detector's input. A long caption means small print, so the area grows with its length."""
+        if self.caption is None:
+            return self.settings.reading_canvas
+        needed = 32 * round(math.sqrt(PIXELS_PER_CHARACTER * len(self.caption)) / 32)
+        return max(self.settings.ocr_canvas, min(needed, self.settings.reading_canvas))
+
     @cached_property
     def text_boxes(self) -> Entry:
         if not self.has_text:
@@ -140,7 +150,7 @@ class Stages:
         if given := self.use.published("ocr", self.path):
             polygons = (np.reshape(given["polygons"], (-1, 4, 2)) * np.divide(self.size, self.file_size)).tolist()
             return {"polygons": polygons, "texts": given["texts"], "key": digest(self.sizes["key"], given)}
-        canvas = min(self.settings.reading_canvas if self.must_read else self.settings.ocr_canvas, max(self.size))
+        canvas = min(self._canvas(), max(self.size))
         inputs = [self.sizes["key"], self.use.ocr.name, canvas]
         return self._run(
             "text_boxes", inputs, lambda: {"polygons": self.use.ocr.find(np.asarray(self.resized), canvas)}
