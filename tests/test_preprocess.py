@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import command, noise_picture
-from PIL import Image, ImageOps
+from PIL import Image, ImageDraw, ImageOps
 
 from memeutils import UserError
 from memeutils.boxes import overlap
@@ -59,6 +59,15 @@ def test_a_given_caption_wins_and_its_words_find_their_patches(two_panels, pipel
     caption = "Time for breakfast! When the kitten wakes"
     _, text, links = read_caption(pipeline.stages(two_panels, caption), caption)
     assert text == caption and links == (1,) * 20 + (0,) * 21
+
+
+def test_the_small_print_of_a_long_caption_is_removed(tmp_path, pipeline):
+    lines = [f"line {number} of a long story about a cat that would not get out of bed" for number in range(14)]
+    page = Image.new("RGB", (850, 300), "white")
+    ImageDraw.Draw(page).multiline_text((20, 20), "\n".join(lines), "black", font_size=12, spacing=7)
+    page.save(tmp_path / "page.png")
+    ink = np.asarray(page.convert("L")) < 128
+    assert pipeline.stages(tmp_path / "page.png", " ".join(lines)).mask[ink].mean() > 0.98
 
 
 @pytest.mark.parametrize("size", [(300, 200), (3, 2), (2000, 12)])
