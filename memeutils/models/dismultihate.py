@@ -37,13 +37,15 @@ class AttendedRegions(nn.Module):
 
     def __init__(self, u: int, heads: int, dropout: float) -> None:
         super().__init__()
-        self.attention = nn.MultiheadAttention(u, heads, dropout=dropout, batch_first=True)
+        self.attention = nn.MultiheadAttention(u, heads, dropout=dropout)
         self.feed_forward = nn.Sequential(
             nn.LayerNorm(u), nn.Linear(u, FEED_FORWARD), nn.ReLU(), nn.Dropout(dropout), nn.Linear(FEED_FORWARD, u)
         )
 
     def forward(self, C: Tensor, V: Tensor, region_mask: Tensor) -> tuple[Tensor, Tensor]:
-        F_tilde, weights = self.attention(C, V, V, key_padding_mask=~region_mask)  # (B, M, u), (B, M, N)
+        C, V = (x.transpose(0, 1).contiguous() for x in (C, V))  # with batch_first, torch is much slower in bfloat16
+        F_tilde, weights = self.attention(C, V, V, key_padding_mask=~region_mask)
+        F_tilde = F_tilde.transpose(0, 1)  # (B, M, u), and the weights are (B, M, N)
         return F_tilde + self.feed_forward(F_tilde), weights
 
 
