@@ -105,6 +105,17 @@ def test_each_verdict_follows_from_the_runs():
     assert set(claims_table(runs)["verdict"]) == {"not tested", "not run"}
 
 
+def test_a_lead_in_f1_that_comes_of_the_threshold_alone_is_no_verdict():
+    [ours], [blind] = system("dismultihate", 2.0), system("uniter", 0.0)
+    timid = fake_run(GOLD, ours.scores()[:, 1] / 2, system="bert")  # the same ranking, and it never flags a meme
+    for run in (ours, timid, blind):
+        run.record["data"]["name"] = "multioff"
+    verdicts = claims_table([ours, timid, blind])["verdict"]
+    assert difference([ours], [timid], "f1").p < 0.001
+    assert verdicts["DisMultiHate beats bert"] == "too close to tell (provisional)"
+    assert verdicts["DisMultiHate beats uniter"] == "supported (provisional)"
+
+
 def test_text_stays_text_in_exported_tables(tmp_path):
     table = pd.DataFrame({"=name": ["<b>$x$ | a_b & 5%", "[a](b)"], "lead": [-1.5, np.nan]}, index=["@id", "\\end"])
     export_table(table, tmp_path / "a.b")

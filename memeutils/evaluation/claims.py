@@ -15,6 +15,7 @@ MARGIN, ENOUGH_SEEDS = 0.02, 3
 RULE = (
     "A claim is supported if the difference has the claimed sign and its p value, corrected by Holm's method for the "
     "claims tested on that data, is under 0.05. It is contradicted if the same holds with the other sign. "
+    "A binary task's F1 also depends on where a model's scores fall around 0.5, so there AUROC must show the same. "
     '"Hardly helps" is supported if the whole interval lies under 2 points, and contradicted if it lies over. '
     "The units capture targets if every seed's beat a permutation test, and do not if every seed uses just one. "
     "Anything else is too close to tell. With under three seeds on either side, a verdict is provisional."
@@ -118,13 +119,24 @@ def _comparisons(group: Sequence[Run]) -> list[dict[str, Any]]:
         if claim.better in systems and claim.worse in systems:
             metric = {"": usual, "rarest": rarest}.get(claim.metric, claim.metric)
             sides = systems[claim.better], systems[claim.worse]
-            tested.append((claim, metric, sides, estimate(*(draws(side, metric) for side in sides))))
+            metrics = [metric, "auroc"] if first.binary and metric == "f1" else [metric]
+            tested.append((claim, sides, {key: estimate(*(draws(side, key) for side in sides)) for key in metrics}))
     rows = []
-    for (claim, metric, sides, found), p in zip(tested, holm([item[-1].p for item in tested]), strict=True):
-        name = metric.replace("auroc", "AUROC").replace("f1", "F1").replace("_", " for ")
-        ours = f"{100 * found.value:+.1f} {name} [{100 * found.low:+.1f}, {100 * found.high:+.1f}]"
-        rows.append(_row(claim.words, claim.paper, ours, verdict(found, p, claim.hardly), *sides))
+    for (claim, sides, leads), p in zip(tested, holm([_joint_p(leads) for *_, leads in tested]), strict=True):
+        ours = "; ".join(_worded(metric, lead) for metric, lead in leads.items())
+        rows.append(_row(claim.words, claim.paper, ours, verdict(next(iter(leads.values())), p, claim.hardly), *sides))
     return rows
+
+
+def _joint_p(leads: Mapping[str, Estimate]) -> float:
+    """That every metric shows a lead the same way is as doubtful as the most doubtful of them."""
+    same_way = len({lead.value > 0 for lead in leads.values()}) == 1
+    return max(lead.p for lead in leads.values()) if same_way else 1.0
+
+
+def _worded(metric: str, lead: Estimate) -> str:
+    name = metric.replace("auroc", "AUROC").replace("f1", "F1").replace("_", " for ")
+    return f"{100 * lead.value:+.1f} {name} [{100 * lead.low:+.1f}, {100 * lead.high:+.1f}]"
 
 
 def _units(group: Sequence[Run], runs: Sequence[Run]) -> list[dict[str, Any]]:
