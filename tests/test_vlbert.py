@@ -193,6 +193,14 @@ def test_it_runs_over_other_bert_like_encoders(config, tiny):
     torch.testing.assert_close(model(batcher(examples)).logits[:1], model(batcher(examples[:1])).logits)
 
 
+def test_on_a_cpu_the_transformers_get_one_epoch_of_harm_c_s_targets():
+    def epochs(system, profile="cpu", **overrides):
+        return plan(system, "harmeme-targets", profile, 0, overrides).settings.epochs
+
+    assert {epochs(system) for system in (*VLBERT_ROWS, "bert", "visualbert")} == {1}
+    assert (epochs("fusion"), epochs("vlbert-w", "paper"), epochs("vlbert-w", epochs=3)) == (100, 10, 3)
+
+
 def test_rows_differ_only_in_what_their_names_say_except_under_the_paper_profile():
     base = portable(plan("vlbert-w", "woah").settings)
     assert len(VLBERT_ROWS) == 12

@@ -27,6 +27,7 @@ TARGET_NAMES = {  # by how a data set's name starts; the default is WOAH's prote
     "demo": {"target_names": "cat,coffee,rocket"},
     "harmeme": {"target_names": "individual,organization,community,society"},
 }
+CPU_BY_DATASET = {"harmeme-targets": {"epochs": 1}}  # twelve large rows; four epochs would take a working day
 PAPER_BY_DATASET = {"fhm": {"mu": 0.05}, "multioff": {"mu": 0.03}}
 VLBERT_PAPER = {
     "encoder": BERT_LARGE,
@@ -172,8 +173,9 @@ def plan(
     if seed is not None and not 0 <= seed < 2**32:
         raise UserError(f"The seed cannot be {seed}. Give a whole number from 0 to {2**32 - 1}.")
     row, paper = SYSTEMS[system], profile == "paper"
-    layers = [TARGET_NAMES.get(dataset.partition("-")[0], {}), row.settings, row.quick if profile == "quick" else {}]
-    layers += [row.by_dataset.get(dataset, {})]
+    layers: list[Mapping[str, Any]] = [TARGET_NAMES.get(dataset.partition("-")[0], {})]
+    layers += [CPU_BY_DATASET.get(dataset, {})] if profile == "cpu" else []
+    layers += [row.settings, row.quick if profile == "quick" else {}, row.by_dataset.get(dataset, {})]
     layers += [row.paper, PAPER_BY_DATASET.get(dataset, {})] if paper else []
     plain, settings = portable(resolve(profile, *layers)), resolve(profile, *layers, overrides or {})
     changed = {name: value for name, value in portable(settings).items() if value != plain[name]}
