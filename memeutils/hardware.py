@@ -1,20 +1,11 @@
-"""Using the machine well. Every shortcut here is probed first, since what is fast on one CPU is slow on another."""
+"""Choosing the device and the precision, and keeping memory."""
 
 import ctypes
 import platform
-import threading
-import timeit
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache, wraps
-from typing import Any, TypeVar
+from functools import cache
+from typing import Any
 
 from memeutils.messages import UserError
-
-T = TypeVar("T")
-MAX_WORKERS = 8
-LOADING = threading.RLock()  # transformers changes global state while it builds a model
 
 
 def pick_device(choice: str = "auto") -> str:
@@ -65,43 +56,6 @@ def _cpu_has_bfloat16() -> bool:
     return any(getattr(torch.cpu, f"_is_{unit}_supported", bool)() for unit in ("avx512_bf16", "amx_tile"))
 
 
-def speed_up_convolutions(network: Any) -> None:
-    """On a CPU, give wide 3 x 3 convolutions to Winograd's algorithm, which needs fewer products for the same sums."""
-    import torch
-
-    for layer in network.modules():
-        if isinstance(layer, torch.nn.Conv2d) and layer.in_channels >= 64 and _winograd_is_faster():
-            form = (layer.kernel_size, layer.stride, layer.padding, layer.dilation, layer.groups)
-            if form == ((3, 3), (1, 1), (1, 1), (1, 1), 1):
-                layer.forward = _winograd(layer.weight, layer.bias)  # type: ignore[assignment]
-        if isinstance(layer, torch.nn.MaxPool2d) and (layer.kernel_size, layer.stride, layer.padding) == (2, 2, 0):
-            layer.forward = layer.forward if layer.ceil_mode else _halve  # type: ignore[assignment]
-
-
-def _halve(x: Any) -> Any:
-    """Max-pooling of 2 x 2 cells. torch's own also records where each maximum was, which takes most of its time."""
-    rows = x[..., :-1:2, :].maximum(x[..., 1::2, :])
-    return rows[..., :-1:2].maximum(rows[..., 1::2])
-
-
-def _winograd(weight: Any, bias: Any) -> Callable[[Any], Any]:
-    import torch
-
-    return lambda x: torch._nnpack_spatial_convolution(x.contiguous(), weight, bias, 1)
-
-
-@cache
-def _winograd_is_faster() -> bool:
-    import torch
-
-    if not torch.backends.nnpack.is_available():
-        return False
-    x, weight = torch.ones(1, 256, 64, 64), torch.ones(256, 256, 3, 3)
-    ways = (lambda: _winograd(weight, None)(x), lambda: torch.conv2d(x, weight, padding=1))
-    winograd, plain = (min(timeit.repeat(way, number=1, repeat=4)) for way in ways)
-    return winograd < plain
-
-
 def keep_freed_memory() -> None:
     """Ask glibc to reuse large blocks. By default every big tensor is mapped afresh, and the page faults are slow.
 
@@ -111,69 +65,3 @@ def keep_freed_memory() -> None:
         trim_threshold, mmap_max, arena_max = -1, -4, -8  # from malloc.h
         for option, value in {mmap_max: 0, trim_threshold: 1 << 28, arena_max: 1}.items():
             ctypes.CDLL(None).mallopt(option, value)
-
-
-def once(function: Callable[..., T]) -> Callable[..., T]:
-    """Like `functools.cache`, but two threads never both do the work."""
-    remembered = cache(function)
-
-    @wraps(function)
-    def locked(*arguments: Any) -> T:
-        with LOADING:
-            return remembered(*arguments)
-
-    return locked
-
-
-def in_threads(function: Callable[[Any], T], items: Sequence[Any], workers: int = 0) -> Iterator[T]:
-    """Results in order. An image for each core beats all cores on one image, and keeps a GPU fed."""
-    import torch
-
-    cores = torch.get_num_threads()
-    workers = min(workers or min(cores, MAX_WORKERS), len(items))
-    if workers <= 1:
-        yield from map(function, items)
-        return
-    pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(max(1, cores // workers),))
-    try:
-        yield from pool.map(function, items)
-    finally:
-        pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(cores)
-
-
-def ahead(function: Callable[[Any], T], items: Sequence[Any], on: bool, depth: int = 4) -> Iterator[T]:
-    """Results in order. If `on`, threads keep a few ready, so that a GPU does not wait for its next batch."""
-    if not on:
-        yield from map(function, items)
-        return
-    with ThreadPoolExecutor(depth) as pool:
-        ready = deque(pool.submit(function, item) for item in items[:depth])
-        for index in range(depth, len(items) + depth):
-            ready.extend(pool.submit(function, item) for item in items[index : index + 1])
-            yield ready.popleft().result()
-
-
-class Together:
-    """Calls that several threads make at once go through a network as one batch."""
-
-    def __init__(self, network: Callable[[Any], Any]) -> None:
-        self.network, self.turn = network, threading.Lock()
-        self.waiting: list[tuple[Any, Future[Any]]] = []
-
-    def __call__(self, inputs: Any) -> Any:
-        import torch
-
-        answer: Future[Any] = Future()
-        self.waiting.append((inputs, answer))
-        with self.turn:
-            if not answer.done():
-                calls = [self.waiting.pop() for _ in range(len(self.waiting))]
-                try:
-                    outputs = self.network(torch.cat([given for given, _ in calls]))
-                    for (_, future), rows in zip(calls, outputs.split([len(given) for given, _ in calls]), strict=True):
-                        future.set_result(rows)
-                except Exception as error:  # every caller gets it
-                    for _, future in calls:
-                        future.set_exception(error)
-        return answer.result()

@@ -75,7 +75,7 @@ def run_job(parameters: Mapping[str, Any], only: str = "") -> dict[str, Any]:
 
 def _estimate(session: Session) -> str:
     """A rough guess from what one meme costs on two laptop cores. The progress bars then measure the real pace."""
-    data, settings = session.data, session.settings
+    data, settings = session.data, session.plan(["dismultihate"], session.data)[0].settings
     depth = settings.layers or (48 if session.profile == "paper" else 6)  # in layers of MiniLM's size
     preparing = len(data.memes) * {"quick": 1, "cpu": 2, "paper": 7}[session.profile] / 60
     training = len(data.splits["train"]) * settings.epochs * depth * 0.007 / 60

@@ -4,7 +4,8 @@ import time
 import pytest
 import torch
 
-from memeutils.hardware import Together, ahead, in_threads, speed_up_convolutions
+from memeutils.preprocess.convolutions import speed_up_convolutions
+from memeutils.threads import Together, ahead, in_threads
 
 
 def test_workers_that_call_at_once_share_a_batch_and_get_their_own_rows():
@@ -29,7 +30,7 @@ def test_workers_that_call_at_once_share_a_batch_and_get_their_own_rows():
 def test_the_faster_convolution_and_pooling_give_the_same_values(monkeypatch):
     if not torch.backends.nnpack.is_available():
         pytest.skip("this torch has no NNPACK")
-    monkeypatch.setattr("memeutils.hardware._winograd_is_faster", lambda: True)
+    monkeypatch.setattr("memeutils.preprocess.convolutions._winograd_is_faster", lambda: True)
     layer = torch.nn.Sequential(torch.nn.Conv2d(128, 8, 3, padding=1), torch.nn.MaxPool2d(2, 2))
     x = torch.randn(1, 128, 9, 14)
     plain = layer(x)

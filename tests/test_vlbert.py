@@ -17,10 +17,10 @@ from memeutils.models.checkpoints.vlbert import sizes as encoder_sizes
 from memeutils.models.vlbert import VLBert, geometry
 from memeutils.models.vlbert_resnet import caffe_pixels
 from memeutils.settings import portable
+from memeutils.tensors import read_checkpoint
 from memeutils.training import plan, run_experiment
 from memeutils.training.networks import new_network
 from memeutils.training.systems import VLBERT_ROWS
-from memeutils.weights import read_checkpoint
 
 
 def published(model):

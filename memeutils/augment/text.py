@@ -1,7 +1,6 @@
 """Text augmentation with nlpaug: WordNet synonyms (the authors' choice) or a masked language model."""
 
 import re
-import socket
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from memeutils.files import digest
 from memeutils.messages import UserError, notice
 from memeutils.preprocess.entities import read_vocabulary
 from memeutils.settings import Settings
-from memeutils.weights import fetched_dir, offline, revision
+from memeutils.weights import fetched_dir, offline, revision, time_limited
 
 VERSION = 1  # raise it when a change here gives other words
 NLTK_PACKAGES = ("corpora/wordnet", "corpora/omw-1.4", "taggers/averaged_perceptron_tagger_eng")
@@ -118,11 +117,8 @@ def _accepted(resource: str) -> bool:
 
 def _download(missing: list[str]) -> bool:
     notice("downloading WordNet and a part-of-speech tagger (about 40 MB) from NLTK, once.")
-    timeout = socket.getdefaulttimeout()
-    socket.setdefaulttimeout(20)  # NLTK sets no time limit
     try:
-        return all(nltk.download(name, quiet=True, raise_on_error=True) for name in missing)
+        with time_limited():
+            return all(nltk.download(name, quiet=True, raise_on_error=True) for name in missing)
     except (OSError, ValueError):
         return False
-    finally:
-        socket.setdefaulttimeout(timeout)

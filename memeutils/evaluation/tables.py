@@ -57,7 +57,7 @@ def cell(score: dict[str, float]) -> str:
 def score_table(runs: Sequence[Run], split: str = "test", by_class: bool = False) -> pd.DataFrame:
     """Runs on one data set: a row each, under the floor and beside the paper's figures. `by_class` gives AUROCs."""
     first = runs[0]
-    names = {f"auroc_{name}": name for name in first.classes} if by_class else BINARY if first.binary else MULTILABEL
+    names = {f"auroc_{name}": name for name in first.classes} if by_class else titles_for(first)
     floors = {title: 100 * first.metrics(split)[key]["floor"] for key, title in names.items()}
     rows = {FLOOR: {title: f"{floor:.1f}".replace("nan", "n/a") for title, floor in floors.items()}}
     for label, run in zip(labels_of(runs), runs, strict=True):
@@ -141,7 +141,7 @@ def label_combinations(dataset: Dataset) -> pd.DataFrame:
 
 def finding(run: Run, metric: str = "auroc", split: str = "test") -> str:
     """One sentence on whether a run's interval clears the floor."""
-    score, title = run.metrics(split)[metric], (BINARY if run.binary else MULTILABEL)[metric]
+    score, title = run.metrics(split)[metric], titles_for(run)[metric]
     if np.isnan(score["value"]):
         return f"{run.experiment.system} has no {title}: the {split} split holds one class only."
     above, below = score["low"] > score["floor"], score["high"] < score["floor"]

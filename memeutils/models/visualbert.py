@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from memeutils.models.base import REGION_WIDTH, Batch, Output
-from memeutils.weights import load_whole
+from memeutils.tensors import load_whole
 
 SHARED = ["vocab_size", "hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size"]
 SHARED += ["max_position_embeddings", "type_vocab_size"]

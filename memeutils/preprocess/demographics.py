@@ -12,7 +12,7 @@ from PIL import Image
 from memeutils.files import digest, file_digest
 from memeutils.preprocess.regions import imagenet_tensor
 from memeutils.preprocess.siglip import SIDE, embed_phrases, embed_pictures, name_at
-from memeutils.weights import load_whole, read_checkpoint
+from memeutils.tensors import load_whole, read_checkpoint
 
 FAIRFACE_FILES = ("res34_fair_align_multi_7_20190809.pt", "fairface_alldata_20191111.pt")
 RACES = ("White", "Black", "Latino_Hispanic", "East Asian", "Southeast Asian", "Indian", "Middle Eastern")

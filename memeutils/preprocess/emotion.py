@@ -13,7 +13,7 @@ import torch
 from PIL import Image
 from torch import nn
 
-from memeutils.weights import load_whole, read_checkpoint
+from memeutils.tensors import load_whole, read_checkpoint
 
 EMOTIONS = ("Angry", "Disgust", "Fear", "Happy", "Sad", "Surprise", "Neutral")
 MARGIN = 0.0

@@ -8,12 +8,12 @@ from typing import TypeVar
 from memeutils.data import Meme
 from memeutils.data.duplicates import signature
 from memeutils.files import atomic
-from memeutils.hardware import in_threads
 from memeutils.images import UnreadableImage, is_image
 from memeutils.messages import UserError, some
 from memeutils.preprocess.pipeline import Pipeline
 from memeutils.preprocess.prepared import Prepared
 from memeutils.settings import Settings
+from memeutils.threads import in_threads
 
 T = TypeVar("T")
 

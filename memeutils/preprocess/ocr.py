@@ -1,7 +1,6 @@
 """Finding text and reading it. Finding is a step of its own, since a given caption needs no reading."""
 
 import os
-import socket
 import threading
 import warnings
 from functools import cache, cached_property
@@ -13,10 +12,12 @@ import cv2
 import numpy as np
 import torch
 
-from memeutils.hardware import for_inference, mixed_precision, once, speed_up_convolutions
+from memeutils.hardware import for_inference, mixed_precision
 from memeutils.messages import UserError, notice
+from memeutils.preprocess.convolutions import speed_up_convolutions
 from memeutils.preprocess.words import known_share, repair
-from memeutils.weights import fetched_dir, offline
+from memeutils.threads import once
+from memeutils.weights import fetched_dir, offline, time_limited
 
 EASYOCR_FILES = ("craft_mlt_25k.pth", "english_g2.pth")
 Polygon = list[list[float]]  # four corners, clockwise from the top left
@@ -171,12 +172,10 @@ def _easyocr(device: str, half: bool) -> Any:
 def load_easyocr(device: str) -> Any:
     import easyocr
 
-    # EasyOCR downloads with no time limit and would unpickle anything; both are reined in while it loads.
-    timeout, forced = socket.getdefaulttimeout(), os.environ.get("TORCH_FORCE_WEIGHTS_ONLY_LOAD", "0")
-    socket.setdefaulttimeout(20)
-    os.environ["TORCH_FORCE_WEIGHTS_ONLY_LOAD"] = "1"
+    forced = os.environ.get("TORCH_FORCE_WEIGHTS_ONLY_LOAD", "0")
+    os.environ["TORCH_FORCE_WEIGHTS_ONLY_LOAD"] = "1"  # EasyOCR would unpickle anything
     try:
-        with warnings.catch_warnings():
+        with time_limited(), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             return easyocr.Reader(
                 ["en"],
@@ -188,5 +187,4 @@ def load_easyocr(device: str) -> Any:
     except Exception as error:  # network, zip and checksum errors alike
         raise UserError(f"Cannot load EasyOCR ({error}). Empty {easyocr_folder()}, or set ocr to rapidocr.") from error
     finally:
-        socket.setdefaulttimeout(timeout)
         os.environ["TORCH_FORCE_WEIGHTS_ONLY_LOAD"] = forced

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import TypeVar
 
 from memeutils.data import Meme
-from memeutils.hardware import in_threads
 from memeutils.messages import progress
 from memeutils.preprocess.assemble import assemble, read_caption, reassemble
 from memeutils.preprocess.backends import Backends
@@ -13,6 +12,7 @@ from memeutils.preprocess.npy_features import NpyFeatures
 from memeutils.preprocess.prepared import Prepared
 from memeutils.preprocess.stages import Clock, Stages
 from memeutils.settings import Settings
+from memeutils.threads import in_threads
 
 T = TypeVar("T")
 

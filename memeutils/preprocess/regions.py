@@ -14,7 +14,8 @@ from memeutils.boxes import as_boxes, clip, rescale
 from memeutils.files import file_digest
 from memeutils.hardware import for_inference, mixed_precision
 from memeutils.images import scale
-from memeutils.weights import DETR, load_whole, pretrained, read_checkpoint, revision
+from memeutils.tensors import load_whole, read_checkpoint
+from memeutils.weights import DETR, pretrained, revision
 
 FASTER_RCNN_FILE = "fasterrcnn_resnet50_fpn_coco-258fb6c6.pth"
 SURE = 0.7  # a detection's class is named only from this score up

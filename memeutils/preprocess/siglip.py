@@ -9,8 +9,9 @@ from PIL import Image
 
 from memeutils import cache as disk
 from memeutils.files import digest
-from memeutils.hardware import Together, for_inference, mixed_precision, once
+from memeutils.hardware import for_inference, mixed_precision
 from memeutils.messages import progress
+from memeutils.threads import Together, once
 from memeutils.weights import SIGLIP, model_folder, pretrained, revision
 
 WIDTH, SIDE = 768, 224

@@ -11,7 +11,8 @@ from PIL import Image
 from memeutils.files import file_digest
 from memeutils.messages import UserError, notice
 from memeutils.preprocess.regions import imagenet_tensor
-from memeutils.weights import VGG16, load_whole, model_folder, read_checkpoint
+from memeutils.tensors import load_whole, read_checkpoint
+from memeutils.weights import VGG16, model_folder
 
 FILE, WIDTH = "vgg16-397923af.pth", 512
 

@@ -12,11 +12,11 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from memeutils.boxes import as_boxes, mirror, rescale
-from memeutils.hardware import ahead
 from memeutils.images import scale
 from memeutils.models.base import REGION_WIDTH, Batch
 from memeutils.preprocess import Prepared
 from memeutils.settings import Settings
+from memeutils.threads import ahead
 from memeutils.training.tokens import Layout, Tokens, tokenize
 from memeutils.training.vectors import Vectors
 

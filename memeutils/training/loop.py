@@ -13,10 +13,11 @@ from torch.nn import functional as F
 
 from memeutils.augment.sampling import balanced_order
 from memeutils.evaluation.metrics import auroc
-from memeutils.hardware import ahead, mixed_precision, use_bfloat16
+from memeutils.hardware import mixed_precision, use_bfloat16
 from memeutils.messages import UserError, notice, progress
 from memeutils.models import Batch
 from memeutils.settings import Settings
+from memeutils.threads import ahead
 from memeutils.training.batches import Example
 from memeutils.training.networks import Network
 from memeutils.training.resume import Bookmark, History

@@ -12,9 +12,9 @@ from safetensors.torch import save
 from memeutils.files import atomic, check_format, write_json
 from memeutils.messages import UserError
 from memeutils.settings import Settings, portable
+from memeutils.tensors import load_whole, read_checkpoint
 from memeutils.training.architectures import ARCHITECTURES, Shape
 from memeutils.training.networks import Network
-from memeutils.weights import load_whole, read_checkpoint
 
 FORMAT = 1
 VOCABULARY = "vocabulary.txt"

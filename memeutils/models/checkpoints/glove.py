@@ -10,7 +10,7 @@ from torch import nn
 from memeutils.messages import UserError
 from memeutils.models.checkpoints.keys import Tensors
 from memeutils.models.recurrent import WORD_WIDTH
-from memeutils.weights import load_whole
+from memeutils.tensors import load_whole
 
 SPECIAL = {"pad_token": "[PAD]", "unk_token": "[UNK]", "cls_token": "[CLS]", "sep_token": "[SEP]"}  # all zeros
 

@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from memeutils.messages import UserError
-from memeutils.weights import load_whole
+from memeutils.tensors import load_whole
 
 Tensors = Mapping[str, Tensor]
 

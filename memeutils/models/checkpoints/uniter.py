@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from memeutils.models.checkpoints.keys import Tensors, bert_sizes, load_renamed
-from memeutils.weights import read_checkpoint
+from memeutils.tensors import read_checkpoint
 
 RULES = {
     "uniter.img_embeddings.img_linear.": "appearance.0.",

@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from memeutils.models.checkpoints.keys import Tensors, bert_sizes, count_layers, load_renamed, renamed, shape_of
-from memeutils.weights import read_checkpoint
+from memeutils.tensors import read_checkpoint
 
 BERT = "model.bert."
 HALVES = {  # our name for a part of a co-attention block, and theirs in the text's half and in the regions'

@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from memeutils.models.checkpoints.keys import Tensors, bert_sizes, load_renamed, renamed
-from memeutils.weights import read_checkpoint
+from memeutils.tensors import read_checkpoint
 
 MMF = r"(model\.|bert\.)?bert\."
 TO_THE_HUBS = {

@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from memeutils.models.checkpoints.keys import Tensors, bert_sizes
-from memeutils.weights import load_whole, read_checkpoint
+from memeutils.tensors import load_whole, read_checkpoint
 
 RESNET = "image_feature_extractor."
 RENAMED = {  # by prefix; the first that fits
