@@ -72,6 +72,7 @@ class Settings:
     encoder: str = MINILM
     layers: int = number(0, 0)
     trained_layers: int = number(2, 0)
+    attention_dropout: bool = True
     max_tokens: int = number(64, 8, 500)
     use_caption: bool = True
     use_regions: bool = True

@@ -20,7 +20,7 @@ from memeutils.settings import portable
 from memeutils.tensors import read_checkpoint
 from memeutils.training import plan, run_experiment
 from memeutils.training.networks import new_network
-from memeutils.training.systems import VLBERT_ROWS
+from memeutils.training.systems import SYSTEMS, VLBERT_ROWS
 
 
 def published(model):
@@ -199,6 +199,16 @@ def test_on_a_cpu_the_transformers_get_one_epoch_of_harm_c_s_targets():
 
     assert {epochs(system) for system in (*VLBERT_ROWS, "bert", "visualbert")} == {1}
     assert (epochs("fusion"), epochs("vlbert-w", "paper"), epochs("vlbert-w", epochs=3)) == (100, 10, 3)
+
+
+@pytest.mark.parametrize("system", ["vlbert-w", "visualbert"])
+def test_attention_dropout_can_be_switched_off(system, tiny):
+    def rates(on):
+        settings = plan(system, "demo", "cpu", 0, {"encoder": tiny, "attention_dropout": on}).settings
+        model = new_network(SYSTEMS[system].architecture, settings, [0.5]).model
+        return {layer.p for name, layer in model.named_modules() if name.endswith("attention.self.dropout")}
+
+    assert (rates(True), rates(False)) == ({0.1}, {0.0})
 
 
 def test_rows_differ_only_in_what_their_names_say_except_under_the_paper_profile():

@@ -9,7 +9,7 @@ from memeutils.models.base import REGION_WIDTH, Batch, Output
 from memeutils.tensors import load_whole
 
 SHARED = ["vocab_size", "hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size"]
-SHARED += ["max_position_embeddings", "type_vocab_size"]
+SHARED += ["max_position_embeddings", "type_vocab_size", "attention_probs_dropout_prob"]
 
 
 class VisualBert(nn.Module):

@@ -139,6 +139,14 @@ def starting_weights(architecture: str, settings: Settings) -> str:
     return name if whole_bert or kind.start or kind.version else f"{name} (stand-in for BERT-base)"
 
 
+def _with_dropout(config: Any, settings: Settings) -> Any:
+    """Without dropout on the attention weights, a CPU can use torch's fused attention."""
+    for name in ("attention_probs_dropout_prob", "attention_dropout"):  # BERT's word for it, and DistilBERT's
+        if hasattr(config, name) and not settings.attention_dropout:
+            setattr(config, name, 0.0)
+    return config
+
+
 def new_network(architecture: str, settings: Settings, frequencies: list[float], memes: int = 1) -> Network:
     """A model ready to train."""
     from transformers import AutoConfig, AutoModel, AutoTokenizer, BertConfig
@@ -147,11 +155,11 @@ def new_network(architecture: str, settings: Settings, frequencies: list[float],
     if kind.published and path:
         loader = kind.published.loader
         tensors = (kind.published.reader or loader).read(path)
-        encoder = AutoModel.from_config(BertConfig(**loader.sizes(tensors, path)))
+        encoder = AutoModel.from_config(_with_dropout(BertConfig(**loader.sizes(tensors, path)), settings))
         vocabulary = settings.encoder if Path(settings.encoder).is_dir() else kind.published.vocabulary
         tokenizer = loader.tokenizer(path) if hasattr(loader, "tokenizer") else pretrained(AutoTokenizer, vocabulary)
     else:
-        config = pretrained(AutoConfig, settings.encoder)
+        config = _with_dropout(pretrained(AutoConfig, settings.encoder), settings)
         config.num_hidden_layers = min(settings.layers or config.num_hidden_layers, config.num_hidden_layers)
         encoder = pretrained(AutoModel, settings.encoder, config=config)
         tokenizer = pretrained(AutoTokenizer, settings.encoder)

@@ -27,7 +27,8 @@ TARGET_NAMES = {  # by how a data set's name starts; the default is WOAH's prote
     "demo": {"target_names": "cat,coffee,rocket"},
     "harmeme": {"target_names": "individual,organization,community,society"},
 }
-CPU_BY_DATASET = {"harmeme-targets": {"epochs": 1}}  # twelve large rows; four epochs would take a working day
+# Twelve large rows, for which four epochs would take a working day. In one epoch no meme is seen twice.
+CPU_BY_DATASET = {"harmeme-targets": {"epochs": 1, "attention_dropout": False}}
 PAPER_BY_DATASET = {"fhm": {"mu": 0.05}, "multioff": {"mu": 0.03}}
 VLBERT_PAPER = {
     "encoder": BERT_LARGE,
