@@ -14,7 +14,7 @@ from memeutils.evaluation.claims import claims_table
 from memeutils.evaluation.compare import difference, differences, estimate, mean_score
 from memeutils.evaluation.export import export_table
 from memeutils.evaluation.simulation import simulate, true_auroc
-from memeutils.evaluation.tables import seed_table
+from memeutils.evaluation.tables import seed_table, split_counts
 
 GOLD = np.arange(200) % 2
 
@@ -103,6 +103,26 @@ def test_each_verdict_follows_from_the_runs():
     for run in runs:
         run.record["data"]["generated"] = True
     assert set(claims_table(runs)["verdict"]) == {"not tested", "not run"}
+
+
+@pytest.mark.parametrize(
+    ("unit_of", "expected"),
+    [(lambda i: i % 3, "supported"), (lambda i: 0 * i, "contradicted"), (lambda i: i // 3 % 3, "too close to tell")],
+)
+def test_units_are_judged_by_the_targets_of_another_stored_run(unit_of, expected):
+    classes, memes = ("none", "cat", "coffee"), np.arange(90)
+    targets = fake_run([classes[i % 3] for i in memes], np.full((90, 3), 1 / 3), classes, "constant")
+    binary = fake_run((memes % 3 > 0).astype(int), np.full(90, 0.5), system="dismultihate")
+    binary.record["data"]["name"] = "toy-binary"
+    binary.arrays["visual_latent"] = np.tile(np.eye(3)[unit_of(memes)], (2, 1))
+    assert claims_table([binary, targets])["verdict"]["units capture targets"] == f"{expected} (provisional)"
+    assert claims_table([binary])["verdict"]["units capture targets"] == "not tested"
+
+
+def test_a_stored_run_gives_its_data_sets_counts():
+    run = fake_run([0, 0, 1], [0.1, 0.2, 0.3])
+    run.record["data"]["memes"] = {"train": 10, "val": 3, "test": 3}
+    assert split_counts(run).to_numpy().tolist() == [[10, 6, 4], [3, 2, 1], [3, 2, 1]]
 
 
 def test_a_lead_in_f1_that_comes_of_the_threshold_alone_is_no_verdict():

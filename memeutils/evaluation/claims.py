@@ -140,19 +140,12 @@ def _worded(metric: str, lead: Estimate) -> str:
 
 
 def _units(group: Sequence[Run], runs: Sequence[Run]) -> list[dict[str, Any]]:
-    """Supported if every seed's visual units tell more of the test memes' targets than shuffled targets do.
-
-    The targets are the gold labels of any stored run on the data set that the binary one was made from.
-    """
-    name, seeds = group[0].record["data"]["name"], _plain(group).get("dismultihate")
-    sources = [run for run in runs if f"{run.record['data']['name']}-binary" == name and run.ids() == group[0].ids()]
-    if not (seeds and sources):
+    """Supported if every seed's visual units tell more of the test memes' targets than shuffled targets do."""
+    seeds = _plain(group).get("dismultihate", [])
+    pairs = [pair for run in seeds if (pair := units.beside_targets(run, runs))]
+    if not pairs:
         return []
-    targeted = sources[0].gold()[:, 0] == 0
-    targets = sources[0].gold()[targeted].argmax(axis=1).tolist()
-    found = pd.DataFrame(
-        [units.information(run.arrays["visual_latent"][run.rows("test")][targeted], targets) for run in seeds]
-    )
+    found = pd.DataFrame([units.information(*pair) for pair in pairs])
     ours = f"{found['bits'].mean():.3f} bits; shuffled targets give up to {found['null, 95th percentile'].mean():.3f}"
     word = (
         "supported"

@@ -131,6 +131,16 @@ def backend_table(runs: Sequence[Run]) -> pd.DataFrame:
     return pd.DataFrame({"back end": {stage: "; ".join(names) for stage, names in seen.items()}})
 
 
+def split_counts(run: Run) -> pd.DataFrame:
+    """Both papers' Table 1, from a stored run: the memes of each split and class that it had."""
+    data = run.record["data"]
+    counts = {"train": np.multiply(data["frequencies"], data["memes"]["train"]).round()}
+    counts |= {split: run.gold(split).sum(axis=0) for split in ("val", "test")}
+    table = pd.DataFrame(counts, index=run.classes).T.astype(int)
+    table.insert(0, "memes", pd.Series(data["memes"]))
+    return table
+
+
 def label_combinations(dataset: Dataset) -> pd.DataFrame:
     """VL-BERT+'s Table 1. A combination is a set: the paper counts some orderings of one set apart."""
     counts = {split: Counter("+".join(sorted(meme.labels)) for meme in dataset.splits[split]) for split in SPLITS}

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import mutual_info_score
 
+from memeutils.evaluation.runs import Run
+
 PERMUTATIONS = 500
 UNNAMED = "(unnamed)"
 
@@ -27,6 +29,19 @@ def name_units(latents: np.ndarray, tags: Sequence[Collection[str]]) -> pd.DataF
         name, fit = (UNNAMED, 0.0) if best is None else (common[best], fits[best])
         rows.append({"memes": int(inside.sum()), "name": name, "fit": round(float(fit), 2)})
     return pd.DataFrame(rows).rename_axis("unit")
+
+
+def beside_targets(run: Run, others: Sequence[Run]) -> tuple[np.ndarray, list[str]] | None:
+    """A binary run's visual latents for the test memes that have a target, and those targets.
+
+    They are the gold labels of any of the `others` that was made on the data set which the binary one came from.
+    """
+    for other in others if "visual_latent" in run.arrays else ():
+        if f"{other.record['data']['name']}-binary" == run.record["data"]["name"] and other.ids() == run.ids():
+            targeted = other.gold()[:, 0] == 0
+            targets = [other.classes[column] for column in other.gold()[targeted].argmax(axis=1)]
+            return (run.arrays["visual_latent"][run.rows("test")][targeted], targets) if targets else None
+    return None
 
 
 def information(latents: np.ndarray, targets: Sequence[str]) -> dict[str, float]:

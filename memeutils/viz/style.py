@@ -39,11 +39,12 @@ def save(figure: Figure, path: Path) -> None:
 
 
 def show_and_save(figure: Figure, path: Path) -> None:
-    """The notebook gets the smaller of a PNG and a JPEG, which keeps it light enough to view on GitHub."""
+    """The notebook gets photographs as JPEG and plots in 256 colours, which keeps it light enough to view on GitHub."""
     from IPython import display
 
     save(figure, path)
-    png, jpeg = path.read_bytes(), io.BytesIO()
-    Image.open(io.BytesIO(png)).convert("RGB").save(jpeg, "JPEG", quality=88)
-    data = jpeg.getvalue() if jpeg.tell() < len(png) / 2 else png
+    picture, jpeg, png = Image.open(path).convert("RGB"), io.BytesIO(), io.BytesIO()
+    picture.save(jpeg, "JPEG", quality=88)
+    picture.quantize(method=Image.Quantize.MAXCOVERAGE).save(png, "PNG")
+    data = (jpeg if jpeg.tell() < path.stat().st_size / 2 else png).getvalue()
     display.display(display.Image(data, alt=path.stem.replace("_", " ")))
