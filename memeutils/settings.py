@@ -155,6 +155,7 @@ PROFILES: dict[str, dict[str, Any]] = {
         "batch_size": 64,
         "learning_rate": 2e-5,
         "new_layer_rate": 2e-5,
+        "region_rate": 2e-5,
         "schedule": "constant",
         "warmup_steps": 0,
         "freeze_words": False,

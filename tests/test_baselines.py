@@ -170,6 +170,17 @@ def test_each_system_reads_the_tags_that_the_paper_gives_it(system, entities, pe
     assert ("dog" in text, "latino" in text) == (entities, people)
 
 
+def test_vilberts_new_blocks_start_at_berts_scale_and_take_small_steps(tiny):
+    settings = plan("vilbert", "demo", "cpu", 0, {"encoder": tiny}).settings
+    network = new_network("vilbert", settings, [0.5])
+    rate_of = {id(weight): group["lr"] for group in network.parameter_groups() for weight in group["params"]}
+    assert {rate_of[id(weight)] for weight in network.model.text_reads.parameters()} == {settings.region_rate}
+
+    encoder = network.model.encoder
+    torch.nn.init.constant_(encoder.encoder.layer[-2].output.LayerNorm.weight, 0.3)
+    assert (VilBert(encoder, 1).text_reads[-1].last_norm.weight == 0.3).all()
+
+
 def test_one_modality_alone_ignores_the_other(tiny):
     memes = [fake_prepared("a cat"), fake_prepared("b c"), fake_prepared("a cat", 1, entities=["cup"], people=1)]
     text, picture = (

@@ -25,8 +25,8 @@ from memeutils.weights import BERT, pretrained, revision
 
 RATES = {  # which setting gives a parameter's learning rate, by how its name starts
     "learning_rate": ("encoder.", "layers.", "words.", "positions.", "norm.", "resnet."),
-    # VL-BERT adds these layers' output to every word, so large steps in them drown the text.
-    "region_rate": ("region_layer.", "text_visual_norm.", "region_visual_norm."),
+    # VL-BERT and ViLBERT add these layers' output to every word, so large steps in them drown the text.
+    "region_rate": ("region_layer", "text_visual_norm.", "region_visual_norm.", "text_reads.", "regions_read."),
     "new_layer_rate": ("",),
 }
 

@@ -75,7 +75,7 @@ FOURTEEN_UPDATES = {"epochs": 7, "epoch_steps": 2, "choose_epoch": "last"}  # al
 def _mmf(architecture: str, rate: float, batch: int) -> System:
     """Under `paper`, MMF's recipe: about 22,000 updates on FHM, 2,000 of them to warm up."""
     paper = {"learning_rate": rate, "new_layer_rate": rate, "schedule": "linear", "warmup_steps": 2000}
-    paper |= {"batch_size": batch, "epochs": round(22_000 * batch / 7650)}
+    paper |= {"region_rate": rate, "batch_size": batch, "epochs": round(22_000 * batch / 7650)}
     return System(architecture, {"max_tokens": 128}, paper, quick=SMOKE)
 
 
