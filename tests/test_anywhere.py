@@ -1,6 +1,7 @@
 """Away from the checkout and the network, and with files that earlier releases stored."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -12,6 +13,8 @@ from helpers import command, fake_prepared, own_folder, python, woah_folder, wri
 
 from memeutils import UserError, cache
 from memeutils.evaluation import load_run, load_runs
+from memeutils.evaluation.claims import claims_table
+from memeutils.evaluation.tables import comparable, seed_table
 from memeutils.files import shipped
 from memeutils.job import notebooks
 from memeutils.settings import PROFILES
@@ -104,3 +107,11 @@ def test_the_commands_for_replicating_run_on_generated_files(tmp_path, demo_targ
         assert command(capsys, *words, *more * (words[0] == "sweep"))[0] == 0
     report = (tmp_path / "outputs" / "report.html").read_text(encoding="utf-8")
     assert "fhm, paper" in report and "woah, paper" in report and "not run" not in report
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/results.md"])
+def test_every_score_in_the_manual_comes_from_the_published_results(page):
+    runs = load_runs(shipped("results"))
+    computed = "\n".join(table.to_csv() for table in (claims_table(runs), *map(seed_table, comparable(runs))))
+    quoted = re.findall(r"[-+]?\d+\.\d(?: [A-Za-z][\w ]*)? \[[-+\d.]+, [-+\d.]+\]", (ROOT / page).read_text("utf-8"))
+    assert quoted and not [score for score in quoted if score not in computed]
