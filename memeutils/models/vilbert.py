@@ -68,7 +68,8 @@ class VilBert(nn.Module):
         self.text_reads = nn.ModuleList(Reading(H, V, V, heads, text_inner) for _ in blocks)
         self.regions_read = nn.ModuleList(Reading(V, H, V, heads, inner) for _ in blocks)
         for block, before in zip(reversed(self.text_reads), reversed(layers_of(encoder)[:-1]), strict=False):
-            block.last_norm.load_state_dict(before.output.LayerNorm.state_dict())  # BERT gets the scale that it knows
+            norm = block.get_submodule("last_norm")
+            norm.load_state_dict(before.output.LayerNorm.state_dict())  # BERT gets the scale that it knows
         self.text_pooler, self.region_pooler = nn.Linear(H, V), nn.Linear(V, V)
         self.classify = nn.Sequential(nn.Dropout(dropout), nn.Linear(V, outputs))
         # A product of two small, random vectors hardly moves the score. So the picture's factor starts near 1.
