@@ -18,11 +18,11 @@ from memeutils.kernels import Kernel, kernels
 from memeutils.messages import UserError, some, unknown
 from memeutils.preprocess import Pipeline
 from memeutils.session import Session
-from memeutils.training.systems import TARGET_SYSTEMS
+from memeutils.training.systems import CASE_STUDY_SYSTEMS, TARGET_SYSTEMS
 from memeutils.viz.report import write_report
 from memeutils.weights import model_folder
 
-REPORT = "09"
+CASE_STUDY, REPORT = "07", "09"
 
 
 class NotebookFailed(Exception):
@@ -43,7 +43,8 @@ def run_job(parameters: Mapping[str, Any], only: str = "") -> dict[str, Any]:
     session = Session.from_parameters(parameters)
     session.refuse_folds()
     systems = session.chosen(["dismultihate"] * session.data.binary + ["vlbert-w-rg-e"] * (not session.targets.binary))
-    if session.systems not in ("", "all") and not session.data.binary and (unfit := set(systems) - set(TARGET_SYSTEMS)):
+    fit = {*TARGET_SYSTEMS, *(CASE_STUDY_SYSTEMS if CASE_STUDY in numbers else ())}  # that one makes binary labels
+    if session.systems not in ("", "all") and not session.data.binary and (unfit := set(systems) - fit):
         raise UserError(
             f"{some(sorted(unfit))} needs binary labels in the notebooks. Choose another, or use `memeutils train`."
         )

@@ -163,6 +163,7 @@ SYSTEMS = {
 }
 BINARY_SYSTEMS = ("constant", "bert", "dismultihate", "dismultihate-released", "dismultihate-no-disentangle")  # 03
 TARGET_SYSTEMS = ("constant", "bert", "visualbert", "fusion", *VLBERT_ROWS, "ensemble")  # notebook 04
+CASE_STUDY_SYSTEMS = ("dismultihate", "dismultihate-no-disentangle", "dismultihate-named")  # notebook 07
 
 
 def plan(
