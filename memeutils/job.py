@@ -43,10 +43,10 @@ def run_job(parameters: Mapping[str, Any], only: str = "") -> dict[str, Any]:
     session = Session.from_parameters(parameters)
     session.refuse_folds()
     systems = session.chosen(["dismultihate"] * session.data.binary + ["vlbert-w-rg-e"] * (not session.targets.binary))
-    fit = {*TARGET_SYSTEMS, *(CASE_STUDY_SYSTEMS if CASE_STUDY in numbers else ())}  # that one makes binary labels
-    if session.systems not in ("", "all") and not session.data.binary and (unfit := set(systems) - fit):
+    fit = CASE_STUDY_SYSTEMS if set(numbers) - {REPORT} == {CASE_STUDY} else TARGET_SYSTEMS  # 07 makes binary labels
+    if session.systems not in ("", "all") and not session.data.binary and (unfit := set(systems) - set(fit)):
         raise UserError(
-            f"{some(sorted(unfit))} needs binary labels in the notebooks. Choose another, or use `memeutils train`."
+            f"These notebooks cannot run {some(sorted(unfit))} on targets. Choose another, or use `memeutils train`."
         )
     Pipeline(session.settings)  # it refuses a back end whose file is missing
     if session.settings.similar == "folder":
