@@ -36,7 +36,9 @@ def beside_targets(run: Run, others: Sequence[Run]) -> tuple[np.ndarray, list[st
 
     They are the gold labels of any of the `others` that was made on the data set which the binary one came from.
     """
-    for other in others if "visual_latent" in run.arrays else ():
+    if "visual_latent" not in run.arrays:
+        return None
+    for other in others:
         if f"{other.record['data']['name']}-binary" == run.record["data"]["name"] and other.ids() == run.ids():
             targeted = other.gold()[:, 0] == 0
             targets = [other.classes[column] for column in other.gold()[targeted].argmax(axis=1)]

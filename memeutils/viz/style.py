@@ -43,8 +43,9 @@ def show_and_save(figure: Figure, path: Path) -> None:
     from IPython import display
 
     save(figure, path)
-    picture, jpeg, png = Image.open(path).convert("RGB"), io.BytesIO(), io.BytesIO()
-    picture.save(jpeg, "JPEG", quality=88)
-    picture.quantize(method=Image.Quantize.MAXCOVERAGE).save(png, "PNG")
-    data = (jpeg if jpeg.tell() < path.stat().st_size / 2 else png).getvalue()
-    display.display(display.Image(data, alt=path.stem.replace("_", " ")))
+    picture, stream = Image.open(path).convert("RGB"), io.BytesIO()
+    picture.save(stream, "JPEG", quality=88)
+    if stream.tell() >= path.stat().st_size / 2:  # JPEG saves little, so it is a plot
+        stream = io.BytesIO()
+        picture.quantize(method=Image.Quantize.MAXCOVERAGE).save(stream, "PNG")
+    display.display(display.Image(stream.getvalue(), alt=path.stem.replace("_", " ")))
