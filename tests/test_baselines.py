@@ -20,6 +20,7 @@ from memeutils.models.checkpoints import ernie_vil, uniter, vilbert
 from memeutils.models.uniter import Uniter, geometry
 from memeutils.models.vilbert import VilBert
 from memeutils.models.villa import symmetric_kl
+from memeutils.models.visualbert import VisualBert
 from memeutils.training import load_model, plan, run_experiment
 from memeutils.training.loop import Labelled, fit
 from memeutils.training.networks import new_network, starting_weights
@@ -179,6 +180,15 @@ def test_vilberts_new_blocks_start_at_berts_scale_and_take_small_steps(tiny):
     encoder = network.model.encoder
     torch.nn.init.constant_(encoder.encoder.layer[-2].output.LayerNorm.weight, 0.3)
     assert (VilBert(encoder, 1).text_reads[-1].last_norm.weight == 0.3).all()
+
+
+@pytest.mark.parametrize("kind", [VisualBert, Uniter])
+@pytest.mark.parametrize("trained", [False, True])
+def test_a_pooler_is_kept_only_if_it_was_trained(kind, trained, tiny):
+    encoder = BertModel.from_pretrained(tiny)
+    torch.nn.init.constant_(encoder.pooler.dense.bias, 0.1 * trained)
+    own = encoder.pooler.dense.weight.clone()
+    assert torch.equal(kind(encoder, 1).encoder.pooler.dense.weight, own if trained else torch.eye(len(own)))
 
 
 def test_one_modality_alone_ignores_the_other(tiny):

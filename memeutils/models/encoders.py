@@ -25,6 +25,13 @@ def need_bert(encoder: Any, system: str) -> None:
         )
 
 
+def pass_through_untrained_pooler(encoder: Any) -> None:
+    """MiniLM's pooler was never trained: its bias is still zero, and its small random weights all but mute [CLS]."""
+    pooler = getattr(encoder, "pooler", None)
+    if pooler is not None and not pooler.dense.bias.any():
+        torch.nn.init.eye_(pooler.dense.weight)
+
+
 def text_inputs(encoder: Any, tokens: Tensor, segments: Tensor | None) -> dict[str, Any]:
     """Not all encoders know of segments."""
     known = segments is not None and getattr(encoder.config, "type_vocab_size", 1) > 1

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from memeutils.models.base import REGION_WIDTH, Batch, Output
-from memeutils.models.encoders import attention_bias, layers_of, need_bert
+from memeutils.models.encoders import attention_bias, layers_of, need_bert, pass_through_untrained_pooler
 
 
 def geometry(boxes: Tensor, sizes: Tensor) -> Tensor:
@@ -20,6 +20,7 @@ class Uniter(nn.Module):
     def __init__(self, encoder: Any, outputs: int, dropout: float = 0.1) -> None:
         super().__init__()
         need_bert(encoder, "UNITER")
+        pass_through_untrained_pooler(encoder)
         H, epsilon = encoder.config.hidden_size, encoder.config.layer_norm_eps
         self.encoder = encoder
         self.appearance = nn.Sequential(nn.Linear(REGION_WIDTH, H), nn.LayerNorm(H, epsilon))

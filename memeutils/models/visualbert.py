@@ -6,6 +6,7 @@ import torch
 from torch import nn
 
 from memeutils.models.base import REGION_WIDTH, Batch, Output
+from memeutils.models.encoders import pass_through_untrained_pooler
 from memeutils.tensors import load_whole
 
 SHARED = ["vocab_size", "hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size"]
@@ -19,6 +20,7 @@ class VisualBert(nn.Module):
         super().__init__()
         sizes = {name: value for name, value in encoder.config.to_dict().items() if name in SHARED}
         self.encoder = VisualBertModel(VisualBertConfig(visual_embedding_dim=REGION_WIDTH, **sizes))
+        pass_through_untrained_pooler(encoder)
         tensors = encoder.state_dict()
         for table in ("token_type", "position"):  # the regions' tables start as copies of the text's
             if (key := f"embeddings.{table}_embeddings.weight") in tensors:
