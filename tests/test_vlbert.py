@@ -201,12 +201,13 @@ def test_on_a_cpu_the_transformers_get_one_epoch_of_harm_c_s_targets():
     assert (epochs("fusion"), epochs("vlbert-w", "paper"), epochs("vlbert-w", epochs=3)) == (100, 10, 3)
 
 
-@pytest.mark.parametrize("system", ["vlbert-w", "visualbert"])
+@pytest.mark.parametrize("system", ["vlbert-w", "visualbert", "vilbert"])
 def test_attention_dropout_can_be_switched_off(system, tiny):
     def rates(on):
         settings = plan(system, "demo", "cpu", 0, {"encoder": tiny, "attention_dropout": on}).settings
         model = new_network(SYSTEMS[system].architecture, settings, [0.5]).model
-        return {layer.p for name, layer in model.named_modules() if name.endswith("attention.self.dropout")}
+        own = {layer.attention_dropout for layer in model.modules() if hasattr(layer, "attention_dropout")}
+        return own | {layer.p for name, layer in model.named_modules() if name.endswith("attention.self.dropout")}
 
     assert (rates(True), rates(False)) == ({0.1}, {0.0})
 

@@ -26,12 +26,12 @@ def region_stream(config: Any) -> dict[str, int]:
 class Reading(nn.Module):
     """Half of a co-attention block: one stream's queries on the other's keys and values, then a feed-forward step."""
 
-    def __init__(self, own: int, other: int, shared: int, heads: int, inner: int) -> None:
+    def __init__(self, own: int, other: int, shared: int, heads: int, inner: int, attention_dropout: float) -> None:
         super().__init__()
         self.query, self.key, self.value = nn.Linear(own, shared), nn.Linear(other, shared), nn.Linear(other, shared)
         self.merge, self.widen, self.narrow = nn.Linear(shared, own), nn.Linear(own, inner), nn.Linear(inner, own)
         self.first_norm, self.last_norm = nn.LayerNorm(own, EPSILON), nn.LayerNorm(own, EPSILON)
-        self.heads, self.dropout = heads, nn.Dropout(0.1)
+        self.heads, self.attention_dropout, self.dropout = heads, attention_dropout, nn.Dropout(0.1)
         for layer in (self.merge, self.narrow):  # a new block starts by passing its stream on, so BERT is not upset
             nn.init.normal_(layer.weight, std=0.002)
 
@@ -40,7 +40,9 @@ class Reading(nn.Module):
             x.unflatten(-1, (self.heads, -1)).transpose(1, 2)
             for x in (self.query(own), self.key(other), self.value(other))
         )
-        read = F.scaled_dot_product_attention(q, k, v, other_mask[:, None, None], 0.1 * self.training)
+        read = F.scaled_dot_product_attention(
+            q, k, v, other_mask[:, None, None], self.attention_dropout * self.training
+        )
         own = self.first_norm(own + self.dropout(self.merge(read.transpose(1, 2).flatten(2))))
         return self.last_norm(own + self.dropout(self.narrow(F.gelu(self.widen(own)))))
 
@@ -61,12 +63,13 @@ class VilBert(nn.Module):
         config = BertConfig(
             hidden_size=V, intermediate_size=inner, num_attention_heads=heads, attn_implementation="sdpa"
         )
+        rate = config.attention_probs_dropout_prob = encoder.config.attention_probs_dropout_prob
         self.encoder, encoder.pooler = encoder, None
         self.appearance, self.place = nn.Linear(REGION_WIDTH, V), nn.Linear(5, V)
         self.region_norm = nn.Sequential(nn.LayerNorm(V, EPSILON), nn.Dropout(0.1))
         self.region_layers = nn.ModuleList(BertLayer(config) for _ in blocks)
-        self.text_reads = nn.ModuleList(Reading(H, V, V, heads, text_inner) for _ in blocks)
-        self.regions_read = nn.ModuleList(Reading(V, H, V, heads, inner) for _ in blocks)
+        self.text_reads = nn.ModuleList(Reading(H, V, V, heads, text_inner, rate) for _ in blocks)
+        self.regions_read = nn.ModuleList(Reading(V, H, V, heads, inner, rate) for _ in blocks)
         for block, before in zip(reversed(self.text_reads), reversed(layers_of(encoder)[:-1]), strict=False):
             norm = block.get_submodule("last_norm")
             norm.load_state_dict(before.output.LayerNorm.state_dict())  # BERT gets the scale that it knows
