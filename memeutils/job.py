@@ -4,7 +4,7 @@ import logging
 import sys
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ from memeutils.training.systems import CASE_STUDY_SYSTEMS, TARGET_SYSTEMS
 from memeutils.viz.report import write_report
 from memeutils.weights import model_folder
 
-CASE_STUDY, REPORT = "07", "09"
+TARGETS, CASE_STUDY, REPORT = "04", "07", "09"
 
 
 class NotebookFailed(Exception):
@@ -43,11 +43,8 @@ def run_job(parameters: Mapping[str, Any], only: str = "") -> dict[str, Any]:
     session = Session.from_parameters(parameters)
     session.refuse_folds()
     systems = session.chosen(["dismultihate"] * session.data.binary + ["vlbert-w-rg-e"] * (not session.targets.binary))
-    fit = CASE_STUDY_SYSTEMS if set(numbers) - {REPORT} == {CASE_STUDY} else TARGET_SYSTEMS  # 07 makes binary labels
-    if session.systems not in ("", "all") and not session.data.binary and (unfit := set(systems) - set(fit)):
-        raise UserError(
-            f"These notebooks cannot run {some(sorted(unfit))} on targets. Choose another, or use `memeutils train`."
-        )
+    if session.systems not in ("", "all") and not session.data.binary:
+        _check_fit_for_targets(systems, numbers)
     Pipeline(session.settings)  # it refuses a back end whose file is missing
     if session.settings.similar == "folder":
         similar_files(session.settings.similar_dir)
@@ -72,6 +69,17 @@ def run_job(parameters: Mapping[str, Any], only: str = "") -> dict[str, Any]:
             print(f"  done in {time.perf_counter() - start:.0f} s", file=sys.stderr)
     report = write_report(executed[REPORT], session.out / "report.html") if REPORT in executed else None
     return {"notebooks": [str(path) for path in executed.values()], "report": report and str(report)}
+
+
+def _check_fit_for_targets(systems: Sequence[str], numbers: Sequence[str]) -> None:
+    """Notebook 04 would skip a binary system that was asked for by name. Notebook 07 makes the labels binary."""
+    unfit = set(systems) - set(TARGET_SYSTEMS)
+    if CASE_STUDY in numbers and TARGETS not in numbers:
+        unfit -= set(CASE_STUDY_SYSTEMS)
+    if unfit:
+        raise UserError(
+            f"These notebooks cannot run {some(sorted(unfit))} on targets. Choose another, or use `memeutils train`."
+        )
 
 
 def _estimate(session: Session) -> str:

@@ -31,7 +31,8 @@ ROOT = Path(__file__).parents[1]
         ("run --assets nowhere", "does not exist"),
         ("run -p similar folder", "similar_dir"),
         ("run --dataset demo-targets -p systems dismultihate", "cannot run dismultihate on targets"),
-        ("run --dataset demo-targets --only 07 -p systems dismultihate -p similar folder", "similar_dir"),  # it may
+        # These systems pass, so the next mistake is named.
+        ("run --dataset demo-targets --only 07,08 -p systems dismultihate,vlbert-w -p similar folder", "similar_dir"),
         ("run --profile paper", "res34_fair_align_multi_7_20190809.pt"),
         ("train --dataset demo --system vlbert-w --profile paper", "vl-bert-large-e2e.model"),
         ("train --dataset demo --system brt", "Did you mean 'bert'"),
