@@ -109,9 +109,9 @@ def test_the_commands_for_replicating_run_on_generated_files(tmp_path, demo_targ
     assert "fhm, paper" in report and "woah, paper" in report and "not run" not in report
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/results.md"])
-def test_every_score_in_the_manual_comes_from_the_published_results(page):
+def test_every_score_in_the_manual_comes_from_the_published_results():
     runs = load_runs(shipped("results"))
     computed = "\n".join(table.to_csv() for table in (claims_table(runs), *map(seed_table, comparable(runs))))
-    quoted = re.findall(r"[-+]?\d+\.\d(?: [A-Za-z][\w ]*)? \[[-+\d.]+, [-+\d.]+\]", (ROOT / page).read_text("utf-8"))
-    assert quoted and not [score for score in quoted if score not in computed]
+    for page in (ROOT / "README.md", ROOT / "docs" / "results.md"):
+        quoted = re.findall(r"[-+]?\d+\.\d(?: [A-Za-z][\w ]*)? \[[-+\d.]+, [-+\d.]+\]", page.read_text("utf-8"))
+        assert quoted and not [score for score in quoted if score not in computed], page.name
