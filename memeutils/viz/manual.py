@@ -19,7 +19,6 @@ def draw_all(folder: Path) -> list[Path]:
     for runs in comparable(with_published()):
         first = min(runs, key=lambda run: len(run.experiment.slug)).experiment
         name = f"{runs[0].record['data']['name']}_{first.profile}" + "_folds" * bool(first.settings.folds)
-        name += f"_{first.settings.limit}" * bool(first.settings.limit)
         figures[name] = plots.scores_beside_floor([run for run in runs if run.experiment.slug == first.slug])
     for name, figure in figures.items():
         save(figure, folder / f"{name}.png")
