@@ -36,7 +36,7 @@ def learning_curves(runs: Sequence[Run]) -> Figure:
             style = {"marker": "o", "markevery": [run.record["chosen_epoch"] - 1], "linestyle": DASHES[index % 4]}
             ax.plot(curves["epoch"], curves[name], label=label if ax is axes[0] else None, **style)
         ax.set(title=title, xlabel="epoch (dot: the one kept)")
-        if name.endswith("loss"):
+        if name.endswith("loss") and ax.dataLim.ymax > 10 * ax.dataLim.ymin:  # a narrower one could have a single tick
             ax.set_yscale("log")
             ax.minorticks_off()
             ax.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
