@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from memeutils.assets import find_asset, need_asset
 from memeutils.files import file_digest
-from memeutils.hardware import mixed_precision
+from memeutils.hardware import mixed_precision, pick_device, use_bfloat16
 from memeutils.messages import UserError
 from memeutils.models.dismultihate_named import NAME_TOKENS, NamedDisMultiHate
 from memeutils.models.encoders import FrozenLayers
@@ -163,6 +163,9 @@ def new_network(architecture: str, settings: Settings, frequencies: list[float],
         config.num_hidden_layers = min(settings.layers or config.num_hidden_layers, config.num_hidden_layers)
         encoder = pretrained(AutoModel, settings.encoder, config=config)
         tokenizer = pretrained(AutoTokenizer, settings.encoder)
+    on_cpu = pick_device(settings.device) == "cpu"
+    if not settings.attention_dropout and on_cpu and use_bfloat16(settings.precision, "cpu"):
+        encoder.set_attn_implementation("eager")  # in bfloat16, a CPU's fused attention has a slow backward pass
     config = encoder.config
     if tokenizer.cls_token_id is None or tokenizer.sep_token_id is None:
         raise UserError(f"{settings.encoder} is not a BERT-like encoder. Choose one with [CLS] and [SEP] tokens.")
