@@ -140,7 +140,7 @@ def starting_weights(architecture: str, settings: Settings) -> str:
 
 
 def _with_dropout(config: Any, settings: Settings) -> Any:
-    """Without dropout on the attention weights, a CPU can use torch's fused attention."""
+    """Dropout on the attention weights is slow on a CPU, where it also rules out torch's fused attention."""
     for name in ("attention_probs_dropout_prob", "attention_dropout"):  # BERT's word for it, and DistilBERT's
         if hasattr(config, name) and not settings.attention_dropout:
             setattr(config, name, 0.0)
