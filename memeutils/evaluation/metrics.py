@@ -5,6 +5,7 @@ as row 0. That makes 2,000 resamples one matrix product. The tests hold them to 
 """
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -21,8 +22,12 @@ def group_names(ids: Iterable[str], duplicates: Iterable[Sequence[str]]) -> list
 def resamples(groups: Sequence[str], draws: int = DRAWS) -> np.ndarray:
     """Bootstrap weights. Duplicates are drawn together, since they are not independent evidence."""
     names, index = np.unique(list(groups), return_inverse=True)
-    counts = np.random.default_rng(0).multinomial(len(names), np.full(len(names), 1 / len(names)), size=draws)
-    return np.vstack([np.ones(len(index)), counts[:, index]])
+    return np.vstack([np.ones(len(index)), _counts(len(names), draws)[:, index]])
+
+
+@lru_cache(maxsize=2)  # every run on a split asks for the same ones
+def _counts(groups: int, draws: int) -> np.ndarray:
+    return np.random.default_rng(0).multinomial(groups, np.full(groups, 1 / groups), size=draws)
 
 
 def interval(values: np.ndarray) -> dict[str, float]:
@@ -45,13 +50,13 @@ def wilson(count: int, total: int) -> dict[str, float]:
 def auroc(gold: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The chance that a positive outscores a negative, ties counting half. It is NaN with only one class."""
     order = np.argsort(scores)
-    starts = np.unique(scores[order], return_index=True)[1]
-    positive = weights[:, order] * gold[order]
-    negative = weights[:, order] - positive
-    if len(starts) < len(order):  # tied memes count as one step
-        positive, negative = (np.add.reduceat(side, starts, axis=1) for side in (positive, negative))
-    wins = (positive * (negative.cumsum(axis=1) - negative / 2)).sum(axis=1)
-    return _ratio(wins, positive.sum(axis=1) * negative.sum(axis=1), np.nan)
+    positive, negative = order[gold[order] > 0], order[gold[order] == 0]
+    lowest = np.zeros((len(weights), len(negative) + 1))  # column k: how often the k lowest negatives are drawn
+    np.cumsum(weights[:, negative], axis=1, out=lowest[:, 1:])
+    under, up_to = (np.searchsorted(scores[negative], scores[positive], side) for side in ("left", "right"))
+    drawn = weights[:, positive]
+    wins = (drawn * (lowest[:, under] + lowest[:, up_to])).sum(axis=1) / 2
+    return _ratio(wins, drawn.sum(axis=1) * lowest[:, -1], np.nan)
 
 
 def all_metrics(
