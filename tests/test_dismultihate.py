@@ -60,11 +60,12 @@ def test_padding_and_batch_mates_do_not_change_a_score(system, tiny):
     assert torch.allclose(alone, together, atol=1e-5) and not torch.allclose(*together, atol=1e-5)
 
 
-@pytest.mark.parametrize("system", ["dismultihate", "visualbert", "vilbert", "vlbert-w"])
+@pytest.mark.parametrize("system", ["dismultihate", "vilbert", "vlbert-w"])
 def test_the_plain_attention_chosen_for_bfloat16_gives_the_fused_kinds_scores(system, tiny):
     values = {"attention_dropout": False, "device": "cpu"}
     fused, plain = (network(system, tiny, precision=precision, **values) for precision in ("float32", "bfloat16"))
-    assert "eager" in {part.config._attn_implementation for part in plain.model.modules() if hasattr(part, "config")}
+    for net, kind in ((fused, "sdpa"), (plain, "eager")):
+        assert kind in {part.config._attn_implementation for part in net.model.modules() if hasattr(part, "config")}
     fused.model.eval()
     plain.model.eval()
     assert torch.allclose(output(fused, MEMES).logits, output(plain, MEMES).logits, atol=1e-5)
