@@ -1,5 +1,6 @@
 """The workshop: its exercises' solutions, and JupyterLab in a real browser."""
 
+import contextlib
 import os
 import re
 import secrets
@@ -10,6 +11,7 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 from selenium import webdriver
 from selenium.webdriver.common.by import By
@@ -53,6 +55,7 @@ def lab(job, tmp_path):
     options += ["--LabApp.news_url=None", "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
     options += ["--LabApp.extension_manager=readonly"]
     own = {"JUPYTER_TOKEN": token, "JUPYTER_CONFIG_DIR": str(tmp_path), "JUPYTER_PREFER_ENV_PATH": "1"}
+    own["JUPYTER_RUNTIME_DIR"] = str(tmp_path / "runtime")
     root = shutil.copytree(job / "notebooks", job / "lab" / "notebooks").parent  # JupyterLab saves into its copy
     (root / "outputs").symlink_to(job / "outputs")
     server = subprocess.Popen([sys.executable, "-m", "jupyterlab", *options], cwd=root, env=os.environ | own)
@@ -62,8 +65,13 @@ def lab(job, tmp_path):
                 break
         time.sleep(0.2)
     yield f"http://127.0.0.1:{port}/doc/tree/notebooks/{{}}.ipynb?token={token}"
-    server.terminate()
-    server.wait(60)
+    # Asked to stop, JupyterLab can hang while it closes its kernels. It holds nothing that is needed, so it is killed.
+    kernels = psutil.Process(server.pid).children(recursive=True)
+    server.kill()
+    server.wait()
+    for kernel in kernels:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            kernel.kill()
 
 
 def step_through(browser, address):
