@@ -15,6 +15,7 @@ from memeutils.evaluation.compare import difference, differences, estimate, mean
 from memeutils.evaluation.export import export_table
 from memeutils.evaluation.simulation import simulate, true_auroc
 from memeutils.evaluation.tables import seed_table, split_counts
+from memeutils.evaluation.units import information_by_seed
 
 GOLD = np.arange(200) % 2
 
@@ -117,6 +118,11 @@ def test_units_are_judged_by_the_targets_of_another_stored_run(unit_of, expected
     binary.arrays["visual_latent"] = np.tile(np.eye(3)[unit_of(memes)], (2, 1))
     assert claims_table([binary, targets])["verdict"]["units capture targets"] == f"{expected} (provisional)"
     assert claims_table([binary])["verdict"]["units capture targets"] == "not tested"
+    second = fake_run((memes % 3 > 0).astype(int), np.full(90, 0.5), system="dismultihate", seed=4)
+    second.record["data"]["name"] = "toy-binary"
+    second.arrays["visual_latent"] = np.tile(np.eye(3)[memes % 3], (2, 1))
+    bits = information_by_seed([binary, second], [targets])["bits"]
+    assert list(bits.index) == [0, 4] and bits[4] == pytest.approx(1)
 
 
 def test_a_stored_run_gives_its_data_sets_counts():

@@ -142,10 +142,9 @@ def _worded(metric: str, lead: Estimate) -> str:
 def _units(group: Sequence[Run], runs: Sequence[Run]) -> list[dict[str, Any]]:
     """Supported if every seed's visual units tell more of the test memes' targets than shuffled targets do."""
     seeds = _plain(group).get("dismultihate", [])
-    pairs = [pair for run in seeds if (pair := units.beside_targets(run, runs))]
-    if not pairs:
+    found = units.information_by_seed(seeds, runs)
+    if found.empty:
         return []
-    found = pd.DataFrame([units.information(*pair) for pair in pairs])
     ours = f"{found['bits'].mean():.3f} bits; shuffled targets give up to {found['null, 95th percentile'].mean():.3f}"
     word = (
         "supported"

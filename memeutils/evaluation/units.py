@@ -66,6 +66,12 @@ def information(latents: np.ndarray, targets: Sequence[str]) -> dict[str, float]
     }
 
 
+def information_by_seed(seeds: Sequence[Run], others: Sequence[Run]) -> pd.DataFrame:
+    """A row of `information` for each of a system's runs whose visual latents can be set `beside_targets`."""
+    rows = {run.experiment.seed: information(*pair) for run in seeds if (pair := beside_targets(run, others))}
+    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("seed")
+
+
 def nearest(query: np.ndarray, latents: np.ndarray) -> np.ndarray:
     """The paper's retrieval: memes in order of the cosine of their visual latent with the query's one-hot."""
     return np.argsort(-latents[:, query.argmax()] / np.linalg.norm(latents, axis=1).clip(1e-12), kind="stable")
