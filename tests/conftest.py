@@ -16,8 +16,13 @@ from memeutils.data import load_dataset  # noqa: E402
 from memeutils.hardware import keep_freed_memory  # noqa: E402
 from memeutils.preprocess import Pipeline  # noqa: E402
 from memeutils.settings import resolve  # noqa: E402
+from memeutils.training.systems import SYSTEMS  # noqa: E402
 
 keep_freed_memory()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all-released", action="store_true", help="run all of the released notebooks, not just two")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -31,6 +36,15 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(autouse=True)
 def fresh_notices():
     messages._said.clear()
+
+
+@pytest.fixture(autouse=True)
+def only_the_kits_systems():
+    """A system that a test adds is gone after it."""
+    before = dict(SYSTEMS)
+    yield
+    SYSTEMS.clear()
+    SYSTEMS.update(before)
 
 
 @pytest.fixture
