@@ -1,6 +1,38 @@
-"""Reproduce DisMultiHate and VL-BERT+ from raw images. Start with the notebooks."""
+"""Reproduce DisMultiHate and VL-BERT+ from raw images. Start with the notebooks, or with the names here.
 
-from memeutils.messages import UserError
+Their examples follow on from this:
 
-__version__ = "0.1.0"
-__all__ = ["UserError"]
+>>> import torch, memeutils
+>>> demo = memeutils.load_dataset("demo")
+"""
+
+from importlib import import_module
+from typing import Any
+
+from memeutils import _compat
+
+__version__ = "0.2.0"
+
+_HOMES = {  # a name is imported when it is first used, so that `import memeutils` is instant
+    "data": ["load_dataset", "Dataset", "Meme"],
+    "api": ["prepare", "train", "sweep", "compare"],
+    "evaluation": ["Run", "load_runs"],
+    "prediction": ["Predictor"],
+    "training": ["load_model", "add_system"],
+    "models": ["Model", "Batch", "Output"],
+    "session": ["start"],
+    "core.messages": ["UserError"],
+}
+__all__ = [name for names in _HOMES.values() for name in names]
+_compat.install()
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"memeutils.{home}"), name)
+    raise AttributeError(f"module 'memeutils' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -2,6 +2,6 @@
 
 import sys
 
-from memeutils.cli import main
+from memeutils.app.cli import main
 
 sys.exit(main())

@@ -6,16 +6,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from memeutils.hardware import keep_freed_memory
-from memeutils.messages import UserError, unknown
-from memeutils.settings import FIELDS, Settings, resolve, truth
-
-if TYPE_CHECKING:
-    from memeutils.data import Audit, Dataset
-    from memeutils.evaluation import Experiment, Run
-    from memeutils.training.sweep import Sweep
+from memeutils.core.messages import UserError, notice, some, unknown
+from memeutils.core.options import as_text, listed, truth
+from memeutils.data import Audit, Dataset, audit_dataset, load_dataset
+from memeutils.data.splits import subsample
+from memeutils.evaluation import Experiment, Run
+from memeutils.evaluation.export import export_table
+from memeutils.models.systems import SYSTEMS
+from memeutils.settings import FIELDS, Settings, resolve
+from memeutils.training.checks import check_output_folder
+from memeutils.training.own import IN_A_FILE, systems_named
+from memeutils.training.stand_ins import check_stand_ins
+from memeutils.training.sweep import Sweep, plan_all, sweep
 
 __all__ = ["Session", "skip_the_rest", "start"]
 
@@ -49,13 +53,7 @@ class Session:
         values: dict[str, Any] = {"overrides": dict(overrides)}
         for name, value in parameters.items():
             if name in own:
-                text = (
-                    ",".join(map(str, value))
-                    if isinstance(value, list | tuple)
-                    else ""
-                    if value is None
-                    else str(value)
-                )
+                text = as_text(value)
                 if own[name] is int and not (text.isdecimal() and 1 <= int(text) <= 6):
                     raise UserError(f"{name} cannot be {value!r}. Give a whole number from 1 to 6.")
                 values[name] = truth(name, value) if own[name] is bool else int(text) if own[name] is int else text
@@ -82,24 +80,17 @@ class Session:
         return Path(self.out_dir).expanduser().resolve() if self.out_dir else default
 
     @cached_property
-    def audit(self) -> "Audit":
-        from memeutils.data import audit_dataset
-
+    def audit(self) -> Audit:
         return audit_dataset(self.dataset, self.data_dir, self.settings)
 
     @cached_property
-    def data(self) -> "Dataset":
-        from memeutils.data.splits import subsample
-        from memeutils.training.experiment import check_output_folder
-
+    def data(self) -> Dataset:
         check_output_folder(self.out, self.audit.dataset)
         return subsample(self.audit.usable(), self.settings.limit)
 
     @cached_property
-    def targets(self) -> "Dataset":
+    def targets(self) -> Dataset:
         """The same memes with their targets as labels, where the data set has both kinds."""
-        from memeutils.data import load_dataset
-
         name = WITH_TARGETS.get(self.data.name)
         return load_dataset(name, self.data_dir, self.settings) if name else self.data
 
@@ -109,36 +100,27 @@ class Session:
 
     def chosen(self, default: Sequence[str], family: Sequence[str] | None = None) -> list[str]:
         """The systems that the user asked for (those of one notebook's `family`), or else the default ones."""
-        from memeutils.training.systems import SYSTEMS
-
-        asked = list(SYSTEMS) if self.systems == "all" else _items(self.systems)
-        for name in asked:
-            if name not in SYSTEMS:
-                raise unknown("system", name, SYSTEMS)
+        asked = list(SYSTEMS) if self.systems == "all" else systems_named(_systems(self.systems))
         return [name for name in asked if family is None or name in family] if asked else list(default)
 
-    def plan(self, systems: Sequence[str], dataset: "Dataset", **more: Any) -> list["Experiment"]:
+    def plan(self, systems: Sequence[str], dataset: Dataset, **more: Any) -> list[Experiment]:
         """The experiments for every seed and fold, in the order that they run. `more` are further settings."""
-        from memeutils.training.sweep import plan_all
-
         seeds: list[int | None] = [int(seed) for seed in _items(self.seeds)]
-        return plan_all(systems, dataset.name, self.profile, seeds or [None], {**self.overrides, **more})
+        return plan_all(systems, dataset, self.profile, seeds or [None], {**self.overrides, **more})
 
     def check_stand_ins(self, systems: Sequence[str]) -> None:
-        from memeutils.training.stand_ins import check_stand_ins
-
         check_stand_ins(self.plan(systems, self.data), self.data, self.allow_stand_ins)
 
-    def sweep(self, systems: Sequence[str], dataset: "Dataset", **more: Any) -> "Sweep":
+    def sweep(self, systems: Sequence[str], dataset: Dataset, **more: Any) -> Sweep:
         """Train the systems, or reuse their finished runs. The result lists what failed or needs a checkpoint."""
-        from memeutils.training.stand_ins import check_stand_ins
-        from memeutils.training.sweep import sweep
-
         experiments = self.plan(systems, dataset, **more)
+        idle = [name for name in {**self.overrides, **more} if all(name in item.ignored for item in experiments)]
+        if idle and experiments:
+            notice(f"{some(idle)}: not read by {some(systems, 4)} on this data, so it changes nothing.")
         check_stand_ins(experiments, dataset, self.allow_stand_ins)
         return sweep(experiments, dataset, self.out, self.ray)
 
-    def run(self, systems: Sequence[str], dataset: "Dataset", **more: Any) -> list["Run"]:
+    def run(self, systems: Sequence[str], dataset: Dataset, **more: Any) -> list[Run]:
         """A sweep's runs. If any could not be made, it raises, but only once the others are done."""
         done = self.sweep(systems, dataset, **more)
         done.check()
@@ -146,11 +128,18 @@ class Session:
             raise UserError("\n".join(done.waiting.values()))
         return done.runs
 
+    def run_one(self, dataset: Dataset) -> Run:
+        """The run of the one system that was asked for."""
+        systems = self.chosen([])
+        if len(systems) != 1 or len(_items(self.seeds)) > 1 or (self.settings.folds and not self.settings.fold):
+            raise UserError("train takes one system, one seed and one fold. For more, use `memeutils sweep`.")
+        return self.run(systems, dataset)[-1]  # an ensemble comes after its members
+
     def refuse_folds(self) -> None:
         if self.settings.folds:
             raise UserError("The notebooks use the data set's own splits. For folds, use `memeutils sweep --folds K`.")
 
-    def model_folder(self, run: "Run") -> Path:
+    def model_folder(self, run: Run) -> Path:
         return run.experiment.path(self.out / "models", run.record["data"]["name"])
 
     def save(self, figure: Any, name: str) -> None:
@@ -161,22 +150,25 @@ class Session:
 
     def export(self, table: Any, name: str) -> Any:
         """Keep a table as CSV, Markdown and LaTeX under `tables/` of the output folder, and hand it back."""
-        from memeutils.evaluation.export import export_table
-
         export_table(table, self.out / "tables" / name)
         return table
 
 
 def start(**parameters: Any) -> Session:
-    """Begin a notebook. Settings that papermill passed with `-p` count too, and a misspelt name is refused."""
+    """Begin a notebook. Settings that papermill passed with `-p` count too, and a misspelt name is refused.
+
+    >>> session = memeutils.start(dataset="demo", epochs=2)
+    >>> session.data.name, session.profile, session.settings.epochs
+    ('demo', 'quick', 2)
+    """
     from memeutils.viz.style import use_style
 
-    keep_freed_memory()
     use_style()
     if _skip in (transformers := getattr(_shell(), "input_transformers_cleanup", [])):
         transformers.remove(_skip)
     session = Session.from_parameters(_injected() | parameters)
     session.refuse_folds()
+    systems_named([name for name in _systems(session.systems) if IN_A_FILE.fullmatch(name)])
     return session
 
 
@@ -197,6 +189,14 @@ def _shell() -> Any:
 
 def _items(text: str) -> list[str]:
     return list(dict.fromkeys(text.replace(",", " ").split()))
+
+
+def _systems(text: str) -> list[str]:
+    """Names are parted by commas or spaces, but the path of a model's file may hold spaces."""
+    names = []
+    for part in listed(text):
+        names += [part] if Path(part.rpartition(":")[0]).expanduser().is_file() else part.split()
+    return names
 
 
 def _injected() -> dict[str, Any]:

@@ -11,14 +11,11 @@ if workers := os.environ.get("PYTEST_XDIST_WORKER_COUNT"):  # they share out the
 
 from helpers import python  # noqa: E402
 
-from memeutils import messages  # noqa: E402
+from memeutils.core import messages  # noqa: E402
 from memeutils.data import load_dataset  # noqa: E402
-from memeutils.hardware import keep_freed_memory  # noqa: E402
+from memeutils.models.systems import SYSTEMS  # noqa: E402
 from memeutils.preprocess import Pipeline  # noqa: E402
 from memeutils.settings import resolve  # noqa: E402
-from memeutils.training.systems import SYSTEMS  # noqa: E402
-
-keep_freed_memory()
 
 
 def pytest_addoption(parser):
@@ -35,7 +32,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(autouse=True)
 def fresh_notices():
-    messages._said.clear()
+    messages._shown.clear()
 
 
 @pytest.fixture(autouse=True)

@@ -11,10 +11,12 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from memeutils.cli import main
+from memeutils.app.cli import main
 from memeutils.evaluation import Experiment, Run
+from memeutils.models.batch import Labels
 from memeutils.preprocess.prepared import Features, Person, Prepared
 from memeutils.settings import Settings
+from memeutils.training.loop import Labelled
 
 
 def noise_picture(path, seed, size=(64, 48)):
@@ -37,9 +39,9 @@ def command(capsys, *arguments):
     return status, [json.loads(line) for line in out.splitlines()], err
 
 
-def fake_prepared(caption="a cat", seed=0, regions=3, patches=1, people=0, entities=("dog",), **changes):
+def fake_prepared(caption="a cat", seed=0, regions=3, patches=1, people=0, entities=("dog",), width=2048, **changes):
     rng = np.random.default_rng(seed)
-    features = Features(*(rng.random((count, 2048), np.float32) for count in (1, regions, patches, people)))
+    features = Features(*(rng.random((count, width), np.float32) for count in (1, regions, patches, people)))
     values = {
         "image": Path(f"{seed}.png"),
         "size": (200, 100),
@@ -56,6 +58,15 @@ def fake_prepared(caption="a cat", seed=0, regions=3, patches=1, people=0, entit
         "cleaned": lambda: Image.fromarray(np.random.default_rng(seed).integers(0, 255, (100, 200, 3), np.uint8)),
     }
     return Prepared(**values | changes)
+
+
+def build(model, encoder, outputs, **config):
+    """One of the kit's models by hand, for regions as wide as the papers'."""
+    return model(encoder, outputs, model.Config(**config), 2048).eval()
+
+
+def labelled(network, memes, gold):
+    return Labelled(network.batcher.examples(memes), Labels(gold[:, None].float(), gold))
 
 
 def fake_run(gold, scores, classes=("no", "yes"), system="bert", val=None, duplicates=(), seed=0):

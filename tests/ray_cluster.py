@@ -19,7 +19,10 @@ from memeutils.training.sweep import plan_all, sweep  # noqa: E402
 
 folder, encoder, out = sys.argv[1], sys.argv[2], Path(sys.argv[3])
 data = load_dataset("", folder)
-experiments = plan_all(["bert"], data.name, "cpu", [0, 1, 2], {"encoder": encoder, "epochs": 20})
+(out / "neighbour.py").write_text("from memeutils.models.baselines.bert import Bert\n\nclass Base(Bert): pass\n")
+(out / "my.py").write_text("from neighbour import Base\n\nclass Net(Base): pass\n")
+experiments = plan_all(["bert"], data.name, "cpu", [0, 1], {"encoder": encoder, "epochs": 20})
+experiments += plan_all([f"{out}/my.py:Net"], data.name, "cpu", [2], {"encoder": encoder, "epochs": 20})
 node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 100 * 2**20}
 cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
 worker, seen = cluster.add_node(**node), {}

@@ -11,12 +11,13 @@ import numpy as np
 import pytest
 from helpers import command, fake_prepared, own_folder, python, woah_folder, write_jsonl
 
-from memeutils import UserError, cache
+from memeutils import UserError
+from memeutils.app.job import notebooks
+from memeutils.core import cache
+from memeutils.core.files import shipped
 from memeutils.evaluation import load_run, load_runs
 from memeutils.evaluation.claims import claims_table
 from memeutils.evaluation.tables import comparable, seed_table
-from memeutils.files import shipped
-from memeutils.job import notebooks
 from memeutils.settings import PROFILES
 from memeutils.training import load_model
 

@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 from helpers import noise_picture
 
-from memeutils import UserError, cache
+from memeutils import UserError
 from memeutils.augment import Augmenter, text, undersample
 from memeutils.augment.image import add_effects
 from memeutils.augment.sampling import balanced_order
 from memeutils.augment.text import TextAugmenter
+from memeutils.core import cache
 from memeutils.data.drawing import photograph
 from memeutils.data.duplicates import signature
 from memeutils.preprocess import Pipeline

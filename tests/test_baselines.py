@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from helpers import fake_prepared
+from helpers import build, fake_prepared
 from safetensors.torch import load_file
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -16,15 +16,16 @@ from transformers import BertConfig, BertModel, VisualBertConfig, VisualBertForP
 
 from memeutils import UserError
 from memeutils.models import Batch
+from memeutils.models.baselines.parts import geometry
+from memeutils.models.baselines.uniter import Uniter
+from memeutils.models.baselines.vilbert import VilBert
+from memeutils.models.baselines.villa import symmetric_kl
+from memeutils.models.baselines.visualbert import VisualBert
+from memeutils.models.batch import Labels
 from memeutils.models.checkpoints import ernie_vil, uniter, vilbert
-from memeutils.models.uniter import Uniter, geometry
-from memeutils.models.vilbert import VilBert
-from memeutils.models.villa import symmetric_kl
-from memeutils.models.visualbert import VisualBert
+from memeutils.models.systems import FOURTEEN_UPDATES
 from memeutils.training import load_model, plan, run_experiment
-from memeutils.training.loop import Labelled, fit
-from memeutils.training.networks import new_network, starting_weights
-from memeutils.training.systems import FOURTEEN_UPDATES, SYSTEMS
+from memeutils.training.building import new_network, starting_weights
 
 close = partial(torch.testing.assert_close, atol=1e-4, rtol=0)
 
@@ -32,7 +33,7 @@ close = partial(torch.testing.assert_close, atol=1e-4, rtol=0)
 def network_of(system, tiny, **overrides):
     torch.manual_seed(0)
     settings = plan(system, "demo", "cpu", 0, {"encoder": tiny, "vgg16": "off", **overrides}).settings
-    network = new_network(SYSTEMS[system].architecture, settings, [0.5])
+    network = new_network(system, settings, [0.5])
     network.model.eval()
     return network
 
@@ -52,7 +53,7 @@ def test_uniter_matches_the_reference_outputs(vectors, tmp_path):
     torch.save(old, tmp_path / "villa-base.pt")
     tensors = uniter.read(tmp_path / "villa-base.pt")
     sizes = uniter.sizes(tensors, "") | {"num_attention_heads": config["num_attention_heads"]}
-    model = Uniter(BertModel(BertConfig(**sizes)), 2).eval()
+    model = build(Uniter, BertModel(BertConfig(**sizes)), 2)
     uniter.load(model, tensors, "file")
     model.classify[1].load_state_dict({name: tensors[f"itm_output.{name}"] for name in ("weight", "bias")})
     real = torch.cat([batch.token_mask, batch.region_mask], dim=1)
@@ -117,7 +118,7 @@ def test_the_two_streams_match_the_reference_outputs(form, vectors, tmp_path):
         tensors = ernie_vil.read(tmp_path / "ernie.npz")
     sizes = vilbert.sizes(tensors, "") | {"num_attention_heads": config["num_attention_heads"]}
     sizes["region_stream"]["heads"] = config["v_num_attention_heads"]
-    model = VilBert(BertModel(BertConfig(**sizes)), 2).eval()
+    model = build(VilBert, BertModel(BertConfig(**sizes)), 2)
     vilbert.load(model, tensors, "file")
     head = {name: original[f"model.cls.bi_seq_relationship.{name}"] for name in ("weight", "bias")}
     model.classify[1].load_state_dict(head)
@@ -148,7 +149,7 @@ def test_visualbert_coco_takes_the_hubs_and_mmfs_checkpoints_and_is_never_traine
     torch.save(tensors, tmp_path / file)
     network = network_of("visualbert-coco", tiny, assets=str(tmp_path))
     close(network.model.encoder.state_dict(), theirs.visual_bert.state_dict())
-    assert "stand-in" in starting_weights("visualbert", network.settings)  # the plain system does not take it unasked
+    assert starting_weights("visualbert", network.settings).id == "encoder"  # the plain system does not take it unasked
 
 
 @pytest.mark.parametrize("system", ["vilbert", "ernie-vil", "uniter", "villa", "stacked-lstm", "bilstm", "cnn-text"])
@@ -179,7 +180,7 @@ def test_vilberts_new_blocks_start_at_berts_scale_and_take_small_steps(tiny):
 
     encoder = network.model.encoder
     torch.nn.init.constant_(encoder.encoder.layer[-2].output.LayerNorm.weight, 0.3)
-    assert (VilBert(encoder, 1).text_reads[-1].last_norm.weight == 0.3).all()
+    assert (build(VilBert, encoder, 1).text_reads[-1].last_norm.weight == 0.3).all()
 
 
 @pytest.mark.parametrize("kind", [VisualBert, Uniter])
@@ -188,7 +189,7 @@ def test_a_pooler_is_kept_only_if_it_was_trained(kind, trained, tiny):
     encoder = BertModel.from_pretrained(tiny)
     torch.nn.init.constant_(encoder.pooler.dense.bias, 0.1 * trained)
     own = encoder.pooler.dense.weight.clone()
-    assert torch.equal(kind(encoder, 1).encoder.pooler.dense.weight, own if trained else torch.eye(len(own)))
+    assert torch.equal(build(kind, encoder, 1).encoder.pooler.dense.weight, own if trained else torch.eye(len(own)))
 
 
 def test_one_modality_alone_ignores_the_other(tiny):
@@ -209,10 +210,10 @@ def test_villas_perturbation_raises_the_loss_step_by_step_and_more_than_a_random
         seen.append(F.binary_cross_entropy_with_logits(logits, gold))
         return seen[-1]
 
-    totals = []
-    for loss in model.training_losses(batch, loss_of, False):
-        loss.backward()
-        totals.append(loss.item())
+    model.training_loss, totals = lambda output, labels: loss_of(output.logits), []
+    for losses in model.training_passes(batch, Labels(gold, None)):
+        sum(losses).backward()
+        totals.append(sum(losses).item())
     clean, words, regions, words_again, regions_again = (loss.item() for loss in seen)
     assert clean < words < words_again and clean < regions < regions_again
     assert totals[1] > words / 4  # the consistency term is added
@@ -228,17 +229,22 @@ def test_the_consistency_term_is_the_symmetric_kl_divergence():
         close(symmetric_kl(a, b, softmax), (kl(p, q) + kl(q, p)).sum())
 
 
-def test_tfidf_in_the_one_loop_arrives_where_scikit_learn_does(tiny):
+@pytest.mark.parametrize("softmax", [False, True])
+def test_tfidf_equals_scikit_learns_own_pipeline_and_survives_a_class_that_training_lacks(softmax, tiny):
     rng = np.random.default_rng(0)
     captions = [" ".join(rng.choice(["a", "b", "c", "cat", "dog", "cup"], rng.integers(1, 7))) for _ in range(60)]
-    gold = torch.tensor([("cat" in caption) != (rng.random() < 0.2) for caption in captions]).long()
-    network, memes = network_of("tfidf", tiny, weigh_classes=False), [fake_prepared(caption) for caption in captions]
-    part = Labelled(network.batcher.examples(memes), gold[:, None].float(), gold)
-    fit(network, part, part, 0, "tfidf")
-    x = TfidfVectorizer(token_pattern=r"\w+").fit_transform(captions)
-    assert network.predict(memes)[0][:, 0] == pytest.approx(
-        LogisticRegression().fit(x, gold).predict_proba(x)[:, 1], abs=0.01
-    )
+    first = torch.tensor([("cat" in text) + ("cup" in text) for text in captions])
+    settings = plan("tfidf", "woah", overrides={"encoder": tiny, "loss": "softmax" if softmax else "sigmoid"}).settings
+    network, memes = new_network("tfidf", settings, [0.25] * 4), [fake_prepared(caption) for caption in captions]
+    labels = Labels(torch.eye(4)[first], first, softmax, torch.full((4,), 3.0))
+    network.model.before_training(network.batcher.loader(network.batcher.examples(memes)), labels, None)
+    ours, x = network.predict(memes)[0], TfidfVectorizer(token_pattern=r"\w+").fit_transform(captions)
+    if softmax:
+        theirs = LogisticRegression(C=4).fit(x, first).predict_proba(x)
+    else:
+        each = [LogisticRegression(class_weight={0: 1, 1: 3}).fit(x, (first == k).long()) for k in range(3)]
+        theirs = np.column_stack([fitted.predict_proba(x)[:, 1] for fitted in each])
+    assert ours[:, :3] == pytest.approx(theirs, abs=1e-3) and ours[:, 3].max() < 1e-6
 
 
 def test_the_small_baselines_take_glove_and_vgg16_and_otherwise_name_their_stand_ins(tmp_path, tiny, demo, monkeypatch):

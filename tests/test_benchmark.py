@@ -1,30 +1,43 @@
 """The benchmark runs and reports what it should. Nothing here depends on how fast."""
 
+import itertools
+import pkgutil
+from types import SimpleNamespace
+
 import pytest
 import torch
 from helpers import command, own_folder
 
+from memeutils.app.bench import speed
+from memeutils.app.bench.plain import plain_training
 from memeutils.data import load_dataset
-from memeutils.measure import speed
-from memeutils.measure.plain import plain_training
 from memeutils.preprocess.ocr import EasyOcr, choose_ocr
 from memeutils.training import plan
-from memeutils.training.experiment import gather, labelled
+from memeutils.training.building import new_network
+from memeutils.training.experiment import labelled
+from memeutils.training.inputs import gather
 from memeutils.training.loop import fit
-from memeutils.training.networks import new_network
 
 
 def test_it_times_both_sides_on_the_same_memes(capsys, monkeypatch, tiny, prepared):
     if not isinstance(choose_ocr("auto", "cpu"), EasyOcr):
         pytest.skip("the plain recipe needs EasyOCR's weights")
     monkeypatch.setattr(speed, "MEMES", 1)
+    # The clock says 6 seconds for each plain side and 2 for the kit's, which comes second.
+    readings = itertools.cycle((0, 6, 0, 2))
+    monkeypatch.setattr(speed, "time", SimpleNamespace(perf_counter=lambda: next(readings)))
     small = ["--profile", "quick", "-p", "encoder", tiny, "-p", "epochs", 1, "-p", "trained_layers", 1]
     status, lines, _ = command(capsys, "benchmark", "--only", "preprocessing,training,start", *small)
     preprocessing, training, start = (line["rows"] for line in lines)
     assert status == 0 and list(preprocessing) == ["captions given", "text read"] and len(start) == 3
-    for row in (*preprocessing.values(), *training.values()):
-        assert row["ratio"] == pytest.approx(row["plain, s"] / row["kit, s"], rel=0.05)
+    [trained] = training.values()
+    assert (preprocessing["text read"]["ratio"], trained["ratio"], trained["kit, s"]) == (3, 3, 2)
     assert preprocessing["text read"]["word F1, kit"] > 0.5 and preprocessing["text read"]["entities kept"] > 0
+
+
+def test_each_trick_is_switched_off_at_a_name_that_exists():
+    for name in (name for trick in speed.TRICKS.values() for name in trick.without):
+        assert name.endswith(".sorted") or pkgutil.resolve_name(name)
 
 
 def test_the_papers_profile_takes_the_same_steps_as_the_plain_recipe(tmp_path, tiny):

@@ -8,7 +8,7 @@ from memeutils.evaluation import units
 from memeutils.explain import errors, probes, shortcuts
 from memeutils.explain.latents import query_latents
 from memeutils.training import load_model, plan, run_experiment
-from memeutils.training.networks import new_network
+from memeutils.training.building import new_network
 
 TARGETS = ["a", "b", "c"] * 20
 

@@ -16,14 +16,17 @@ import psutil
 import pytest
 from helpers import command, noise_picture, own_folder, python
 
-from memeutils import UserError, cache, files, job
+from memeutils import UserError
+from memeutils.app import job
+from memeutils.core import cache, files
 from memeutils.data import load_dataset
 from memeutils.evaluation import load_runs
 from memeutils.training import plan, resume, run_experiment
 
 EVERY_EPOCH = """
 import signal
-from memeutils import cli, training
+from memeutils import training
+from memeutils.app import cli
 signal.signal(signal.SIGINT, signal.default_int_handler)  # as at a terminal; a background job would ignore it
 training.resume.PAUSE = 0
 raise SystemExit(cli.main())

@@ -15,11 +15,12 @@ from openpyxl import Workbook
 from PIL import Image, ImageDraw
 from transformers import AutoTokenizer
 
-from memeutils import UserError, boxes, images
+from memeutils import UserError
+from memeutils.core import boxes, images
+from memeutils.core.images import open_image
 from memeutils.data import Meme, load_dataset, tables
-from memeutils.images import open_image
+from memeutils.models.tokens import tokenize, vlbert_layout
 from memeutils.settings import Settings
-from memeutils.training.tokens import tokenize, vlbert_layout
 from memeutils.viz import gallery
 from memeutils.viz.style import as_png, use_style
 

@@ -12,9 +12,9 @@ import pytest
 from helpers import python, woah_folder
 from matplotlib.text import Text
 
+from memeutils.app.job import notebooks
 from memeutils.evaluation import load_runs
-from memeutils.job import notebooks
-from memeutils.training.systems import SYSTEMS
+from memeutils.models.systems import SYSTEMS
 from memeutils.viz import gallery
 
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"

@@ -8,14 +8,13 @@ from helpers import command, noise_picture
 from PIL import Image, ImageDraw, ImageOps
 
 from memeutils import UserError
-from memeutils.boxes import overlap
-from memeutils.cache import cache_dir
+from memeutils.app.bench.collages import generated_collages
+from memeutils.app.bench.quality import word_f1
+from memeutils.core.boxes import overlap
+from memeutils.core.cache import cache_dir
+from memeutils.core.images import open_image, resize_between
 from memeutils.data.drawing import collage, photograph, view, write
-from memeutils.images import open_image, resize_between
-from memeutils.measure.collages import generated_collages
-from memeutils.measure.quality import word_f1
 from memeutils.preprocess import Pipeline, entities, ocr
-from memeutils.preprocess.assemble import read_caption
 from memeutils.preprocess.demographics import GENDERS, RACES
 from memeutils.preprocess.emotion import EMOTIONS
 from memeutils.preprocess.faces import person_of
@@ -57,7 +56,7 @@ def test_the_command_reads_splits_tags_and_cleans_and_names_what_it_cannot_read(
 
 def test_a_given_caption_wins_and_its_words_find_their_patches(two_panels, pipeline):
     caption = "Time for breakfast! When the kitten wakes"
-    _, text, links = read_caption(pipeline.stages(two_panels, caption), caption)
+    _, text, links = pipeline.stages(two_panels, caption).text()
     assert text == caption and links == (1,) * 20 + (0,) * 21
 
 

@@ -10,9 +10,9 @@ import pytest
 from helpers import python
 from released import pin
 
-from memeutils.cli import parser
+from memeutils.app.cli import parser
+from memeutils.core.files import shipped
 from memeutils.evaluation import load_run
-from memeutils.files import shipped
 from memeutils.prediction import Predictor
 from memeutils.settings import Settings, resolve
 from memeutils.training import add_system, plan

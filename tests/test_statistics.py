@@ -11,7 +11,7 @@ from statsmodels.stats.multitest import multipletests
 from memeutils import UserError
 from memeutils.data.splits import fold_of
 from memeutils.evaluation.claims import claims_table
-from memeutils.evaluation.compare import difference, differences, estimate, mean_score
+from memeutils.evaluation.comparisons import difference, differences, estimate, mean_score
 from memeutils.evaluation.export import export_table
 from memeutils.evaluation.simulation import simulate, true_auroc
 from memeutils.evaluation.tables import seed_table, split_counts

@@ -12,9 +12,7 @@ from memeutils import UserError
 from memeutils.data import load_dataset
 from memeutils.evaluation import load_runs
 from memeutils.training import add_system, experiment
-from memeutils.training.architectures import ARCHITECTURES
 from memeutils.training.sweep import plan_all, sweep
-from memeutils.training.systems import SYSTEMS
 
 
 def test_systems_by_seeds_by_folds_is_one_sweep_and_finished_runs_are_skipped(tmp_path, tiny, capsys, monkeypatch):
@@ -27,9 +25,8 @@ def test_systems_by_seeds_by_folds_is_one_sweep_and_finished_runs_are_skipped(tm
     assert command(capsys, *arguments)[:2] == (0, [first])
 
 
-def test_a_failed_run_is_reported_and_the_rest_go_on(tmp_path, tiny, request):
+def test_a_failed_run_is_reported_and_the_rest_go_on(tmp_path, tiny):
     add_system("broken", lambda encoder, outputs: 1 / 0, use_regions=False, use_entities=False, use_demographics=False)
-    request.addfinalizer(lambda: [table.pop("broken") for table in (SYSTEMS, ARCHITECTURES)])
     data = load_dataset("", own_folder(tmp_path / "data"))
     done = sweep(plan_all(["broken", "constant"], "folder", "cpu", [0], {"encoder": tiny}), data, tmp_path / "out")
     assert [run.experiment.system for run in done.runs] == ["constant"]
@@ -51,5 +48,5 @@ def test_two_ray_nodes_give_the_local_results_and_finish_when_one_is_ended(tmp_p
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
     assert json.loads((tmp_path / "seen.json").read_text()) == {"ended midway": True, "failed": []}
     here, there = (load_runs(tmp_path / name / "results") for name in ("local", "ray"))
-    assert len(here) == len(there) == 3
+    assert [run.experiment.system for run in there] == ["bert", "bert", "my.Net"]
     assert all(np.array_equal(a.scores(), b.scores()) for a, b in zip(here, there, strict=True))

@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
+from memeutils.models import dismultihate_layout, tokenize, truncation, vlbert_layout
 from memeutils.settings import Settings
-from memeutils.training.tokens import dismultihate_layout, tokenize, truncation, vlbert_layout
 
 
 @pytest.fixture(scope="module")

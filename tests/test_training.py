@@ -1,19 +1,19 @@
 import json
+import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
-from helpers import command, fake_prepared, woah_folder
+from helpers import command, fake_prepared, labelled, own_folder, woah_folder
 
 from memeutils import UserError
 from memeutils.data import load_dataset
 from memeutils.evaluation.woah import score
-from memeutils.models.encoders import FrozenLayers
+from memeutils.training import add_system, batches, load_model, plan, run_experiment, speed
 from memeutils.training import experiment as experiment_module
-from memeutils.training import load_model, plan, run_experiment
-from memeutils.training.loop import Labelled, fit
-from memeutils.training.networks import new_network
+from memeutils.training.building import new_network
+from memeutils.training.loop import fit
 
 NO_TAGS = {"use_entities": False, "use_demographics": False}
 
@@ -75,28 +75,50 @@ def train_toy(tiny, device="cpu", contrary=False, before=lambda network: None, *
     for module in network.model.modules():
         if isinstance(module, torch.nn.Dropout):
             module.p = 0.0
-    examples = network.batcher.examples([fake_prepared(("cat " if n % 2 else "dog ") * (1 + n)) for n in range(12)])
+    memes = [fake_prepared(("cat " if n % 2 else "dog ") * (1 + n)) for n in range(12)]
     first = torch.arange(12) % 2
-    train, val = (Labelled(examples, gold[:, None].float(), gold) for gold in (first, 1 - first if contrary else first))
+    train, val = (labelled(network, memes, gold) for gold in (first, 1 - first if contrary else first))
     network.model.to(device)
     before(network)
     history = fit(network, train, val, 0, "toy")
-    logits = network.outputs(examples)[0]
-    loss = torch.nn.functional.binary_cross_entropy_with_logits(logits, val.gold).item()
+    logits = network.outputs(val.examples)[0]
+    loss = torch.nn.functional.binary_cross_entropy_with_logits(logits, val.labels.gold).item()
     return logits, history.curves, history.chosen, loss
 
 
-def test_out_of_memory_halves_the_micro_batch_and_keeps_the_effective_batch(tiny, capsys):
-    def cramped(module, inputs):
-        if module.training and len(inputs[0].tokens) > 2:
-            raise torch.OutOfMemoryError
+@pytest.mark.parametrize("error", [torch.OutOfMemoryError(), RuntimeError("MPS backend out of memory")])
+def test_out_of_memory_halves_the_micro_batch_and_keeps_the_effective_batch(error, tiny, tmp_path, capsys):
+    room = []
 
-    def squeeze(network):
-        network.model.register_forward_pre_hook(cramped)
+    class Cramped(torch.nn.Module):
+        def __init__(self, encoder, outputs):
+            super().__init__()
+            self.scores = torch.nn.Embedding(32, outputs)
 
-    roomy, tight = (train_toy(tiny, before=hook, batch_size=7, choose_epoch="last")[0] for hook in (id, squeeze))
-    torch.testing.assert_close(roomy, tight, atol=1e-4, rtol=0)
-    assert "micro_batch is now 1" in capsys.readouterr().err
+        def forward(self, batch):
+            if self.training and len(batch.tokens) > room[-1]:
+                raise error
+            return (self.scores(batch.tokens) * batch.token_mask[..., None]).sum(dim=1)
+
+    def scores(memes):
+        room.append(memes)
+        add_system("cramped", Cramped, **values, **NO_TAGS)
+        return run_experiment(plan("cramped", data), data, tmp_path / "out").scores()
+
+    data = load_dataset("", own_folder(tmp_path / "data"))
+    values = {"encoder": tiny, "use_regions": False, "batch_size": 7, "new_layer_rate": 0.1, "precision": "float32"}
+    assert scores(1) == pytest.approx(scores(7), abs=1e-5) and "micro_batch is now 1" in capsys.readouterr().err
+    with pytest.raises(UserError, match="even one meme"):
+        scores(0)
+
+
+def test_workers_that_prepare_batches_ahead_change_no_result(tiny, monkeypatch):
+    if sys.platform != "linux":
+        pytest.skip("only Linux has such workers")
+    alone, beside_a_gpu = train_toy(tiny, epochs=1)[0], batches.loader_options("cuda")
+    assert beside_a_gpu["num_workers"]
+    monkeypatch.setattr(batches, "loader_options", lambda device: beside_a_gpu)
+    assert torch.equal(train_toy(tiny, epochs=1)[0], alone)
 
 
 def test_frozen_layers_run_once_for_each_meme_and_change_no_result(tiny, monkeypatch):
@@ -106,8 +128,8 @@ def test_frozen_layers_run_once_for_each_meme_and_change_no_result(tiny, monkeyp
         network.model.encoder.encoder.layer[0].register_forward_hook(lambda _, x, __: calls.append(len(x[0])))
 
     remembered = train_toy(tiny, before=count, trained_layers=1, epochs=3)[0]
-    assert sum(calls) <= 24  # the toy's training and validation memes are the same twelve
-    monkeypatch.setattr(FrozenLayers, "MAX_BYTES", 0)
+    assert sum(calls) == 36  # twelve to train on, the same twelve to validate, and those again after training
+    monkeypatch.setattr(speed, "MAX_BYTES", 0)
     torch.testing.assert_close(
         remembered, train_toy(tiny, before=count, trained_layers=1, epochs=3)[0], atol=1e-4, rtol=0
     )

@@ -1,26 +1,25 @@
 import json
-import random
 import zlib
 
 import numpy as np
 import pytest
 import torch
-from helpers import fake_prepared
+from helpers import build, fake_prepared
 from safetensors.torch import load_file
 from transformers import AutoModel, BertConfig, BertModel, DistilBertConfig, RobertaConfig
 
 from memeutils import UserError
+from memeutils.core.tensors import read_checkpoint
 from memeutils.models import Batch
 from memeutils.models.checkpoints.vlbert import RENAMED, is_end_to_end
 from memeutils.models.checkpoints.vlbert import load as load_vlbert
 from memeutils.models.checkpoints.vlbert import sizes as encoder_sizes
+from memeutils.models.systems import VLBERT_ROWS
 from memeutils.models.vlbert import VLBert, geometry
 from memeutils.models.vlbert_resnet import caffe_pixels
 from memeutils.settings import portable
-from memeutils.tensors import read_checkpoint
 from memeutils.training import plan, run_experiment
-from memeutils.training.networks import new_network
-from memeutils.training.systems import SYSTEMS, VLBERT_ROWS
+from memeutils.training.building import new_network
 
 
 def published(model):
@@ -35,14 +34,14 @@ def published(model):
 
 def small(end_to_end=False):
     sizes = {"hidden_size": 64, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 64}
-    return VLBert(BertModel(BertConfig(vocab_size=32, **sizes)), 2, end_to_end=end_to_end)
+    return build(VLBert, BertModel(BertConfig(vocab_size=32, end_to_end=end_to_end, **sizes)), 2)
 
 
 @torch.no_grad()
 def test_it_matches_the_reference_outputs(vectors):
     tensors, io = (load_file(vectors / "vlbert" / f"{name}.safetensors") for name in ("weights", "io"))
     heads = json.loads((vectors / "vlbert" / "config.json").read_text())["num_attention_heads"]
-    model = VLBert(BertModel(BertConfig(**encoder_sizes(tensors, "") | {"num_attention_heads": heads})), 6).eval()
+    model = build(VLBert, BertModel(BertConfig(**encoder_sizes(tensors, "") | {"num_attention_heads": heads})), 6)
     load_vlbert(model, tensors, "weights")
     features, boxes, real, text = io["region_features"], io["boxes"], io["region_mask"], io["text_mask"]
     batch = Batch(
@@ -84,7 +83,7 @@ def test_the_large_end_to_end_checkpoint_loads_and_matches_the_reference_outputs
     sizes = encoder_sizes(tensors, "")
     assert is_end_to_end(tensors) and (sizes["num_hidden_layers"], sizes["num_attention_heads"]) == (24, 16)
     with torch.device("meta"):
-        model = VLBert(BertModel(BertConfig(**sizes)), 6, end_to_end=True)
+        model = build(VLBert, BertModel(BertConfig(**sizes)), 6)
     load_vlbert(model.to_empty(device="cpu").eval(), tensors, "large")
     io = load_file(vectors / "vlbert" / "e2e_io.safetensors")
     for index, (width, height) in enumerate(io["image_size"].int().tolist()):
@@ -163,7 +162,7 @@ def test_every_box_follows_the_resize_and_the_flip(end_to_end):
     picture.paste((255, 0, 0), (100, 0, 200, 100))  # the second patch
     examples, places = end_to_end.batcher.examples([fake_prepared(patches=2, people=1, cleaned=lambda: picture)]), set()
     for seed in range(12):
-        batch = end_to_end.batcher(examples, random.Random(seed))
+        batch = end_to_end.batcher(examples, str(seed))
         x1, y1, x2, y2 = batch.anchor_boxes[0, 2].round().int().tolist()
         assert batch.sizes[0].tolist() == list(batch.pixels[0].shape[:0:-1])
         assert batch.pixels[0][0, y1:y2, x1:x2].float().mean() > 240
@@ -188,7 +187,7 @@ def test_every_box_follows_the_resize_and_the_flip(end_to_end):
 )
 def test_it_runs_over_other_bert_like_encoders(config, tiny):
     batcher = new_network("vlbert", plan("vlbert-w", "demo", "cpu", 0, {"encoder": tiny}).settings, [0.5]).batcher
-    model = VLBert(AutoModel.from_config(config), 3).eval()
+    model = build(VLBert, AutoModel.from_config(config), 3)
     examples = batcher.examples([fake_prepared(), fake_prepared("a b c a", 1, regions=5)])
     torch.testing.assert_close(model(batcher(examples)).logits[:1], model(batcher(examples[:1])).logits)
 
@@ -198,14 +197,14 @@ def test_on_a_cpu_the_transformers_get_one_epoch_of_harm_c_s_targets():
         return plan(system, "harmeme-targets", profile, 0, overrides).settings.epochs
 
     assert {epochs(system) for system in (*VLBERT_ROWS, "bert", "visualbert")} == {1}
-    assert (epochs("fusion"), epochs("vlbert-w", "paper"), epochs("vlbert-w", epochs=3)) == (100, 10, 3)
+    assert (epochs("bilstm"), epochs("vlbert-w", "paper"), epochs("vlbert-w", epochs=3)) == (20, 10, 3)
 
 
 @pytest.mark.parametrize("system", ["vlbert-w", "visualbert", "vilbert"])
 def test_attention_dropout_can_be_switched_off(system, tiny):
     def rates(on):
         settings = plan(system, "demo", "cpu", 0, {"encoder": tiny, "attention_dropout": on}).settings
-        model = new_network(SYSTEMS[system].architecture, settings, [0.5]).model
+        model = new_network(system, settings, [0.5]).model
         own = {layer.attention_dropout for layer in model.modules() if hasattr(layer, "attention_dropout")}
         return own | {layer.p for name, layer in model.named_modules() if name.endswith("attention.self.dropout")}
 

@@ -18,5 +18,5 @@ jobs:
       - uses: actions/cache@v4
         with:
           path: ~/.cache/huggingface
-          key: models-${{ hashFiles('memeutils/weights.py') }}
+          key: models-${{ hashFiles('memeutils/core/weights.py') }}
       - run: bash .ci/run

@@ -8,15 +8,21 @@ from typing import TYPE_CHECKING
 from memeutils.augment.image import altered_picture
 from memeutils.augment.sampling import has_target
 from memeutils.augment.similar import SimilarPictures
+from memeutils.core.backend import OFF, Backend
+from memeutils.core.files import digest
+from memeutils.core.messages import UserError, progress
 from memeutils.data import Dataset, Meme
-from memeutils.files import digest
-from memeutils.messages import UserError, progress
 from memeutils.preprocess import Pipeline, Prepared
 
 if TYPE_CHECKING:
     from memeutils.augment.text import TextAugmenter
 
-SOURCES = {"train": "nearest training pictures", "folder": "nearest pictures of a folder"}
+SOURCES = {
+    "train": Backend("train", "nearest training pictures by SigLIP 2", "the Vision API"),
+    "folder": Backend("folder", "nearest pictures of a folder by SigLIP 2", "the Vision API"),
+    "google": Backend("google", "google"),
+    "off": OFF,
+}
 
 
 class Augmenter:
@@ -67,12 +73,14 @@ class Augmenter:
             made[how] = Meme(f"{meme.id}+{kind}-{how}{copy}", picture.image, caption, meme.labels, sources), prepared
         return made
 
+    def backends(self, kind: str) -> dict[str, Backend]:
+        effects = Backend("imgaug", "imgaug blur, noise, hue and saturation")
+        image = {"image augmentation": effects, "similar images": SOURCES[self.settings.similar]}
+        return (image if "i" in kind else {}) | ({"text augmentation": self.text.backend} if "t" in kind else {})
+
     def describe(self, kind: str) -> dict[str, str]:
-        """The back ends, for the run's record."""
-        source = self.settings.similar
-        similar = f"{SOURCES[source]} by SigLIP 2 (stand-in for the Vision API)" if source in SOURCES else source
-        image = {"image augmentation": "imgaug blur, noise, hue and saturation", "similar images": similar}
-        return (image if "i" in kind else {}) | ({"text augmentation": self.text.name} if "t" in kind else {})
+        """The back ends, in words."""
+        return {stage: str(backend) for stage, backend in self.backends(kind).items()}
 
     def _pictures(self, meme: Meme, kind: str, copy: int) -> dict[str, tuple[Prepared, tuple[str, ...]]]:
         original = self.prepared[meme.id]

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from memeutils.cache import cache_dir
-from memeutils.files import atomic, digest
+from memeutils.core.cache import cache_dir
+from memeutils.core.files import atomic, digest
 from memeutils.preprocess import Prepared
 
 VERSION = 1

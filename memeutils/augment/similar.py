@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from memeutils.augment.download import download
-from memeutils.boxes import area
-from memeutils.cache import cache_dir
+from memeutils.core.boxes import area
+from memeutils.core.cache import cache_dir
+from memeutils.core.files import atomic, digest
+from memeutils.core.images import is_image
+from memeutils.core.messages import UserError, notice, progress
 from memeutils.data import Dataset, Meme
 from memeutils.data.duplicates import MAX_HASH_DISTANCE, signature
-from memeutils.files import atomic, digest
-from memeutils.images import is_image
-from memeutils.messages import UserError, notice, progress
 from memeutils.preprocess import Pipeline, Prepared
 from memeutils.preprocess.vision_api import similar_in
 

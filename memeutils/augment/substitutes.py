@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from memeutils.weights import pretrained
+from memeutils.core.weights import pretrained
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # nlpaug is old, and says so on import

@@ -7,12 +7,13 @@ from typing import Any
 
 import nltk
 
-from memeutils.cache import cached
-from memeutils.files import digest
-from memeutils.messages import UserError, notice
+from memeutils.core.backend import Backend
+from memeutils.core.cache import cached
+from memeutils.core.files import digest
+from memeutils.core.groups import Shared
+from memeutils.core.messages import UserError, notice
+from memeutils.core.weights import fetched_dir, offline, revision, time_limited
 from memeutils.preprocess.entities import read_vocabulary
-from memeutils.settings import Settings
-from memeutils.weights import fetched_dir, offline, revision, time_limited
 
 VERSION = 1  # raise it when a change here gives other words
 NLTK_PACKAGES = ("corpora/wordnet", "corpora/omw-1.4", "taggers/averaged_perceptron_tagger_eng")
@@ -31,7 +32,7 @@ def is_protected(token: str) -> bool:
 
 
 class TextAugmenter:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Shared) -> None:
         self.settings = settings
         self.wordnet = settings.text_augmenter != "mlm" and _wordnet_ready()
         if not self.wordnet and settings.text_augmenter != "mlm":
@@ -42,10 +43,14 @@ class TextAugmenter:
             notice(f"{cause}, so a masked language model stands in.")
 
     @property
-    def name(self) -> str:
+    def backend(self) -> Backend:
         if self.wordnet:
-            return "nlpaug, WordNet synonyms"
-        return f"nlpaug, masked language model {revision(self.settings.mlm)} (stand-in for WordNet)"
+            return Backend("wordnet", "nlpaug, WordNet synonyms")
+        return Backend("mlm", f"nlpaug, masked language model {revision(self.settings.mlm)}", "WordNet")
+
+    @property
+    def name(self) -> str:
+        return str(self.backend)
 
     @cached_property
     def engine(self) -> Any:

@@ -1,6 +1,8 @@
 """Memes, data sets, their readers and the audit."""
 
+from memeutils.core.images import open_image
 from memeutils.data.audit import Audit
+from memeutils.data.duplicates import MAX_HASH_DISTANCE, MIN_CAPTION_SIMILARITY
 from memeutils.data.load import audit_dataset, load_dataset
 from memeutils.data.types import Dataset, Meme
 

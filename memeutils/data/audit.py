@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from memeutils.core.messages import UserError, notice, some
 from memeutils.data.duplicates import duplicate_groups, signatures
 from memeutils.data.types import SPLITS, Dataset, Meme
-from memeutils.messages import UserError, notice, some
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from PIL import Image
 
-from memeutils.cache import cache_dir
+from memeutils.core.cache import cache_dir
+from memeutils.core.files import atomic
 from memeutils.data.drawing import collage, view, write
 from memeutils.data.types import Dataset, Meme
-from memeutils.files import atomic
 
 VERSION, SEED = 1, 7
 CLASSES = ("benign", "teasing")

@@ -10,7 +10,7 @@ import matplotlib
 import skimage.data
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from memeutils.boxes import Box, Size
+from memeutils.core.boxes import Box, Size
 
 
 @cache

@@ -11,11 +11,11 @@ import imagehash
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from memeutils.cache import cached
+from memeutils.core.cache import cached
+from memeutils.core.files import file_digest
+from memeutils.core.images import UnreadableImage, open_image
+from memeutils.core.messages import progress
 from memeutils.data.types import Meme
-from memeutils.files import file_digest
-from memeutils.images import UnreadableImage, open_image
-from memeutils.messages import progress
 
 MAX_HASH_DISTANCE = 8  # bits of the 64 in a perceptual hash
 MIN_CAPTION_SIMILARITY = 0.8  # difflib's ratio, over letters and digits

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from memeutils.core.groups import Shared
+from memeutils.core.messages import UserError, unknown
 from memeutils.data.source import Source
 from memeutils.data.splits import carve
 from memeutils.data.tables import Row, read_table
 from memeutils.data.types import Dataset, Meme
-from memeutils.messages import UserError, unknown
-from memeutils.settings import Settings
 
 CLASSES = ("not_hateful", "hateful")
 PROTECTED = ("pc_empty", "disability", "nationality", "race", "religion", "sex")
@@ -25,7 +25,7 @@ def find_woah(source: Source) -> Path | None:
     return source.find("train.json", lambda file: any(source.beside(file, f"{dev}.json") for dev in FILES[2:4]))
 
 
-def read_fhm(source: Source, train: Path, settings: Settings) -> Dataset:
+def read_fhm(source: Source, train: Path, settings: Shared) -> Dataset:
     files = _read_files(source, train, source, "label", {"0": CLASSES[0], "1": CLASSES[1]})
     hateful = sum(CLASSES[1] in meme.labels for meme in files["train"])
     layout = "phase 1" if "dev" in files and "dev_seen" not in files else "phase 2"
@@ -35,7 +35,7 @@ def read_fhm(source: Source, train: Path, settings: Settings) -> Dataset:
     return _assemble("fhm", files, test, CLASSES, release, train.parent)
 
 
-def read_woah(source: Source, train: Path, settings: Settings) -> Dataset:
+def read_woah(source: Source, train: Path, settings: Shared) -> Dataset:
     """`train` may lie in the assets folder, away from the images."""
     tables = source if train in source.files else Source(train.parent)
     files = _read_files(tables, train, source, "gold_pc", {name: name for name in PROTECTED})

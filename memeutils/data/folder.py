@@ -4,12 +4,12 @@ import re
 from collections import Counter
 from pathlib import Path
 
+from memeutils.core.groups import Shared
+from memeutils.core.messages import UserError, notice, some, unknown
 from memeutils.data.source import Source
 from memeutils.data.splits import carve
 from memeutils.data.tables import EXCEL, Row, normalise, read_table
 from memeutils.data.types import SPLITS, Dataset, Meme
-from memeutils.messages import UserError, notice, some, unknown
-from memeutils.settings import Settings
 
 REQUIRED = {
     "image": ["image", "img", "file", "filename", "file_name", "image_name", "image_path", "path"],
@@ -33,7 +33,7 @@ def find_folder(source: Source) -> Path | None:
     return tables[0] if tables else None
 
 
-def read_folder(source: Source, table: Path, settings: Settings) -> Dataset:
+def read_folder(source: Source, table: Path, settings: Shared) -> Dataset:
     rows = read_table(table, REQUIRED, OPTIONAL)
     parts: dict[str, list[Row]] = {}
     has_splits = any(row.text("split") for row in rows)

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from memeutils.core.groups import Shared
+from memeutils.core.messages import UserError
 from memeutils.data.duplicates import duplicate_groups, signatures
 from memeutils.data.source import Source
 from memeutils.data.splits import split_groups
 from memeutils.data.tables import Row, read_table
 from memeutils.data.types import SPLITS, Dataset, Meme
-from memeutils.messages import UserError
-from memeutils.settings import Settings
 
 CLASSES = ("not_harmful", "harmful")
 LEVELS = {"not_harmful": CLASSES[0], "somewhat_harmful": CLASSES[1], "very_harmful": CLASSES[1]}
@@ -21,12 +21,12 @@ def find_harmeme(source: Source) -> Path | None:
     return source.find("train.jsonl", lambda file: source.beside(file, "val.jsonl") is not None)
 
 
-def read_harmeme(source: Source, train: Path, settings: Settings) -> Dataset:
+def read_harmeme(source: Source, train: Path, settings: Shared) -> Dataset:
     splits, root = _read(source, train, _harm)
     return Dataset("harmeme", splits, CLASSES, True, "the authors' labels and splits (2021)", root)
 
 
-def read_harmeme_targets(source: Source, train: Path, settings: Settings) -> Dataset:
+def read_harmeme_targets(source: Source, train: Path, settings: Shared) -> Dataset:
     """The official test split has 119 of its 124 targets in one class, so all memes are split anew, 70:10:20."""
     official, root = _read(source, train, _target)
     memes = [meme for split in official.values() for meme in split]

@@ -1,22 +1,24 @@
 """The table of data sets, and finding out which one a folder holds."""
 
 from collections.abc import Callable
+from dataclasses import fields, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from memeutils.core.groups import Data, Shared
+from memeutils.core.messages import UserError, unknown
+from memeutils.core.options import checked
 from memeutils.data import fhm, folder, harmeme, multioff
 from memeutils.data.audit import Audit, audit
 from memeutils.data.demo import demo_dataset
 from memeutils.data.source import Source
 from memeutils.data.splits import subsample
 from memeutils.data.types import Dataset
-from memeutils.messages import UserError, unknown
-from memeutils.settings import Settings
 
 
 class Reader(NamedTuple):
     find: Callable[[Source], Path | None]  # the file that marks this kind of data set
-    read: Callable[[Source, Path, Settings], Dataset]
+    read: Callable[[Source, Path, Shared], Dataset]
     expects: str
 
 
@@ -29,17 +31,30 @@ READERS = {
     "folder": Reader(folder.find_folder, folder.read_folder, "images and one CSV, JSON Lines or Excel table"),
 }
 DEMOS = ("demo", "demo-targets")
+SETTINGS = {item.name: item for item in fields(Shared) if hasattr(Data, item.name) or item.name == "assets"}
+BINARY = ("demo", "fhm", "multioff", "harmeme")
 
 
-def load_dataset(name: str = "", data_dir: str | Path = "", settings: Settings | None = None) -> Dataset:
-    """A data set ready to use: audited, without unusable memes, and cut down to `settings.limit`."""
-    settings = settings or Settings()
+def load_dataset(name: str = "", data_dir: str | Path = "", settings: Shared | None = None, **more: Any) -> Dataset:
+    """A data set ready to use: audited, and without unusable memes. `more` are settings, such as `limit`.
+
+    With a folder and no name, its kind is detected. With neither, it is the harmless demo set.
+
+    >>> data = memeutils.load_dataset("demo-targets")
+    >>> len(data.memes), data.classes
+    (99, ('none', 'cat', 'coffee', 'rocket'))
+    """
+    settings = _with(settings, more)
     return subsample(audit_dataset(name, data_dir, settings).usable(), settings.limit)
 
 
-def audit_dataset(name: str = "", data_dir: str | Path = "", settings: Settings | None = None) -> Audit:
+def _with(settings: Shared | None, more: dict[str, Any]) -> Shared:
+    return replace(settings or Shared(), **{name: checked(SETTINGS, name, value) for name, value in more.items()})
+
+
+def audit_dataset(name: str = "", data_dir: str | Path = "", settings: Shared | None = None, **more: Any) -> Audit:
     """Read and audit a data set. With a folder and no name, its kind is detected; with neither, it is the demo set."""
-    settings = settings or Settings()
+    settings = _with(settings, more)
     if name and name not in (*DEMOS, *READERS):
         raise unknown("data set", name, (*DEMOS, *READERS))
     if not data_dir:

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from memeutils.core.groups import Shared
 from memeutils.data.source import Source
 from memeutils.data.tables import Row, read_table
 from memeutils.data.types import Dataset, Meme
-from memeutils.settings import Settings
 
 CLASSES = ("not_offensive", "offensive")
 LABELS = {"offensive": CLASSES[1], "non_offensiv": CLASSES[0], "non_offensive": CLASSES[0], "not_offensive": CLASSES[0]}
@@ -17,7 +17,7 @@ def find_multioff(source: Source) -> Path | None:
     return next(filter(None, (source.find(f"{name}_meme_dataset.csv") for name in FILES.values())), None)
 
 
-def read_multioff(source: Source, marker: Path, settings: Settings) -> Dataset:
+def read_multioff(source: Source, marker: Path, settings: Shared) -> Dataset:
     root = marker.parent if marker.parent == source.root else marker.parent.parent
 
     def read(row: Row) -> Meme:

@@ -8,11 +8,11 @@ from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
-from memeutils.cache import cache_dir
+from memeutils.core.cache import cache_dir
+from memeutils.core.files import atomic, digest, locked
+from memeutils.core.images import is_image
+from memeutils.core.messages import UserError, notice, some
 from memeutils.data.tables import Row
-from memeutils.files import atomic, digest, locked
-from memeutils.images import is_image
-from memeutils.messages import UserError, notice, some
 
 MAX_FILES = 300_000
 MAX_UNPACKED_BYTES = 50 * 2**30

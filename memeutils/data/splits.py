@@ -8,10 +8,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from memeutils.core.files import digest
+from memeutils.core.messages import UserError
 from memeutils.data.duplicates import related_groups, signatures
 from memeutils.data.types import Dataset, Meme
-from memeutils.files import digest
-from memeutils.messages import UserError
 
 
 def split_groups(

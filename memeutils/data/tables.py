@@ -1,6 +1,5 @@
 """Reading CSV, JSON Lines and Excel tables as people really save them."""
 
-import codecs
 import csv
 import io
 import json
@@ -13,7 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from memeutils.messages import UserError, some
+from bs4 import UnicodeDammit
+
+from memeutils.core.messages import UserError, some
 
 MAX_BYTES = 200 * 2**20
 EXCEL = (".xlsx", ".xlsm", ".xls")
@@ -63,18 +64,10 @@ def read_text(path: Path) -> str:
         data = path.read_bytes()
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encodings = ["utf-16"]
-    elif b"\0" in data[:2]:
-        encodings = ["utf-16-be" if data[0] == 0 else "utf-16-le"]
-    else:
-        encodings = ["utf-8-sig", "cp1252"]
-    for encoding in encodings:
-        try:
-            return re.sub(r"\r+\n|\r", "\n", data.decode(encoding)).rstrip("\x1a")
-        except UnicodeDecodeError:
-            continue
-    raise UserError(f"{path} is not text in an encoding that we know. Save it as UTF-8.")
+    found = UnicodeDammit(data, user_encodings=[json.detect_encoding(data), "cp1252"])
+    if not (found.original_encoding or "").startswith(("utf", "cp1252")):
+        raise UserError(f"{path} is not text in an encoding that we know. Save it as UTF-8.")
+    return re.sub(r"\r+\n|\r", "\n", found.unicode_markup or "").rstrip("\x1a")
 
 
 def read_table(path: Path, required: Columns, optional: Columns | None = None) -> list[Row]:

@@ -8,13 +8,19 @@ from pathlib import Path
 
 import numpy as np
 
-from memeutils.files import digest, file_digest
+from memeutils.core.files import digest, file_digest
 
 SPLITS = ("train", "val", "test")
 
 
 @dataclass(frozen=True)
 class Meme:
+    """A picture, its caption and its labels.
+
+    >>> demo.splits["train"][0].labels
+    ('teasing',)
+    """
+
     id: str
     image: Path
     caption: str | None = None  # None: read it from the picture
@@ -24,6 +30,12 @@ class Meme:
 
 @dataclass(frozen=True)
 class Dataset:
+    """Memes in the splits train, val and test. `load_dataset` makes one.
+
+    >>> demo.label_counts("test")
+    {'benign': 18, 'teasing': 9}
+    """
+
     name: str
     splits: Mapping[str, tuple[Meme, ...]]
     classes: tuple[str, ...]  # the first is the harmless one
@@ -40,6 +52,22 @@ class Dataset:
     def memes(self) -> tuple[Meme, ...]:
         """Every labelled meme."""
         return tuple(meme for split in SPLITS for meme in self.splits[split])
+
+    @property
+    def held_out(self) -> dict[str, tuple[Meme, ...]]:
+        """What a run scores: validation, test and, for a task with a submission format, the unlabelled splits."""
+        unlabelled = {f"unlabelled:{name}": memes for name, memes in self.unlabelled.items() if memes}
+        return {"val": self.splits["val"], "test": self.splits["test"]} | ({} if self.binary else unlabelled)
+
+    @property
+    def used(self) -> list[Meme]:
+        """Every meme that a run trains on or scores."""
+        return [*self.splits["train"], *(meme for memes in self.held_out.values() for meme in memes)]
+
+    @property
+    def frequencies(self) -> list[float]:
+        """Of each class, in training."""
+        return [count / len(self.splits["train"]) for count in self.label_counts("train").values()]
 
     @property
     def outputs(self) -> tuple[str, ...]:

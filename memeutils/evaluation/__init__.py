@@ -1,5 +1,31 @@
 """Stored runs, and everything that is computed from them."""
 
-from memeutils.evaluation.runs import Experiment, Run, load_run, load_runs
+from memeutils.evaluation.claims import RULE, claims_table
+from memeutils.evaluation.comparisons import detectable_accuracy, difference, differences, differences_from
+from memeutils.evaluation.ensemble import best_on_validation
+from memeutils.evaluation.experiment import Experiment
+from memeutils.evaluation.metrics import all_metrics, resamples
+from memeutils.evaluation.papers import SCORES as PAPER_SCORES
+from memeutils.evaluation.papers import TEST_MEMES, WOAH_DEV, paper_counts
+from memeutils.evaluation.runs import load_run, load_runs, with_published
+from memeutils.evaluation.significance import against, bowker
+from memeutils.evaluation.simulation import simulate
+from memeutils.evaluation.tables import (
+    BINARY,
+    backend_table,
+    by_system,
+    comparable,
+    finding,
+    label_combinations,
+    labels_of,
+    main_metric,
+    run_table,
+    score_table,
+    seed_table,
+    split_counts,
+)
+from memeutils.evaluation.types import Run
+from memeutils.evaluation.units import beside_targets, information, information_by_seed, name_units, nearest, retrieval
+from memeutils.evaluation.woah import beside_published
 
 __all__ = ["Experiment", "Run", "load_run", "load_runs"]

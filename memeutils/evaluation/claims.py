@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from memeutils.core.migrations import stored_backends
 from memeutils.evaluation import units
-from memeutils.evaluation.compare import ALPHA, Estimate, Seeds, draws, estimate, holm
-from memeutils.evaluation.runs import Run
+from memeutils.evaluation.comparisons import ALPHA, Estimate, Seeds, draws, estimate, holm
 from memeutils.evaluation.tables import by_system, comparable, main_metric
+from memeutils.evaluation.types import Run
 
 MARGIN, ENOUGH_SEEDS = 0.02, 3
 RULE = (
@@ -32,7 +33,7 @@ class Claim(NamedTuple):
 
 
 def _beats(system: str, fhm: str, multioff: str = "") -> Claim:
-    figures = [f"{lead} {where}" for lead, where in ((fhm, "AUROC on FHM"), (multioff, "F1 on MultiOFF")) if lead]
+    figures = [f"{gain} {where}" for gain, where in ((fhm, "AUROC on FHM"), (multioff, "F1 on MultiOFF")) if gain]
     return Claim(f"DisMultiHate beats {system}", "dismultihate", system, "; ".join(figures))
 
 
@@ -97,8 +98,8 @@ def _plain(group: Sequence[Run]) -> Mapping[str, Seeds]:
 
 def _row(words: str, paper: str, ours: str, word: str, *sides: Seeds) -> dict[str, Any]:
     first, seeds = sides[0][0], min(map(len, sides))
-    parts = [run.record["backends"] | {"weights": run.record["started_from"]} for side in sides for run in side]
-    stand_ins = dict.fromkeys(stage for part in parts for stage, name in part.items() if "stand-in" in name)
+    parts = [stored_backends(run.record) for side in sides for run in side]
+    stand_ins = dict.fromkeys(stage for part in parts for stage, backend in part.items() if backend.stands_in_for)
     folds = ", cross-validated" * bool(first.experiment.settings.folds)
     return {
         "claim": words,
@@ -122,21 +123,21 @@ def _comparisons(group: Sequence[Run]) -> list[dict[str, Any]]:
             metrics = [metric, "auroc"] if first.binary and metric == "f1" else [metric]
             tested.append((claim, sides, {key: estimate(*(draws(side, key) for side in sides)) for key in metrics}))
     rows = []
-    for (claim, sides, leads), p in zip(tested, holm([_joint_p(leads) for *_, leads in tested]), strict=True):
-        ours = "; ".join(_worded(metric, lead) for metric, lead in leads.items())
-        rows.append(_row(claim.words, claim.paper, ours, verdict(next(iter(leads.values())), p, claim.hardly), *sides))
+    for (claim, sides, gains), p in zip(tested, holm([_joint_p(gains) for *_, gains in tested]), strict=True):
+        ours = "; ".join(_worded(metric, gain) for metric, gain in gains.items())
+        rows.append(_row(claim.words, claim.paper, ours, verdict(next(iter(gains.values())), p, claim.hardly), *sides))
     return rows
 
 
-def _joint_p(leads: Mapping[str, Estimate]) -> float:
-    """That every metric shows a lead the same way is as doubtful as the most doubtful of them."""
-    same_way = len({lead.value > 0 for lead in leads.values()}) == 1
-    return max(lead.p for lead in leads.values()) if same_way else 1.0
+def _joint_p(gains: Mapping[str, Estimate]) -> float:
+    """That every metric shows a difference the same way is as doubtful as the most doubtful of them."""
+    same_way = len({gain.value > 0 for gain in gains.values()}) == 1
+    return max(gain.p for gain in gains.values()) if same_way else 1.0
 
 
-def _worded(metric: str, lead: Estimate) -> str:
+def _worded(metric: str, gain: Estimate) -> str:
     name = metric.replace("auroc", "AUROC").replace("f1", "F1").replace("_", " for ")
-    return f"{100 * lead.value:+.1f} {name} [{100 * lead.low:+.1f}, {100 * lead.high:+.1f}]"
+    return f"{100 * gain.value:+.1f} {name} [{100 * gain.low:+.1f}, {100 * gain.high:+.1f}]"
 
 
 def _units(group: Sequence[Run], runs: Sequence[Run]) -> list[dict[str, Any]]:

@@ -1,12 +1,15 @@
 """VL-BERT+'s ensemble (its section 3.5): the three best systems vote."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 
 import numpy as np
 
-from memeutils.evaluation.runs import Experiment, Run
-from memeutils.files import digest
-from memeutils.messages import UserError
+from memeutils.core.files import digest
+from memeutils.core.messages import UserError
+from memeutils.core.migrations import stored_backends
+from memeutils.evaluation.experiment import Experiment
+from memeutils.evaluation.types import Run
 
 MEMBERS = 3
 
@@ -36,10 +39,13 @@ def ensemble(runs: Sequence[Run], experiment: Experiment) -> Run:
     votes = np.zeros(len(predictions), dtype=int)
     for split in predictions["split"].unique():
         votes[best.rows(split)] = vote(np.array([run.scores(split) for run in members]))
+    key = digest([run.record["key"] for run in members])
     record = best.record | {
-        "key": digest([run.record["key"] for run in members]),
+        "key": key,
+        "made_from": {"members": key},
         "members": [run.experiment.name for run in members],
         "backends": {stage: name for run in members for stage, name in run.record["backends"].items()},
+        "backend_details": {stage: asdict(x) for run in members for stage, x in stored_backends(run.record).items()},
         "curves": [],
         "chosen_epoch": None,
         "seconds": sum(run.record["seconds"] for run in members),

@@ -1,13 +1,14 @@
 """A table as CSV, Markdown and LaTeX. In each, text stays text."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from memeutils.core.files import write_text
 from memeutils.evaluation.runs import quote
-from memeutils.files import write_text
 
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
 LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", **{sign: f"\\{sign}" for sign in "&%$#_{}"}}
@@ -19,12 +20,10 @@ def export_table(table: pd.DataFrame, stem: Path) -> None:
         write_text(stem.with_name(stem.name + suffix), write(table))
 
 
-def _rows(table: pd.DataFrame) -> list[list[Any]]:
+def _flat(table: pd.DataFrame, escape: Callable[[Any], Any]) -> pd.DataFrame:
+    """The index as columns, and every heading and cell escaped."""
     flat = table.reset_index(names=[name or " " * (level + 1) for level, name in enumerate(table.index.names)])
-    return [
-        [str(name).strip() for name in flat.columns],
-        *flat.astype(object).where(flat.notna(), "").to_numpy().tolist(),
-    ]
+    return flat.astype(object).where(flat.notna(), "").map(escape).rename(columns=lambda x: escape(str(x).strip()))
 
 
 def _text(value: Any) -> str:
@@ -32,17 +31,16 @@ def _text(value: Any) -> str:
 
 
 def as_csv(table: pd.DataFrame) -> str:
-    rows = [[quote(x) if isinstance(x, str) else x for x in row] for row in _rows(table)]
-    return pd.DataFrame(rows).to_csv(index=False, header=False, lineterminator="\n")
+    return _flat(table, lambda x: quote(x) if isinstance(x, str) else x).to_csv(index=False, lineterminator="\n")
 
 
 def as_markdown(table: pd.DataFrame) -> str:
-    rows = [[re.sub(r"[\\`*_|<>$&~]|\](?=[(\[])", r"\\\g<0>", _text(x)) for x in row] for row in _rows(table)]
-    return "".join(f"| {' | '.join(row)} |\n" for row in [rows[0], ["---"] * len(rows[0]), *rows[1:]])
+    flat = _flat(table, lambda x: re.sub(r"[\\`*_|<>$&~]|\](?=[(\[])", r"\\\g<0>", _text(x)))
+    return flat.to_markdown(index=False, disable_numparse=True) + "\n"
 
 
 def as_latex(table: pd.DataFrame) -> str:
-    rows = [["".join(LATEX.get(sign, sign) for sign in _text(x)) for x in row] for row in _rows(table)]
-    head, *body = ("{}" + " & ".join(row) + r" \\" for row in rows)  # the braces keep a leading [ or * from the \\
-    lines = [r"\begin{tabular}{" + "l" * len(rows[0]) + "}", r"\toprule", head, r"\midrule", *body, r"\bottomrule"]
-    return "\n".join([*lines, r"\end{tabular}", ""])
+    flat = _flat(
+        table, lambda x: re.sub(r"^[\[*]", r"{}\g<0>", _text(x).translate(str.maketrans(LATEX)))
+    )  # `\\` would take a [ or *
+    return flat.to_latex(index=False)

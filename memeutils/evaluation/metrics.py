@@ -66,9 +66,18 @@ def all_metrics(
     return _binary(gold, scores, said, weights) if binary else _multilabel(gold, scores, said, classes, weights)
 
 
-def _binary(gold: np.ndarray, scores: np.ndarray, said: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
+def floors(gold: np.ndarray, frequencies: Sequence[float], classes: Sequence[str], binary: bool) -> dict[str, float]:
+    """Each metric for the constant predictor, which gives the frequencies in training and the commonest class."""
+    scores, commonest = (
+        np.tile(row, (len(gold), 1)) for row in (frequencies, np.eye(len(classes))[np.argmax(frequencies)])
+    )
+    found = all_metrics(gold, scores, commonest, classes, binary, np.ones((1, len(gold))))
+    return {name: float(values[0]) for name, values in found.items()}
+
+
+def _binary(gold: np.ndarray, scores: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
     """F1, precision and recall are weighted by class size, as DisMultiHate reports them."""
-    hits, actual, claimed = weights @ (gold * said), weights @ gold, weights @ said
+    hits, actual, claimed = weights @ (gold * predicted), weights @ gold, weights @ predicted
     size = actual / actual.sum(axis=1, keepdims=True)
     return {
         "f1": (size * _ratio(2 * hits, actual + claimed)).sum(axis=1),
@@ -80,12 +89,12 @@ def _binary(gold: np.ndarray, scores: np.ndarray, said: np.ndarray, weights: np.
 
 
 def _multilabel(
-    gold: np.ndarray, scores: np.ndarray, said: np.ndarray, classes: Sequence[str], weights: np.ndarray
+    gold: np.ndarray, scores: np.ndarray, predicted: np.ndarray, classes: Sequence[str], weights: np.ndarray
 ) -> dict[str, np.ndarray]:
     """The shared task's micro F1 and micro AUROC, then the macro AUROC and each class's own."""
     each = np.array([auroc(gold[:, column], scores[:, column], weights) for column in range(len(classes))])
     return {
-        "f1": _ratio(2 * weights @ (gold * said).sum(axis=1), weights @ (gold + said).sum(axis=1)),
+        "f1": _ratio(2 * weights @ (gold * predicted).sum(axis=1), weights @ (gold + predicted).sum(axis=1)),
         "auroc": auroc(gold.ravel(), scores.ravel(), weights.repeat(len(classes), axis=1)),
         "macro_auroc": _ratio(np.nansum(each, axis=0), np.isfinite(each).sum(axis=0), np.nan),
         **{f"auroc_{name}": values for name, values in zip(classes, each, strict=True)},

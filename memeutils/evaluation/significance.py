@@ -4,24 +4,23 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.stats import chi2
+from sklearn.metrics import confusion_matrix
 
-from memeutils.evaluation.compare import ALPHA
-from memeutils.evaluation.runs import Run
+from memeutils.evaluation.comparisons import ALPHA
 from memeutils.evaluation.tables import labels_of
+from memeutils.evaluation.types import Run
 
 
 def bowker(first: np.ndarray, second: np.ndarray, classes: int) -> tuple[float, int, float]:
     """The statistic, degrees of freedom and p value, from two systems' labels for the same memes.
 
-    As in statsmodels, every pair of classes counts as a degree of freedom, even one that is never confused.
+    Every pair of classes counts as a degree of freedom, even one that is never confused.
     That makes the test cautious on small tables.
     """
-    table = np.zeros((classes, classes))
-    np.add.at(table, (first, second), 1)
-    above, below = table[np.triu_indices(classes, 1)], table.T[np.triu_indices(classes, 1)]
-    statistic = float(((above - below) ** 2 / np.maximum(above + below, 1)).sum())
-    return statistic, len(above), float(chi2.sf(statistic, len(above)))
+    from statsmodels.stats.contingency_tables import SquareTable
+
+    found = SquareTable(confusion_matrix(first, second, labels=range(classes)), shift_zeros=False).symmetry()
+    return float(found.statistic), int(found.df), float(found.pvalue)
 
 
 def _labels(run: Run, split: str) -> np.ndarray:

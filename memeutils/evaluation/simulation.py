@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import norm
 
-from memeutils.evaluation.compare import ALPHA, estimate, holm
+from memeutils.evaluation.comparisons import ALPHA, estimate
 from memeutils.evaluation.metrics import auroc, interval, resamples, wilson
 
 
@@ -31,17 +31,17 @@ def simulate(
         scores = strengths[..., None] * gold + noise
         a, b, c, better = (np.array([auroc(gold, run, grouped) for run in system]) for system in scores)
 
-        one, mean, lead = interval(a[0]), estimate(a), estimate(better, a)
-        true_lead = true_auroc(1.1, seed_spread) - true_auroc(0.7, seed_spread)
+        one, mean, gap = interval(a[0]), estimate(a), estimate(better, a)
+        true_gap = true_auroc(1.1, seed_spread) - true_auroc(0.7, seed_spread)
         careless = estimate(auroc(gold, scores[0, 0], single)[None], auroc(gold, scores[1, 0], single)[None])
         p = [estimate(*pair).p for pair in ((a, b), (a, c), (b, c))]
         outcomes.append(
             {
                 "one run's interval holds its AUROC": one["low"] <= true_auroc(strengths[0, 0]) <= one["high"],
                 "the interval of a mean over seeds holds it": mean.low <= true_auroc(0.7, seed_spread) <= mean.high,
-                "the interval of a difference holds it": lead.low <= true_lead <= lead.high,
+                "the interval of a difference holds it": gap.low <= true_gap <= gap.high,
                 "two equal systems are called different": p[0] < ALPHA,
-                "any of three equal systems are, after correction": holm(p).min() < ALPHA,
+                "any of three equal systems are, after correction": len(p) * min(p) < ALPHA,  # Holm's first step
                 "two equal ones are, with one seed and duplicates ignored": careless.p < ALPHA,
             }
         )

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from memeutils.core.options import listed
 from memeutils.data import Dataset
 from memeutils.data.types import SPLITS
 from memeutils.evaluation import papers
-from memeutils.evaluation.compare import mean_score, pool_folds
-from memeutils.evaluation.runs import Run
+from memeutils.evaluation.comparisons import mean_score, pool_folds
+from memeutils.evaluation.types import Run
 
 FLOOR = "floor (constant predictor)"
 BINARY = {"f1": "weighted F1", "precision": "precision", "recall": "recall", "auroc": "AUROC", "accuracy": "accuracy"}
@@ -19,15 +20,19 @@ MULTILABEL = {"f1": "micro F1", "auroc": "micro AUROC", "macro_auroc": "macro AU
 
 
 def _names(runs: Sequence[Run]) -> list[str]:
-    """Each run's system, with the overrides that most of the runs do not share."""
-    usual = Counter(run.experiment.slug for run in runs).most_common(1)[0][0]
+    """Each run's system, with the overrides that it does not share with most of the runs that read those settings."""
+    overrides = [dict(part.partition("=")[::2] for part in listed(run.experiment.slug)) for run in runs]
+    usual = {}
+    for setting in {name for own in overrides for name in own}:
+        readers = (own for run, own in zip(runs, overrides, strict=True) if setting not in run.experiment.ignored)
+        usual[setting] = Counter(own.get(setting) for own in readers).most_common(1)[0][0]
 
-    def name(run: Run) -> str:
-        system, slug = run.experiment.system, run.experiment.slug
-        own = [part for part in slug.split(",") if part not in usual.split(",")]
-        return system if slug == usual else f"{system}@{','.join(own) or 'plain'}"
+    def name(run: Run, own: dict[str, str]) -> str:
+        unusual = [key for key in sorted(usual) if key not in run.experiment.ignored and own.get(key) != usual[key]]
+        parts = ",".join(f"{key}={own[key]}" for key in unusual if key in own)
+        return run.experiment.system + f"@{parts or 'plain'}" * bool(unusual)
 
-    names, full = [name(run) for run in runs], [run.experiment.name for run in runs]
+    names, full = list(map(name, runs, overrides)), [run.experiment.name for run in runs]
     names = names if len(set(names)) == len(set(full)) else full
     return [name + " (smoke run)" * run.record.get("smoke", False) for name, run in zip(names, runs, strict=True)]
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import mutual_info_score
 
-from memeutils.evaluation.runs import Run
+from memeutils.evaluation.types import Run
 
 PERMUTATIONS = 500
 UNNAMED = "(unnamed)"

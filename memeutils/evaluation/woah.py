@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from memeutils.core.files import write_text
+from memeutils.core.messages import UserError, notice, some
 from memeutils.data.fhm import meme_id
 from memeutils.data.tables import Row, read_table
 from memeutils.evaluation import metrics
-from memeutils.evaluation.runs import Run
-from memeutils.files import write_text
-from memeutils.messages import UserError, notice, some
+from memeutils.evaluation.types import Run
 
 TASKS = ("pc", "hate", "attack")
 
@@ -59,12 +59,10 @@ def _score_task(task: str, pairs: Sequence[tuple[Row, Row]], official: bool) -> 
     classes = sorted({name for given in labels for name in (given[:1] if official else given)})
     gold = np.array([[name in given for name in classes] for given in labels], dtype=float)
     scores = np.array([_probabilities(guess, task, classes) for _, guess in pairs])
-    once, said = np.ones((1, len(gold))), (scores > metrics.THRESHOLD).astype(float)
-    found = metrics.all_metrics(gold, scores, said, classes, False, once)
-    floor = metrics.all_metrics(gold, np.tile(gold.mean(axis=0), (len(gold), 1)), said, classes, False, once)
-    return {name: float(found[name][0]) for name in ("auroc", "f1", "macro_auroc")} | {
-        "floor_auroc": float(floor["auroc"][0])
-    }
+    once, predicted = np.ones((1, len(gold))), (scores > metrics.THRESHOLD).astype(float)
+    found = metrics.all_metrics(gold, scores, predicted, classes, False, once)
+    floor = metrics.floors(gold, gold.mean(axis=0), classes, False)["auroc"]
+    return {name: float(found[name][0]) for name in ("auroc", "f1", "macro_auroc")} | {"floor_auroc": floor}
 
 
 def _probabilities(row: Row, task: str, classes: Sequence[str]) -> list[float]:

@@ -19,13 +19,13 @@ def rate(hits: np.ndarray) -> dict[str, float]:
 
 def outcomes(run: Run, units: Sequence[str] = (), split: str = "test") -> pd.DataFrame:
     """A row for each meme, the most confident errors first. `units` names a DisMultiHate's latent units."""
-    gold, said, classes = run.gold(split), run.decisions(split), np.array(run.classes)
-    missed, added = ((first > second)[:, 1:].any(axis=1) for first, second in ((gold, said), (said, gold)))
-    kinds = [(gold == said).all(axis=1), missed & added, missed], ["right", "wrong target", "false negative"]
+    gold, predicted, classes = run.gold(split), run.decisions(split), np.array(run.classes)
+    missed, added = ((first > second)[:, 1:].any(axis=1) for first, second in ((gold, predicted), (predicted, gold)))
+    kinds = [(gold == predicted).all(axis=1), missed & added, missed], ["right", "wrong target", "false negative"]
     table = pd.DataFrame(
         {
             "gold": ["+".join(classes[row > 0]) for row in gold],
-            "predicted": ["+".join(classes[row > 0]) or "nothing" for row in said],
+            "predicted": ["+".join(classes[row > 0]) or "nothing" for row in predicted],
             "outcome": np.select(*kinds, np.where(added, "false positive", "undecided")),
             "off by": abs(gold - run.scores(split)).max(axis=1).round(3),
         },
@@ -39,8 +39,8 @@ def outcomes(run: Run, units: Sequence[str] = (), split: str = "test") -> pd.Dat
 
 def false_negatives(run: Run) -> pd.DataFrame:
     """For each class, the memes that have it and were not given it."""
-    gold, said = run.gold().T.astype(bool), run.decisions().T
-    return pd.DataFrame([rate(given[has] == 0) for has, given in zip(gold, said, strict=True)], index=run.classes)
+    gold, predicted = run.gold().T.astype(bool), run.decisions().T
+    return pd.DataFrame([rate(given[has] == 0) for has, given in zip(gold, predicted, strict=True)], index=run.classes)
 
 
 def conflicting_duplicates(dataset: Dataset) -> pd.DataFrame:
@@ -75,10 +75,11 @@ def thresholds(run: Run, split: str = "val") -> pd.DataFrame:
     """What each threshold costs a binary system. It reads validation, since a threshold is never chosen on test."""
     gold, scores, rows = run.gold(split), run.scores(split), {}
     for threshold in np.arange(1, 10) / 10:
-        said = np.eye(2)[(scores[:, 1] > threshold).astype(int)]
+        predicted = np.eye(2)[(scores[:, 1] > threshold).astype(int)]
         rows[threshold] = {
-            "harmless memes flagged": int(gold[:, 0] @ said[:, 1]),
-            "harmful memes missed": int(gold[:, 1] @ said[:, 0]),
-            "weighted F1": 100 * all_metrics(gold, scores, said, run.classes, True, np.ones((1, len(gold))))["f1"][0],
+            "harmless memes flagged": int(gold[:, 0] @ predicted[:, 1]),
+            "harmful memes missed": int(gold[:, 1] @ predicted[:, 0]),
+            "weighted F1": 100
+            * all_metrics(gold, scores, predicted, run.classes, True, np.ones((1, len(gold))))["f1"][0],
         }
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("threshold")

@@ -8,12 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from memeutils.models.base import REGION_WIDTH
+from memeutils.models import caption_layout, tokenize
 from memeutils.models.encoders import text_inputs
 from memeutils.preprocess import Prepared
 from memeutils.training.batches import Example
-from memeutils.training.networks import Network
-from memeutils.training.tokens import caption_layout, tokenize
+from memeutils.training.network import Network
 
 
 class Attention(NamedTuple):
@@ -24,9 +23,8 @@ class Attention(NamedTuple):
 
 def query_latents(network: Network, queries: Sequence[str]) -> dict[str, np.ndarray]:
     """The text latent of each query, read alone. It does not depend on the picture, so a blank one serves."""
-    settings, shape = replace(network.settings, use_caption=True), network.shape
+    settings, blank = replace(network.settings, use_caption=True), np.zeros(network.shape.vector_width, np.float32)
     layouts = [caption_layout(Prepared.of_caption(Path(), query), settings) for query in queries]
-    blank = np.zeros(shape.vector_width or REGION_WIDTH, np.float32)
     examples = [Example(tokenize(layout, network.tokenizer, settings), None, blank) for layout in layouts]
     return dict(zip(queries, network.outputs(examples)[1]["text_latent"], strict=True))
 

@@ -12,12 +12,12 @@ from scipy.stats import sem, t
 from memeutils.data import Dataset, Meme
 from memeutils.data.duplicates import letters, signatures, similar_pictures
 from memeutils.evaluation import Run
-from memeutils.evaluation.compare import differences
+from memeutils.evaluation.comparisons import differences
 from memeutils.evaluation.tables import cell
 from memeutils.explain.errors import rate
 from memeutils.preprocess import Prepared
 from memeutils.preprocess.demographics import GENDERS, RACES
-from memeutils.training.networks import Network
+from memeutils.training.network import Network
 
 TAGS = {"race": RACES, "gender": GENDERS}
 
@@ -55,7 +55,7 @@ def shuffled(run: Run, network: Network, memes: Sequence[Prepared], seed: int = 
         predictions.iloc[:, 3:] = network.probabilities(network.outputs(version)[0]).round(8)
         runs[name] = replace(base, predictions=predictions)
     table = differences({name: ([base], [other]) for name, other in runs.items()}, "auroc")
-    table = table.rename(columns={"lead": "drop"})[["drop", "low", "high", "corrected p"]]
+    table = table.rename(columns={"difference": "drop"})[["drop", "low", "high", "corrected p"]]
     table.insert(0, "AUROC", [cell(other.metrics()["auroc"]) for other in runs.values()])
     return table.rename_axis("shuffled")
 

@@ -1,41 +1,73 @@
-"""What goes into every model and what comes out."""
+"""What a model declares. Everything but `forward` has a default."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
-from torch import Tensor
+from torch import Tensor, nn
 
-REGION_WIDTH = 2048
+from memeutils.core.groups import FineTuning, Regions
+from memeutils.models.batch import Batch, Labels, Output, prediction_loss
+from memeutils.models.checkpoints import Published
+from memeutils.models.tokens import Layout, dismultihate_layout
+from memeutils.models.vectors import Vectors
 
 
 @dataclass(frozen=True)
-class Batch:
-    """B memes with at most T tokens, N regions and A anchors. Padding is on the right, and masks are true where real.
+class Reads:
+    """Which fields of a `Batch` a model looks at."""
 
-    An anchor is a box that a token can be linked to: first the whole image, then the patches, then the people.
+    text: Layout | None = dismultihate_layout  # how the caption and the tags become tokens
+    regions: bool = True
+    vectors: type[Vectors] | None = None
+    segments: bool = True
+    padding: bool = False  # its score depends on the padding, so every text is padded to `max_tokens`
+
+    def sees(self, settings: Regions) -> bool:
+        return self.regions and settings.use_regions
+
+
+class Model(nn.Module):
+    """A module from a `Batch` to an `Output`, built as `Class(encoder, outputs)`.
+
+    Its constructor also gets whichever of `config`, `region_width`, `vector_width` and `training_memes` it names.
+
+    >>> class Glance(memeutils.Model):
+    ...     default_settings = {"epochs": 2}
+    ...     def __init__(self, encoder, outputs, region_width):
+    ...         super().__init__()
+    ...         self.classify = torch.nn.Linear(region_width, outputs)
+    ...     def forward(self, batch):
+    ...         return memeutils.Output(self.classify(batch.anchors[:, 0]))
+    >>> memeutils.add_system("glance", Glance)
+    >>> len(memeutils.train("glance", demo).record["curves"])
+    2
     """
 
-    tokens: Tensor  # (B, T)
-    segments: Tensor  # (B, T)
-    token_mask: Tensor  # (B, T)
-    links: Tensor  # (B, T): each token's anchor
-    regions: Tensor  # (B, N, 2048)
-    boxes: Tensor  # (B, N, 4)
-    region_mask: Tensor  # (B, N)
-    anchors: Tensor  # (B, A, 2048)
-    anchor_boxes: Tensor  # (B, A, 4)
-    anchor_mask: Tensor  # (B, A)
-    sizes: Tensor  # (B, 2): the width and height that the boxes are measured in
-    pixels: tuple[Tensor, ...] = ()  # if asked for: one (3, height, width) RGB picture for each meme, unpadded
-    vectors: Tensor | None = None  # if asked for: (B, width), from a frozen network that saw the whole meme
+    reads = Reads()
+    Config: Any = FineTuning  # the settings that it reads: a group of `core/groups.py`, extended by its own
+    default_settings: Mapping[str, Any] = {}  # they replace the profile's
+    published: Published | None = None
+    starts_from = ""  # without a checkpoint, if not from the encoder as a whole. {} is the encoder
+    code_version = "1"  # raise it when a change makes finished runs stale
 
-    def to(self, device: str) -> "Batch":
-        moved: dict[str, Any] = {name: x.to(device) for name, x in vars(self).items() if isinstance(x, Tensor)}
-        return replace(self, pixels=tuple(picture.to(device) for picture in self.pixels), **moved)
+    def learning_rates(self) -> dict[str, list[nn.Module]]:
+        """Parts with a rate of their own, by its setting. Else the encoder has `learning_rate`, and the rest
+        `new_layer_rate`."""
+        return {}
 
+    def before_training(self, batches: Iterable[Batch], labels: Labels, tokenizer: Any) -> None:
+        """A look at the training memes, on the CPU. What it keeps in buffers is saved with the model."""
 
-@dataclass(frozen=True)
-class Output:
-    logits: Tensor  # (B, outputs); while training it may be (samples, B, outputs), and the loss is their mean
-    loss: Tensor | float = 0.0  # added to the prediction loss
-    extras: dict[str, Tensor] = field(default_factory=dict)
+    def training_loss(self, output: Output, labels: Labels) -> Tensor:
+        """A mean over the batch. `output.loss` is added to it."""
+        return prediction_loss(output.logits, labels.gold, labels.first, labels.softmax, labels.weight)
+
+    def training_passes(self, batch: Batch, labels: Labels) -> Iterator[tuple[Tensor | float, Tensor | float]]:
+        """The prediction loss and the extra loss of each pass over a batch. The loop runs `backward` after each."""
+        output = self(batch)
+        yield self.training_loss(output, labels), output.loss
+
+    def unit_names(self) -> list[str]:
+        """Of its latent units, if it knows them. Otherwise they are fitted after training."""
+        return []

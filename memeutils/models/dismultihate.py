@@ -3,14 +3,20 @@
 Shapes: B memes, M tokens, N regions, width u, D latent units.
 """
 
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from memeutils.models.base import REGION_WIDTH, Batch, Output
+from memeutils.core.groups import Dropout, TopLayers
+from memeutils.core.messages import UserError
+from memeutils.core.options import number
+from memeutils.models.base import Model, Reads
+from memeutils.models.batch import Batch, Output
 from memeutils.models.encoders import read_text
+from memeutils.models.tokens import dismultihate_layout
 
 FEED_FORWARD = 512
 
@@ -37,6 +43,8 @@ class AttendedRegions(nn.Module):
 
     def __init__(self, u: int, heads: int, dropout: float) -> None:
         super().__init__()
+        if u % heads:
+            raise UserError(f"heads must divide the encoder's width, {u}. Try 8.")
         self.attention = nn.MultiheadAttention(u, heads, dropout=dropout)
         self.feed_forward = nn.Sequential(
             nn.LayerNorm(u), nn.Linear(u, FEED_FORWARD), nn.ReLU(), nn.Dropout(dropout), nn.Linear(FEED_FORWARD, u)
@@ -49,25 +57,26 @@ class AttendedRegions(nn.Module):
         return F_tilde + self.feed_forward(F_tilde), weights
 
 
-class DisMultiHate(nn.Module):
-    def __init__(
-        self,
-        encoder: Any,
-        outputs: int = 1,
-        units: int = 6,
-        heads: int = 8,
-        tau: float = 0.3,
-        mu: float = 0.04,
-        dropout: float = 0.1,
-    ) -> None:
+class DisMultiHate(Model):
+    @dataclass(frozen=True)
+    class Config(Dropout, TopLayers):
+        disentangle: bool = True
+        mu: float = number(0.04, 0, when=lambda s: s.disentangle)  # the weight of the matching loss
+        tau: float = number(0.3, 1e-3, when=lambda s: s.disentangle and s.mu)  # the Gumbel softmax's temperature
+        units: int = number(6, 2)
+        heads: int = number(8, 1)
+
+    reads = Reads(dismultihate_layout)
+
+    def __init__(self, encoder: Any, outputs: int, config: Config, region_width: int) -> None:
         super().__init__()
         u = encoder.config.hidden_size
-        self.encoder, self.tau, self.mu = encoder, tau, mu
-        self.project = nn.Sequential(nn.Linear(REGION_WIDTH, u), nn.Dropout(dropout))
-        self.attend = AttendedRegions(u, heads, dropout)
-        self.text_latent = nn.Linear(u, units)
-        self.visual_latent = nn.Linear(u, units)
-        self.score = nn.Sequential(nn.Dropout(dropout), nn.Linear(2 * u, outputs))
+        self.encoder, self.tau, self.mu = encoder, config.tau, config.mu if config.disentangle else 0.0
+        self.project = nn.Sequential(nn.Linear(region_width, u), nn.Dropout(config.dropout))
+        self.attend = AttendedRegions(u, config.heads, config.dropout)
+        self.text_latent = nn.Linear(u, config.units)
+        self.visual_latent = nn.Linear(u, config.units)
+        self.score = nn.Sequential(nn.Dropout(config.dropout), nn.Linear(2 * u, outputs))
 
     def text_logits(self, s: Tensor) -> Tensor:
         return self.text_latent(s)

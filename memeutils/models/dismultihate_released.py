@@ -9,29 +9,33 @@ import torch
 from torch import nn
 from torch.nn.utils.parametrizations import weight_norm
 
-from memeutils.models.base import REGION_WIDTH, Batch, Output
-from memeutils.models.dismultihate import FEED_FORWARD, AttendedRegions, gumbel_noise, matching_loss, straight_through
+from memeutils.models.base import Model, Reads
+from memeutils.models.batch import Batch, Output
+from memeutils.models.dismultihate import (
+    FEED_FORWARD,
+    AttendedRegions,
+    DisMultiHate,
+    gumbel_noise,
+    matching_loss,
+    straight_through,
+)
 from memeutils.models.encoders import read_text
+from memeutils.models.tokens import dismultihate_layout
 
 LATENT_TOKENS = 32
 
 
-class ReleasedDisMultiHate(nn.Module):
-    def __init__(
-        self,
-        encoder: Any,
-        outputs: int = 1,
-        units: int = 6,
-        heads: int = 8,
-        tau: float = 0.3,
-        mu: float = 0.04,
-        dropout: float = 0.1,
-    ) -> None:
+class ReleasedDisMultiHate(Model):
+    Config = DisMultiHate.Config
+    reads = Reads(dismultihate_layout, padding=True)
+    default_settings = {"tag_tokens": 0, "new_layer_rate": 2e-5}  # its sum makes it unsteady above the paper's rate
+
+    def __init__(self, encoder: Any, outputs: int, config: DisMultiHate.Config, region_width: int) -> None:
         super().__init__()
-        u = encoder.config.hidden_size
-        self.encoder, self.tau, self.mu = encoder, tau, mu
-        self.project = nn.Sequential(nn.Linear(REGION_WIDTH, u), nn.Dropout(dropout), nn.Linear(u, u))
-        self.attend = AttendedRegions(u, heads, dropout)
+        u, units, dropout = encoder.config.hidden_size, config.units, config.dropout
+        self.encoder, self.tau, self.mu = encoder, config.tau, config.mu if config.disentangle else 0.0
+        self.project = nn.Sequential(nn.Linear(region_width, u), nn.Dropout(dropout), nn.Linear(u, u))
+        self.attend = AttendedRegions(u, config.heads, dropout)
         self.text_latent = nn.Sequential(nn.Linear(u, units), nn.Dropout(dropout), nn.Softmax(dim=-1))
         self.visual_latent = nn.Sequential(nn.Linear(u, units), nn.Dropout(dropout), nn.Softmax(dim=-1))
         self.score = nn.Sequential(  # quirk: two layers, where Eq. 15 has one

@@ -1,46 +1,80 @@
 """A modern reference: one linear layer over frozen SigLIP 2 embeddings and the vote of similar training memes.
 
-`measure/fusion.py` has the variants that it was chosen from.
+`app/bench/fusion.py` has the variants that it was chosen from.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from memeutils.models.base import Batch, Output
-from memeutils.models.tfidf import ridge
+from memeutils.core.groups import Resizing, Tags
+from memeutils.models.base import Reads
+from memeutils.models.batch import Batch, Labels
+from memeutils.models.linear import Linear
+from memeutils.models.tokens import dismultihate_layout
+from memeutils.models.vectors import Vectors
+from memeutils.preprocess import Prepared, siglip
 
-WIDTH = 768  # of each part of `Batch.vectors`: the picture first, then the caption and the tags if they are in use
-NEIGHBOURS, WARMTH = 10, 0.05
+NEIGHBOURS, TEMPERATURE = 10, 0.05
 ITSELF = 0.97  # while training, a picture this near is the meme itself or a copy, and has no vote
 
 
-class Fusion(nn.Module):
+class Embeddings(Vectors):
+    """The picture, and then the caption and the tags if they are in use."""
+
+    def __init__(self, settings: Any) -> None:
+        super().__init__(settings)
+        self.reads_tags = settings.use_entities or settings.use_demographics
+        self.width = siglip.WIDTH * (1 + settings.use_caption + self.reads_tags)
+
+    def __call__(self, memes: Sequence[Prepared], pictures: Sequence[Prepared]) -> np.ndarray:
+        parts = [self.of_pictures(pictures)]
+        if self.settings.use_caption:
+            parts.append(self.of_texts([meme.caption for meme in memes]))
+        if self.reads_tags:
+            tags = (dismultihate_layout(meme, self.settings)[1:] for meme in memes)
+            parts.append(self.of_texts([" ".join(section.text.strip() for section in own) for own in tags]))
+        return np.hstack(parts)
+
+
+class Fusion(Linear):
+    @dataclass(frozen=True)
+    class Config(Linear.Config, Tags, Resizing):
+        use_caption: bool = True
+
+    reads = Reads(text=None, regions=False, vectors=Embeddings)
+    starts_from = "logistic regression over frozen embeddings"
+    # Frozen after `memeutils measure --only fusion`. SigLIP reads the words off the picture too.
+    default_settings = {"penalty": 4.0, "weigh_classes": True, "use_entities": False, "use_demographics": False}
+    default_settings |= {"precision": "float32"}
     centre: Tensor
     spread: Tensor
     pictures: Tensor
     labels: Tensor
 
-    def __init__(self, width: int, outputs: int, memes: int, penalty: float) -> None:
-        super().__init__()
-        self.register_buffer("centre", torch.zeros(width // WIDTH, WIDTH))
-        self.register_buffer("spread", torch.ones(width // WIDTH, 1))
-        self.register_buffer("pictures", torch.zeros(memes, WIDTH))  # the training memes'
-        self.register_buffer("labels", torch.zeros(memes, outputs))
-        self.classify, self.penalty = nn.Linear(width + outputs, outputs), penalty
-        nn.init.zeros_(self.classify.weight)
+    def __init__(self, encoder: Any, outputs: int, config: Config, vector_width: int, training_memes: int) -> None:
+        super().__init__(vector_width + outputs, outputs, config)
+        parts = vector_width // siglip.WIDTH
+        self.register_buffer("centre", torch.zeros(parts, siglip.WIDTH))
+        self.register_buffer("spread", torch.ones(parts, 1))
+        self.register_buffer("pictures", torch.zeros(training_memes, siglip.WIDTH))
+        self.register_buffer("labels", torch.zeros(training_memes, outputs))
 
-    def survey(self, batches: Iterable[Batch], gold: Tensor) -> None:
+    def before_training(self, batches: Iterable[Batch], labels: Labels, tokenizer: Any) -> None:
         parts = torch.cat([self.parts(batch) for batch in batches])
         self.centre.copy_(parts.mean(dim=0))
         self.spread.copy_((parts - self.centre).square().sum(dim=2, keepdim=True).mean(dim=0).sqrt().clamp(min=1e-3))
         self.pictures.copy_(parts[:, 0])
-        self.labels.copy_(gold - gold.mean(dim=0))
+        self.labels.copy_(labels.gold - labels.gold.mean(dim=0))
+        self.fit(batches, labels)
 
     def parts(self, batch: Batch) -> Tensor:
         assert batch.vectors is not None
-        return batch.vectors.unflatten(1, (-1, WIDTH))  # (B, parts, 768)
+        return batch.vectors.unflatten(1, self.centre.shape)  # (B, parts, width of an embedding)
 
     def vote(self, pictures: Tensor) -> Tensor:
         """The labels of the nearest training pictures, weighted by nearness: (B, outputs)."""
@@ -48,9 +82,8 @@ class Fusion(nn.Module):
         if self.training:
             near = near.masked_fill(near > ITSELF, -9)
         nearest = near.topk(min(NEIGHBOURS, len(self.pictures)))
-        return torch.einsum("bk,bko->bo", (nearest.values / WARMTH).softmax(dim=1), self.labels[nearest.indices])
+        return torch.einsum("bk,bko->bo", (nearest.values / TEMPERATURE).softmax(dim=1), self.labels[nearest.indices])
 
-    def forward(self, batch: Batch) -> Output:
+    def features(self, batch: Batch) -> Tensor:
         parts = self.parts(batch)
-        features = torch.cat([((parts - self.centre) / self.spread).flatten(1), self.vote(parts[:, 0])], dim=1)
-        return Output(self.classify(features), ridge(self.classify, self.penalty / len(self.pictures)))
+        return torch.cat([((parts - self.centre) / self.spread).flatten(1), self.vote(parts[:, 0])], dim=1)

@@ -4,21 +4,28 @@ One encoder reads the tokens, the regions and an END element. Every token carrie
 linked to. Shapes: B memes, T tokens, R regions (the whole image first), width H.
 """
 
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from memeutils.models.base import REGION_WIDTH, Batch, Output
+from memeutils.core.groups import RegionRate
+from memeutils.core.options import choice, number
+from memeutils.models.base import Model, Reads
+from memeutils.models.batch import Batch, Output
+from memeutils.models.checkpoints import Published, vlbert
 from memeutils.models.encoders import attention_bias, layers_of
+from memeutils.models.tokens import vlbert_layout
 
 EPSILON = 1e-12
+GEOMETRY = 4 * 2 * 256
 DROPOUT_SAMPLES = 5
 
 
 def geometry(boxes: Tensor, sizes: Tensor) -> Tensor:
-    """Each box's centre, width and height in percent of the image, as 256 sines and 256 cosines each: (B, R, 2048)."""
+    """Each box's centre, width and height in percent of the image, as 256 sines and 256 cosines each."""
     corner, opposite = boxes[..., :2], boxes[..., 2:]
     values = torch.cat([(corner + opposite) / 2, opposite - corner], dim=-1) / sizes.repeat(1, 2)[:, None] * 100
     angles = values[..., None] / 1000 ** (torch.arange(256, device=boxes.device) / 256)
@@ -49,30 +56,33 @@ class Head(nn.Module):
         return self.classify(self.dropout(hidden.expand(DROPOUT_SAMPLES, -1, -1) if self.training else hidden))
 
 
-class VLBert(nn.Module):
+class VLBert(Model):
     """It takes over a BERT-like encoder's tables and layers. A published checkpoint then overwrites all of it."""
 
-    def __init__(
-        self,
-        encoder: Any,
-        outputs: int,
-        head: str = "cls",
-        dropout: float = 0.1,
-        visual_gain: float = 0.015,
-        end_to_end: bool = False,
-    ) -> None:
+    @dataclass(frozen=True)
+    class Config(RegionRate):
+        head: str = choice("cls", "layers")
+        head_dropout: float = number(0.1, 0, 0.99)
+        visual_gain: float = number(0.015, 0)
+        short_side: int = number(400, 32, when=lambda s: s.assets or s.checkpoint != "auto")  # only end to end
+
+    reads = Reads(vlbert_layout)
+    default_settings = {"max_tokens": 128, "tag_tokens": 40}
+    published = Published("VL-BERT", vlbert, vlbert.FILES, "github.com/jackroos/VL-BERT")
+
+    def __init__(self, encoder: Any, outputs: int, config: Config, region_width: int) -> None:
         super().__init__()
         tables, H = encoder.embeddings, encoder.config.hidden_size
         self.words, self.positions, self.norm = tables.word_embeddings, tables.position_embeddings, tables.LayerNorm
         self.first_position = getattr(tables, "padding_idx", -1) + 1  # RoBERTa counts from 2
         self.layers = layers_of(encoder)
         self.segments, self.region_word, self.end_word = nn.Embedding(3, H), nn.Embedding(1, H), nn.Embedding(1, H)
-        self.region_layer = nn.Linear(2 * REGION_WIDTH, H)
+        self.region_layer = nn.Linear(GEOMETRY + region_width, H)
         self.text_visual_norm, self.region_visual_norm = nn.LayerNorm(H, eps=EPSILON), nn.LayerNorm(H, eps=EPSILON)
         self.dropout = nn.Dropout(0.1)
-        self.head = Head(H, outputs, len(self.layers), head, dropout)
+        self.head = Head(H, outputs, len(self.layers), config.head, config.head_dropout)
         self.resnet: nn.Module | None = None
-        if end_to_end:
+        if getattr(encoder.config, "end_to_end", False):
             from memeutils.models.vlbert_resnet import RegionResNet
 
             self.resnet = RegionResNet()
@@ -85,9 +95,15 @@ class VLBert(nn.Module):
                 self.segments.weight.copy_(known.weight[[0, -1, -1]])
             # The original starts these gains at 0 and grows them in pre-training. Without that it would be blind,
             # so we start them somewhat below a word vector's size, and let appearance speak before geometry does.
-            self.text_visual_norm.weight.fill_(visual_gain)
-            self.region_visual_norm.weight.fill_(visual_gain)
-            self.region_layer.weight[:, :REGION_WIDTH] = 0
+            self.text_visual_norm.weight.fill_(config.visual_gain)
+            self.region_visual_norm.weight.fill_(config.visual_gain)
+            self.region_layer.weight[:, :GEOMETRY] = 0
+
+    def learning_rates(self) -> dict[str, list[nn.Module]]:
+        return {
+            "region_rate": [self.region_layer, self.text_visual_norm, self.region_visual_norm],
+            "learning_rate": [self.resnet] if self.resnet else [],
+        }
 
     def region_vectors(self, appearance: Tensor, boxes: Tensor, sizes: Tensor) -> Tensor:
         return F.relu(self.region_layer(self.dropout(torch.cat([geometry(boxes, sizes), appearance], dim=-1))))

@@ -8,8 +8,6 @@ from torch import Tensor, nn
 from torchvision.models.resnet import Bottleneck
 from torchvision.ops import FrozenBatchNorm2d, roi_align
 
-from memeutils.models.base import REGION_WIDTH
-
 BGR_MEAN = (102.9801, 115.9465, 122.7717)
 
 
@@ -53,8 +51,8 @@ class RegionResNet(nn.Module):
 
     def forward(self, pictures: Sequence[Tensor], boxes: Tensor, mask: Tensor) -> Tensor:
         """Each picture goes through alone: padding it to its batch-mates' size would change its vectors."""
-        vectors = boxes.new_zeros(*mask.shape, REGION_WIDTH)
-        vectors[mask] = torch.cat(
-            [self.appearance(caffe_pixels(p), b[m]) for p, b, m in zip(pictures, boxes, mask, strict=True)]
-        ).to(vectors.dtype)
+        each = zip(pictures, boxes, mask, strict=True)
+        found = torch.cat([self.appearance(caffe_pixels(picture), own[real]) for picture, own, real in each])
+        vectors = boxes.new_zeros(*mask.shape, found.shape[1])
+        vectors[mask] = found.to(vectors.dtype)
         return vectors

@@ -1,13 +1,16 @@
 """Which back end serves each stage under some settings. `auto` prefers a published file; a choice never falls back."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from memeutils.assets import find_asset, need_asset
-from memeutils.hardware import pick_device, use_bfloat16
-from memeutils.messages import UserError, notice
-from memeutils.preprocess import vgg
+from memeutils.core.assets import find_asset, need_asset
+from memeutils.core.backend import OFF, Backend
+from memeutils.core.devices import pick_device, use_bfloat16
+from memeutils.core.groups import Shared
+from memeutils.core.messages import UserError, notice
+from memeutils.data import Meme
 from memeutils.preprocess.demographics import FAIRFACE_FILES, FairFaceTagger, ZeroShotTagger
 from memeutils.preprocess.emotion import EmotionTagger
 from memeutils.preprocess.entities import VocabularyTagger
@@ -18,8 +21,8 @@ from memeutils.preprocess.ocr import EasyOcr, RapidOcr, choose_ocr
 from memeutils.preprocess.published import Published
 from memeutils.preprocess.regions import FASTER_RCNN_FILE, Detr, FasterRcnn
 from memeutils.preprocess.vision_api import WebDetection
-from memeutils.settings import Settings
 
+SEAMS = Backend("seams", "seams between panels", "a private Faster R-CNN")
 NOTHING: dict[str, Any] = {
     "ocr": {"polygons": [], "texts": []},
     "entities": {"names": []},
@@ -31,7 +34,7 @@ NOTHING: dict[str, Any] = {
 class Backends:
     """Networks load on first use, so a run that finds everything in the cache loads none."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Shared) -> None:
         self.settings, self.device = settings, pick_device(settings.device)
         self.half = use_bfloat16(settings.precision, self.device)
         self.files = Published(settings.assets)
@@ -72,7 +75,8 @@ class Backends:
         return LamaInpainter(self.lama, self.device) if self.lama else OpenCvInpainter()
 
     @cached_property
-    def detector(self) -> Detr | FasterRcnn | NpyFeatures:
+    def detector(self) -> Any:
+        """A `Detr`, a `FasterRcnn` or `NpyFeatures`."""
         settings = self.settings
         if settings.detector == "npy" or (settings.detector == "auto" and find_asset(settings.assets, "*.npy")):
             return NpyFeatures(settings.assets)
@@ -96,9 +100,45 @@ class Backends:
             self.settings.vocabulary, self.settings.entities_per_patch, self.settings.entity_size, self.device
         )
 
-    @cached_property
-    def vgg16(self) -> vgg.Vgg16 | None:
-        if self.settings.vgg16 == "off":
-            return None
-        path = find_asset(self.settings.assets, vgg.FILE) or vgg.from_the_hub()
-        return vgg.Vgg16(path, self.device) if path else None
+    def check_files(self, memes: Iterable[Meme]) -> None:
+        """A missing file of features stops us now, not hours in."""
+        if isinstance(self.detector, NpyFeatures):
+            for meme in memes:
+                self.detector.paths(meme.image)
+
+    def by_stage(self, memes: Iterable[Meme]) -> dict[str, Backend]:
+        """Each stage's back end for these memes."""
+        settings, names = self.settings, {meme.image.name for meme in memes}
+        with_patches = any("patches" in item for item in self.files.facts["entities"].values())
+
+        def chosen(stage: str, tool: str = "") -> Backend:
+            choice = getattr(settings, stage)
+            local = OFF if choice in ("off", "published") else getattr(self, tool or stage).backend
+            return self._with_files(stage, choice, names, local)
+
+        backends = {
+            "ocr": chosen("ocr"),
+            "text removal": self.inpainter.backend,
+            "patches": self._with_files("entities", settings.entities, names, SEAMS) if with_patches else SEAMS,
+            "regions": self.detector.backend,
+            "faces": self.faces.backend,
+            "perceived race and gender": chosen("demographics"),
+            "emotion": chosen("emotion"),
+            "entities": chosen("entities", "web" if settings.entities == "google" else ""),
+        }
+        if self.files.facts["objects"] and not isinstance(self.detector, NpyFeatures):
+            own = Backend(self.detector.backend.id, "the detector's")
+            backends["region boxes"] = self._with_files("objects", settings.detector, names, own)
+        return backends
+
+    def _with_files(self, kind: str, choice: str, names: set[str], local: Backend) -> Backend:
+        """The published files where they cover any of the images, and else the local back end."""
+        covered = len(names & self.files.facts[kind].keys())
+        if not (choice == "published" or (choice == "auto" and covered)):
+            return local
+        files = f"published: {', '.join(self.files.files[kind])}"
+        if covered == len(names):
+            return Backend("published", files)
+        rest = Backend("", "none") if choice == "published" else local
+        some = f"{files} for {covered} of {len(names)} images; the others: {rest.revision}"
+        return Backend("published", some, rest.stands_in_for)

@@ -9,10 +9,11 @@ import numpy as np
 import torch
 from PIL import Image
 
-from memeutils.files import digest, file_digest
+from memeutils.core.backend import Backend
+from memeutils.core.files import digest, file_revision
+from memeutils.core.tensors import load_whole, read_checkpoint
 from memeutils.preprocess.regions import imagenet_tensor
-from memeutils.preprocess.siglip import SIDE, embed_phrases, embed_pictures, name_at
-from memeutils.tensors import load_whole, read_checkpoint
+from memeutils.preprocess.siglip import SIDE, embed_phrases, embed_pictures, revision_at
 
 FAIRFACE_FILES = ("res34_fair_align_multi_7_20190809.pt", "fairface_alldata_20191111.pt")
 RACES = ("White", "Black", "Latino_Hispanic", "East Asian", "Southeast Asian", "Indian", "Middle Eastern")
@@ -38,8 +39,8 @@ class ZeroShotTagger:
 
     def __init__(self, device: str, half: bool = False, side: int = SIDE) -> None:
         self.device, self.half, self.side = device, half, side
-        self.network_name = name_at(side)
-        self.name = f"zero-shot {self.network_name}, prompts {digest(RACE_PROMPTS, GENDER_PROMPTS)[:6]}"
+        self.network_revision, prompts = revision_at(side), digest(RACE_PROMPTS, GENDER_PROMPTS)[:6]
+        self.backend = Backend("siglip", f"zero-shot {self.network_revision}, prompts {prompts}", "FairFace")
 
     def describe(self, faces: Sequence[Image.Image]) -> np.ndarray:
         return embed_pictures(faces, self.device, self.side, self.half)
@@ -58,7 +59,8 @@ class FairFaceTagger:
 
     def __init__(self, path: Path, device: str) -> None:
         self.path, self.device = path, device
-        self.name = self.network_name = f"FairFace ({path.name}@{file_digest(path)[:12]})"
+        self.network_revision = f"FairFace ({file_revision(path)})"
+        self.backend = Backend("fairface", self.network_revision)
 
     @cached_property
     def network(self) -> Any:

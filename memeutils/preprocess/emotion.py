@@ -13,7 +13,8 @@ import torch
 from PIL import Image
 from torch import nn
 
-from memeutils.tensors import load_whole, read_checkpoint
+from memeutils.core.backend import Backend
+from memeutils.core.tensors import load_whole, read_checkpoint
 
 EMOTIONS = ("Angry", "Disgust", "Fear", "Happy", "Sad", "Surprise", "Neutral")
 MARGIN = 0.0
@@ -22,7 +23,7 @@ MARGIN = 0.0
 class EmotionTagger:
     def __init__(self) -> None:
         self.package = distribution("facial-emotion-recognition")
-        self.name = f"facial-emotion-recognition {self.package.version}"
+        self.backend = Backend("fer", f"facial-emotion-recognition {self.package.version}")
 
     @cached_property
     def network(self) -> nn.Module:

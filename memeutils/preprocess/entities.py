@@ -1,13 +1,18 @@
 """Entities without the web: the phrases of a vocabulary that SigLIP 2 finds nearest to a patch."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
+from memeutils.core.backend import Backend
+from memeutils.core.boxes import Box
+from memeutils.core.files import digest
+from memeutils.core.messages import UserError
 from memeutils.data.tables import read_text
-from memeutils.files import digest
-from memeutils.messages import UserError
-from memeutils.preprocess.siglip import embed_phrases, name_at
+from memeutils.preprocess.faces import PERSON_CLASSES
+from memeutils.preprocess.layout import patch_of
+from memeutils.preprocess.siglip import embed_phrases, revision_at
 
 VOCABULARY = Path(__file__).with_name("vocabulary.txt")
 
@@ -25,9 +30,21 @@ class VocabularyTagger:
     def __init__(self, vocabulary: str, count: int, side: int, device: str) -> None:
         self.phrases = read_vocabulary(Path(vocabulary).expanduser() if vocabulary else VOCABULARY)
         self.count, self.device = count, device
-        self.name = f"zero-shot {name_at(side)}, {count} of {len(self.phrases)} phrases ({digest(self.phrases)[:6]})"
+        phrases = f"{count} of {len(self.phrases)} phrases ({digest(self.phrases)[:6]})"
+        self.backend = Backend("siglip", f"zero-shot {revision_at(side)}, {phrases}", "Google Vision Web Detection")
 
     def __call__(self, patches: np.ndarray) -> list[list[str]]:
         """The best phrases for each patch's embedding, best first."""
         similarity = patches @ embed_phrases(tuple(f"a photo of {phrase}." for phrase in self.phrases), self.device).T
         return [[self.phrases[index] for index in np.argsort(-row)[: self.count]] for row in similarity]
+
+
+def with_objects(
+    phrases: Sequence[Sequence[str]], patches: Sequence[Box], regions: Sequence[Box], names: Sequence[str]
+) -> tuple[tuple[str, ...], ...]:
+    """Each patch's phrases, and then the classes of the regions on it, other than people."""
+    found = [list(tags) for tags in phrases]
+    for box, name in zip(regions, names, strict=True):
+        if name and name.lower() not in PERSON_CLASSES and name != "N/A":
+            found[patch_of(box, patches)].append(name)
+    return tuple(tuple(dict.fromkeys(tags)) for tags in found)

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from memeutils.boxes import Box, area, as_boxes, clip, overlap, rescale
-from memeutils.hardware import for_inference
-from memeutils.images import scale
+from memeutils.core.backend import Backend
+from memeutils.core.boxes import Box, area, as_boxes, clip, overlap, rescale
+from memeutils.core.devices import for_inference
+from memeutils.core.images import crop, scale
 
 PERSON_CLASSES = {"person", "woman", "man", "girl", "boy", "human body"}  # COCO's, then Open Images'
 
@@ -17,7 +18,7 @@ PERSON_CLASSES = {"person", "woman", "man", "girl", "boy", "human body"}  # COCO
 class FaceFinder:
     """MTCNN, on a copy of at most 480 pixels. It is small, and runs on the CPU everywhere."""
 
-    name = "MTCNN (facenet-pytorch)"
+    backend = Backend("mtcnn", "MTCNN (facenet-pytorch)", "dlib")
     SURE = 0.85
 
     @cached_property
@@ -42,10 +43,7 @@ def face_crop(picture: Image.Image, face: Sequence[float], margin: float) -> Ima
     """A square around a face, with `margin` times its size added on each side."""
     x, y = (face[0] + face[2]) / 2, (face[1] + face[3]) / 2
     half = (face[2] - face[0] + face[3] - face[1]) / 4 * (1 + 2 * margin)
-    x1, y1, x2, y2 = (
-        round(value) for value in clip([x - half, y - half, x + half, y + half], picture.size)[0].tolist()
-    )
-    return picture.crop((x1, y1, x2, y2))
+    return crop(picture, clip([x - half, y - half, x + half, y + half], picture.size)[0].tolist())
 
 
 def person_of(face: Sequence[float], regions: Sequence[Box], names: Sequence[str]) -> int | None:

@@ -10,9 +10,10 @@ import cv2
 import numpy as np
 import torch
 
-from memeutils.boxes import Size
-from memeutils.files import file_digest
-from memeutils.messages import UserError
+from memeutils.core.backend import Backend
+from memeutils.core.boxes import Size
+from memeutils.core.files import file_revision
+from memeutils.core.messages import UserError
 from memeutils.preprocess.ocr import Polygon
 
 LAMA_FILE = "big-lama.pt"
@@ -35,7 +36,7 @@ def text_mask(polygons: Sequence[Polygon], size: Size) -> np.ndarray:
 class OpenCvInpainter:
     """Telea's method, at half size: what it paints is smooth anyway, and that is several times faster."""
 
-    name = "OpenCV Telea inpainting"
+    backend = Backend("opencv", "OpenCV Telea inpainting", "DeepFillv2")
 
     def __call__(self, pixels: np.ndarray, mask: np.ndarray) -> np.ndarray:
         size = (max(2, mask.shape[1] // 2), max(2, mask.shape[0] // 2))
@@ -50,7 +51,7 @@ class LamaInpainter:
 
     def __init__(self, path: Path, device: str) -> None:
         self.path, self.device = path, device
-        self.name = f"LaMa ({path.name}@{file_digest(path)[:12]})"
+        self.backend = Backend("lama", f"LaMa ({file_revision(path)})", "DeepFillv2")
 
     @cached_property
     def network(self) -> Any:

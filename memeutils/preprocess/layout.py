@@ -3,16 +3,23 @@
 import re
 from collections.abc import Sequence
 from difflib import SequenceMatcher
+from typing import Any
 
 import numpy as np
 
-from memeutils.boxes import Box, overlap
+from memeutils.core.boxes import Box, Size, as_tuples, bounds, clip, overlap
 from memeutils.preprocess.prepared import Line
 
 
 def patch_of(box: Box, patches: Sequence[Box]) -> int:
     """The patch that covers most of a box."""
     return int(np.argmax(overlap(box, patches)))
+
+
+def lines_on(polygons: Sequence[Any], patches: Sequence[Box], size: Size) -> list[Line]:
+    """A line for each polygon of text, not yet read."""
+    boxes = as_tuples(clip([bounds(polygon) for polygon in polygons], size))
+    return [Line(box, "", patch_of(box, patches)) for box in boxes]
 
 
 def reading_order(lines: Sequence[Line]) -> list[Line]:
@@ -26,6 +33,13 @@ def reading_order(lines: Sequence[Line]) -> list[Line]:
         else:
             rows.append([line])
     return [line for row in rows for line in sorted(row, key=lambda line: line.box[0])]
+
+
+def joined(lines: Sequence[Line]) -> tuple[str, tuple[int, ...]]:
+    """The lines as one caption, and the patch of each of its characters."""
+    read = [line for line in lines if line.text]
+    links = [line.patch for line in read for _ in line.text + " "]
+    return " ".join(line.text for line in read), tuple(links[:-1])
 
 
 def caption_patches(caption: str, lines: Sequence[Line]) -> tuple[int, ...]:

@@ -5,15 +5,18 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
+from PIL import Image
+
+from memeutils.core.files import atomic
+from memeutils.core.groups import Shared
+from memeutils.core.images import UnreadableImage, is_image
+from memeutils.core.messages import UserError, some
+from memeutils.core.threads import in_threads
 from memeutils.data import Meme
 from memeutils.data.duplicates import signature
-from memeutils.files import atomic
-from memeutils.images import UnreadableImage, is_image
-from memeutils.messages import UserError, some
 from memeutils.preprocess.pipeline import Pipeline
 from memeutils.preprocess.prepared import Prepared
-from memeutils.settings import Settings
-from memeutils.threads import in_threads
+from memeutils.preprocess.stages import Stages
 
 T = TypeVar("T")
 
@@ -46,7 +49,13 @@ def each_readable(files: Sequence[Path], work: Callable[[Path], T], workers: int
         raise UserError("\n".join(faults))
 
 
-def preprocess_files(paths: Sequence[Path], settings: Settings, out: Path | None = None) -> Iterator[Prepared]:
+def _cleaned_original(stages: Stages) -> Image.Image:
+    """At the file's own size, with every pixel away from the text as it was."""
+    mask = Image.fromarray(stages.mask).resize(stages.file_size)
+    return Image.composite(stages.cleaned.resize(stages.file_size), stages.original, mask)
+
+
+def preprocess_files(paths: Sequence[Path], settings: Shared, out: Path | None = None) -> Iterator[Prepared]:
     """Files, or folders of them. `out` gets each cleaned picture."""
     files = image_files(paths)
     if out is not None:
@@ -64,7 +73,7 @@ def preprocess_files(paths: Sequence[Path], settings: Settings, out: Path | None
         prepared = pipeline.prepare(file)
         if out is not None:
             with atomic(out / f"{file.stem}.png") as partial:
-                pipeline.stages(file).cleaned_original().save(partial)
+                _cleaned_original(pipeline.stages(file)).save(partial)
         return prepared
 
     return each_readable(files, prepare, settings.workers)

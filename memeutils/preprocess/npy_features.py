@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from memeutils.assets import find_assets
-from memeutils.boxes import Size, area, as_boxes, overlap, rescale
-from memeutils.messages import UserError
-from memeutils.preprocess.regions import WIDTH, Detections
+from memeutils.core.assets import find_assets
+from memeutils.core.backend import Backend
+from memeutils.core.boxes import Size, area, as_boxes, overlap, rescale
+from memeutils.core.messages import UserError
+from memeutils.preprocess.regions import Detections
 
 ALLOWED = {
     *((f"numpy.{core}.multiarray", name) for core in ("core", "_core") for name in ("_reconstruct", "scalar")),
@@ -44,10 +45,15 @@ def read_npy(path: Path) -> dict[str, Any]:
 class NpyFeatures:
     """`<image stem>.npy`, with its boxes in the same file or, as MMF has it, in `<image stem>_info.npy`."""
 
-    name = "precomputed .npy features"
-
     def __init__(self, assets: str) -> None:
         self.files = {path.stem: path for path in find_assets(assets, "*.npy")}
+        first = next((path for stem, path in self.files.items() if not stem.endswith("_info")), None)
+        shape: Any = np.shape(read_npy(first).get("features", [])) if first else ()
+        if len(shape) != 2:
+            raise UserError(
+                f"Found no features of shape regions x width in {first or '--assets'}. Give .npy files of them."
+            )
+        self.backend = Backend("npy", "precomputed .npy features", width=shape[-1])
 
     def paths(self, image: Path) -> list[Path]:
         for stem in (image.stem, image.stem.lstrip("0"), image.name):
@@ -55,13 +61,13 @@ class NpyFeatures:
                 return [self.files[name] for name in (stem, f"{stem}_info") if name in self.files]
         raise UserError(f"There is no {image.stem}.npy under the assets folder. Add it, or set detector to detr.")
 
-    def __call__(self, image: Path, file_size: Size, size: Size) -> tuple[Detections, np.ndarray]:
-        """The detections in a picture of `size`, and their stored vectors."""
-        paths = self.paths(image)
+    def __call__(self, image: Path, file_size: Size, size: Size) -> Detections:
+        """The detections in a picture of `size`."""
+        paths, width = self.paths(image), self.backend.width
         stored = {key: value for path in reversed(paths) for key, value in read_npy(path).items()}
         features = np.asarray(stored.get("features", []), dtype=np.float32)
-        if features.ndim != 2 or features.shape[1] != WIDTH or not len(features):
-            raise UserError(f"{paths[0]} has features of shape {features.shape}. Give files with regions x {WIDTH}.")
+        if features.ndim != 2 or features.shape[1] != width or not len(features):
+            raise UserError(f"{paths[0]} has features of shape {features.shape}. Give files with regions x {width}.")
         if not np.isfinite(features).all():
             raise UserError(f"{paths[0]} has features that are not finite numbers. Extract it again.")
         given = stored.get("bbox", stored.get("boxes", [[0, 0, *file_size]] * len(features)))
@@ -75,4 +81,4 @@ class NpyFeatures:
             weights = np.array([overlap(box, boxes) / area(boxes).clip(min=1) for box in as_boxes(wanted)]) + 1e-6
             return (weights / weights.sum(axis=1, keepdims=True)) @ features
 
-        return Detections(boxes, [""] * len(boxes), vectors), features
+        return Detections(boxes, [""] * len(boxes), vectors, features)

@@ -1,5 +1,6 @@
 """Finding text and reading it. Finding is a step of its own, since a given caption needs no reading."""
 
+import math
 import os
 import threading
 import warnings
@@ -12,14 +13,16 @@ import cv2
 import numpy as np
 import torch
 
-from memeutils.hardware import for_inference, mixed_precision
-from memeutils.messages import UserError, notice
-from memeutils.preprocess.convolutions import speed_up_convolutions
+from memeutils.core.backend import Backend
+from memeutils.core.devices import for_inference, mixed_precision
+from memeutils.core.groups import Preprocessing
+from memeutils.core.messages import UserError, notice
+from memeutils.core.threads import once
+from memeutils.core.weights import fetched_dir, offline, time_limited
 from memeutils.preprocess.words import known_share, repair
-from memeutils.threads import once
-from memeutils.weights import fetched_dir, offline, time_limited
 
 EASYOCR_FILES = ("craft_mlt_25k.pth", "english_g2.pth")
+PIXELS_PER_CHARACTER = 600  # chosen on MultiOFF's training memes
 Polygon = list[list[float]]  # four corners, clockwise from the top left
 
 
@@ -32,7 +35,8 @@ class EasyOcr:
     def __init__(self, device: str, half: bool = False) -> None:
         self.device, self.half = device, half
         self.second = RapidOcr()
-        self.name = f"EasyOCR {version('easyocr')}, with doubtful lines read again by {self.second.name}"
+        again = f"with doubtful lines read again by {self.second.backend.revision}"
+        self.backend = Backend("easyocr", f"EasyOCR {version('easyocr')}, {again}")
 
     def find(self, pixels: np.ndarray, canvas: int) -> list[Polygon]:
         level, tilted = _easyocr(self.device, self.half).detect(
@@ -62,7 +66,7 @@ class RapidOcr:
     """A lighter engine whose weights come with its package."""
 
     def __init__(self) -> None:
-        self.name = f"RapidOCR {version('rapidocr')}"
+        self.backend = Backend("rapidocr", f"RapidOCR {version('rapidocr')}", "EasyOCR")
         self.turn = threading.Lock()  # the engine remembers the options of its last call
 
     def _call(self, pixels: np.ndarray, find: bool) -> Any:
@@ -119,6 +123,14 @@ def choose_ocr(choice: str, device: str, half: bool = False) -> EasyOcr | RapidO
     return RapidOcr()
 
 
+def canvas_for(caption: str | None, settings: Preprocessing) -> int:
+    """The text detector's input. A long caption means small print, so the area grows with its length."""
+    if caption is None:
+        return settings.reading_canvas
+    needed = 32 * round(math.sqrt(PIXELS_PER_CHARACTER * len(caption)) / 32)
+    return max(settings.ocr_canvas, min(needed, settings.reading_canvas))
+
+
 def cut_out(pixels: np.ndarray, polygon: Polygon) -> np.ndarray:
     """One line of text, set level."""
     corners = np.array(polygon, dtype=np.float32)
@@ -153,7 +165,7 @@ def _easyocr_ready(folder: Path, device: str) -> bool:
 
 @once
 def _easyocr(device: str, half: bool) -> Any:
-    """EasyOCR's reader, with its detector made faster."""
+    """EasyOCR's reader, with its detector in bfloat16 if `half`."""
     reader = load_easyocr(device)
     network = reader.detector
 
@@ -164,8 +176,6 @@ def _easyocr(device: str, half: bool) -> Any:
     if half:
         for_inference(network, device, half)
         reader.detector = in_bfloat16
-    elif device == "cpu":
-        speed_up_convolutions(network)
     return reader
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 from PIL import Image
 
-from memeutils.boxes import Box, Size
+from memeutils.core.boxes import Box, Size
 
 
 class Line(NamedTuple):
@@ -29,9 +29,9 @@ class Person:
 
 
 class Features(NamedTuple):
-    """Appearance vectors, 2048 wide."""
+    """Appearance vectors, as wide as the detector's back end says."""
 
-    whole: np.ndarray  # (1, 2048)
+    whole: np.ndarray  # (1, width)
     regions: np.ndarray
     patches: np.ndarray
     people: np.ndarray

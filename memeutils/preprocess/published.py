@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from memeutils.assets import find_assets
-from memeutils.boxes import bounds
+from memeutils.core.assets import find_assets
+from memeutils.core.boxes import bounds
+from memeutils.core.messages import UserError
 from memeutils.data.tables import read_table, read_text
-from memeutils.messages import UserError
 from memeutils.preprocess.demographics import RACES
 
 # What a file may know about an image. Patches and lines are in its pixels; objects and people run from 0 to 1.

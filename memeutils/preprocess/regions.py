@@ -10,23 +10,45 @@ import numpy as np
 import torch
 from PIL import Image
 
-from memeutils.boxes import as_boxes, clip, rescale
-from memeutils.files import file_digest
-from memeutils.hardware import for_inference, mixed_precision
-from memeutils.images import scale
-from memeutils.tensors import load_whole, read_checkpoint
-from memeutils.weights import DETR, pretrained, revision
+from memeutils.core.backend import RESNET_WIDTH, Backend
+from memeutils.core.boxes import as_boxes, clip, rescale
+from memeutils.core.cache import Entry
+from memeutils.core.devices import for_inference, mixed_precision
+from memeutils.core.files import file_revision
+from memeutils.core.images import scale
+from memeutils.core.tensors import load_whole, read_checkpoint
+from memeutils.core.weights import DETR, pretrained, revision
 
 FASTER_RCNN_FILE = "fasterrcnn_resnet50_fpn_coco-258fb6c6.pth"
 SURE = 0.7  # a detection's class is named only from this score up
-WIDTH = 2048
+THEIRS = "the papers' Faster R-CNN"
 HOOKS = threading.Lock()  # a hook would catch the feature map of any thread
 
 
 class Detections(NamedTuple):
     boxes: np.ndarray  # best first, in the pixels of the picture that was given
     names: list[str]
-    vectors: Callable[[np.ndarray], np.ndarray]  # (n, 4) boxes of that picture -> (n, 2048)
+    vectors: Callable[[np.ndarray], np.ndarray]  # (n, 4) boxes of that picture -> (n, width)
+    own: np.ndarray | None = None  # the boxes' vectors, if they came with them
+
+
+def best_regions(found: Detections, count: int, anchors: list[Any]) -> Entry:
+    """What the cache keeps. The first anchor is the whole picture, which serves as a region if there is no other."""
+    boxes, names = (found.boxes[:count], found.names[:count]) if len(found.boxes) else (as_boxes(anchors[0]), [""])
+    vectors = found.vectors(boxes) if found.own is None else found.own[:count]
+    extra = found.vectors(as_boxes(anchors))
+    return {"boxes": boxes.tolist(), "names": names, "vectors": np.float16(vectors), "extra": np.float16(extra)}
+
+
+def region_vectors(stored: Entry, detector: Backend) -> tuple[np.ndarray, np.ndarray]:
+    """Our own detectors' are scaled to a root mean square of 1, so that one learning rate suits them all.
+
+    Precomputed ones stay as they are, since published checkpoints were trained on that scale.
+    """
+    vectors = np.vstack([stored["vectors"], stored["extra"]]).astype(np.float32)
+    if detector.id != "npy":
+        vectors /= np.sqrt((vectors**2).mean(axis=1, keepdims=True)) + 1e-6
+    return vectors[: len(stored["vectors"])], vectors[len(stored["vectors"]) :]
 
 
 def imagenet_tensor(picture: Image.Image) -> torch.Tensor:
@@ -36,7 +58,7 @@ def imagenet_tensor(picture: Image.Image) -> torch.Tensor:
 
 
 def pooling(feature_map: torch.Tensor, picture: Image.Image) -> Callable[[np.ndarray], np.ndarray]:
-    """RoIAlign on a (1, 2048, h, w) map of the picture, averaged over each box."""
+    """RoIAlign on a (1, width, h, w) map of the picture, averaged over each box."""
     from torchvision.ops import roi_align
 
     def vectors(boxes: np.ndarray) -> np.ndarray:
@@ -51,7 +73,7 @@ class Detr:
 
     def __init__(self, size: int, device: str, half: bool = False) -> None:
         self.size, self.device, self.half = size, device, half
-        self.name = f"{revision(DETR)} at {size} px"
+        self.backend = Backend("detr", f"{revision(DETR)} at {size} px", THEIRS, RESNET_WIDTH)
 
     @cached_property
     def network(self) -> Any:
@@ -81,11 +103,12 @@ class Detr:
 
 
 class FasterRcnn:
-    """torchvision's COCO detector. Vectors come from its ResNet's last map, which is 2048 wide like the papers'."""
+    """torchvision's COCO detector. Vectors come from its ResNet's last map."""
 
     def __init__(self, path: Path, size: int, device: str) -> None:
         self.path, self.size, self.device = path, size, device
-        self.name = f"torchvision Faster R-CNN ({path.name}@{file_digest(path)[:12]}) at {size} px"
+        name = f"torchvision Faster R-CNN ({file_revision(path)}) at {size} px"
+        self.backend = Backend("faster-rcnn", name, THEIRS, RESNET_WIDTH)
 
     @cached_property
     def network(self) -> Any:

@@ -1,23 +1,23 @@
 """SigLIP 2, which puts pictures and phrases in one space. It stands in for the web service and for FairFace."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
 
-from memeutils import cache as disk
-from memeutils.files import digest
-from memeutils.hardware import for_inference, mixed_precision
-from memeutils.messages import progress
-from memeutils.threads import Together, once
-from memeutils.weights import SIGLIP, model_folder, pretrained, revision
+from memeutils.core import cache as disk
+from memeutils.core.devices import for_inference, mixed_precision
+from memeutils.core.files import digest
+from memeutils.core.messages import progress
+from memeutils.core.threads import once
+from memeutils.core.weights import SIGLIP, model_folder, pretrained, revision
 
 WIDTH, SIDE = 768, 224
 
 
-def name_at(side: int) -> str:
+def revision_at(side: int) -> str:
     return revision(SIGLIP) + (f" at {side} px" if side != SIDE else "")
 
 
@@ -28,18 +28,7 @@ def _vision_tower(device: str, half: bool) -> Any:
     return for_inference(pretrained(SiglipVisionModel, SIGLIP), device, half)
 
 
-@once
-def _embedder(device: str, side: int, half: bool) -> Callable[[torch.Tensor], torch.Tensor]:
-    """A GPU takes the crops of all the workers' memes as one batch. On a CPU each worker has its own core."""
-
-    @torch.no_grad()
-    def embed(pixels: torch.Tensor) -> torch.Tensor:
-        with mixed_precision(device, half):
-            return _vision_tower(device, half)(pixels.to(device), interpolate_pos_encoding=side != SIDE).pooler_output
-
-    return embed if device == "cpu" else Together(embed)
-
-
+@torch.no_grad()
 def embed_pictures(pictures: Sequence[Image.Image], device: str, side: int = SIDE, half: bool = False) -> np.ndarray:
     """Unit vectors: (pictures, 768). A smaller side than it was trained on is faster and coarser."""
     from torchvision.transforms.functional import to_tensor
@@ -47,7 +36,9 @@ def embed_pictures(pictures: Sequence[Image.Image], device: str, side: int = SID
     if not pictures:
         return np.zeros((0, WIDTH), np.float32)
     pixels = torch.stack([to_tensor(picture.resize((side, side), Image.Resampling.BILINEAR)) for picture in pictures])
-    return _unit(_embedder(device, side, half)(2 * pixels - 1))
+    with mixed_precision(device, half):
+        found = _vision_tower(device, half)(2 * pixels.to(device) - 1, interpolate_pos_encoding=side != SIDE)
+    return _unit(found.pooler_output)
 
 
 @once

@@ -8,13 +8,14 @@ import numpy as np
 import torch
 from PIL import Image
 
-from memeutils.files import file_digest
-from memeutils.messages import UserError, notice
+from memeutils.core.backend import Backend
+from memeutils.core.files import file_revision
+from memeutils.core.messages import UserError, notice
+from memeutils.core.tensors import load_whole, read_checkpoint
+from memeutils.core.weights import VGG16, model_folder
 from memeutils.preprocess.regions import imagenet_tensor
-from memeutils.tensors import load_whole, read_checkpoint
-from memeutils.weights import VGG16, model_folder
 
-FILE, WIDTH = "vgg16-397923af.pth", 512
+FILE = "vgg16-397923af.pth"
 
 
 @cache
@@ -30,7 +31,7 @@ def from_the_hub() -> Path | None:
 class Vgg16:
     def __init__(self, path: Path, device: str) -> None:
         self.path, self.device = path, device
-        self.name = f"VGG16 ({path.name}@{file_digest(path)[:12]})"
+        self.backend = Backend("vgg16", f"VGG16 ({file_revision(path)})", width=512)
 
     @cached_property
     def network(self) -> Any:

@@ -10,8 +10,9 @@ from typing import Any
 
 from PIL import Image
 
-from memeutils import cache
-from memeutils.messages import UserError, notice, some
+from memeutils.core import cache
+from memeutils.core.backend import Backend
+from memeutils.core.messages import UserError, notice, some
 
 KEY_VARIABLE, ENDPOINT_VARIABLE = "GOOGLE_API_KEY", "MEMEUTILS_VISION_ENDPOINT"
 MAX_IMAGES = 16  # in one request
@@ -42,7 +43,7 @@ def similar_in(answer: cache.Entry) -> list[str]:
 
 
 class WebDetection:
-    name = "Google Vision Web Detection"
+    backend = Backend("google", "Google Vision Web Detection")
 
     @cached_property
     def client(self) -> Any:

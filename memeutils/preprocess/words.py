@@ -7,7 +7,7 @@ import math
 import re
 from functools import cache
 
-from memeutils.weights import MINILM, model_folder
+from memeutils.core.weights import MINILM, model_folder
 
 SHORT_WORDS = set("a i am an as at be by do go he if in is it me my no of oh on or so to up us we".split())  # noqa: SIM905
 LOOK_ALIKES = {"i": "lt", "l": "itf", "0": "o", "1": "il", "5": "s"}  # what was read, and what it may have been

@@ -2,7 +2,7 @@
 
 from memeutils.training.experiment import run_experiment
 from memeutils.training.own import add_system
-from memeutils.training.saved import load_model
-from memeutils.training.systems import plan
+from memeutils.training.plans import plan
+from memeutils.training.saved import describe_model, load_model
 
 __all__ = ["add_system", "load_model", "plan", "run_experiment"]

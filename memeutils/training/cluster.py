@@ -1,16 +1,20 @@
 """A sweep as Ray tasks. Ray does the scheduling, and runs a task again if its machine is lost."""
 
 import os
+import pickle
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from memeutils.cache import cache_dir
+from memeutils.core.cache import cache_dir
+from memeutils.core.messages import UserError
 from memeutils.data import Dataset
 from memeutils.evaluation import Experiment, Run
-from memeutils.messages import UserError
-from memeutils.training.experiment import gather, run_experiment
+from memeutils.models.systems import SYSTEMS
+from memeutils.training.experiment import run_experiment
+from memeutils.training.inputs import gather
 
 
 def on_ray(experiments: Sequence[Experiment], dataset: Dataset, out: Path, address: str) -> Iterator[Callable[[], Run]]:
@@ -29,7 +33,8 @@ def on_ray(experiments: Sequence[Experiment], dataset: Dataset, out: Path, addre
     cores = min((node["CPU"] for node in nodes if "CPU" in node), default=1)
     needs: dict[str, Any] = {"num_gpus": 1} if any("GPU" in node for node in nodes) else {"num_cpus": cores}
     task: Any = ray.remote(**needs, max_calls=1)(_task)  # a new process each time, which frees the GPU's memory
-    cache, data = str(cache_dir().parent), ray.put(dataset)
+    own = {item.system: SYSTEMS[item.system] for item in experiments if SYSTEMS[item.system].own}
+    context, data = (str(cache_dir().parent), sys.path, ray.cloudpickle.dumps(own)), ray.put(dataset)
 
     def wait(reference: Any) -> Run:
         try:
@@ -39,15 +44,18 @@ def on_ray(experiments: Sequence[Experiment], dataset: Dataset, out: Path, addre
 
     try:
         # Preprocessing goes first and alone. Otherwise every machine would do, or pay Google for, the same images.
-        ray.wait([task.remote(_gather_all, cache, experiments, data)], fetch_local=False)
-        references = [task.remote(run_experiment, cache, experiment, data, out) for experiment in experiments]
+        ray.wait([task.remote(_gather_all, context, experiments, data)], fetch_local=False)
+        references = [task.remote(run_experiment, context, experiment, data, out) for experiment in experiments]
         yield from (partial(wait, reference) for reference in references)
     finally:
         ray.shutdown()
 
 
-def _task(function: Callable[..., Any], cache: str, *arguments: Any) -> Any:
-    os.environ["MEMEUTILS_CACHE"] = cache
+def _task(function: Callable[..., Any], context: tuple[str, list[str], bytes], *arguments: Any) -> Any:
+    """A worker gets our cache, and the user's own models with the folders that they import from."""
+    os.environ["MEMEUTILS_CACHE"], folders, own = context
+    sys.path += folders
+    SYSTEMS.update(pickle.loads(own))
     return function(*arguments)
 
 

@@ -1,35 +1,101 @@
-"""The parts of a run's record that say what it was made from."""
+"""A run's record: what it was made from, and how its training went."""
 
 import platform
 import subprocess
+import time
+from collections.abc import Sequence
+from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from memeutils.core.groups import Loop
+from memeutils.core.messages import notice
 from memeutils.data import Dataset
+from memeutils.evaluation import Experiment
+from memeutils.evaluation.units import name_units
+from memeutils.models import truncation
+from memeutils.training.batches import Example
+from memeutils.training.building import checkpoint_file, starting_weights
+from memeutils.training.inputs import Inputs
+from memeutils.training.network import Network
+from memeutils.training.plans import learns
+from memeutils.training.resume import History
+from memeutils.training.store import Recipe
 
 PACKAGES = ("memeutils", "torch", "torchvision", "transformers", "numpy", "pandas", "pillow", "scikit-learn")
+NAMING_MEMES = 600  # at most this many training memes give the latent units their names
 
 
-def describe_data(dataset: Dataset, whole: Dataset) -> dict[str, Any]:
-    """`dataset` is `whole`, or one fold of it."""
-    train = dataset.splits["train"]
+def describe_run(
+    experiment: Experiment,
+    recipe: Recipe,
+    inputs: Inputs,
+    network: Network,
+    examples: Sequence[Example],
+    history: History,
+    start: float,
+) -> dict[str, Any]:
+    system, settings = experiment.system, experiment.settings
+    weights, cut = starting_weights(system, settings), truncation(example.tokens for example in examples)
+    if lost := max(cut[kind]["wholly cut"] for kind in ("entities", "people")):
+        notice(f"{system}: {settings.max_tokens} tokens cut a whole kind of tag from {lost} training memes.")
+    details = inputs.backends | ({"weights": weights} if weights else {})
+    return {
+        "key": recipe.key,
+        "made_from": recipe.made_from,
+        "data": _describe_data(inputs.dataset, recipe.made_from["data"]),
+        "started_from": str(weights or ""),
+        "backends": {stage: str(backend) for stage, backend in inputs.backends.items()},
+        "backend_details": {stage: asdict(backend) for stage, backend in details.items()},
+        "single_label": network.softmax or not learns(network.kind),
+        "smoke": experiment.profile == "quick" and bool(settings.epoch_steps) and issubclass(network.kind.Config, Loop),
+        "trained_on": len(inputs.train),
+        "truncation": cut,
+        "curves": history.curves,
+        "chosen_epoch": history.chosen or None,
+        "notes": _notes(network, inputs),
+        "software": {"python": platform.python_version(), **{x: version(x) for x in PACKAGES}, "commit": _commit()},
+        "device": network.device + ", bfloat16" * (recipe.made_from.get("precision") == "bfloat16"),
+        "seconds": round(time.perf_counter() - start, 1),
+    }
+
+
+def unit_names(network: Network, inputs: Inputs, examples: Sequence[Example]) -> list[str]:
+    """The model's own names for its latent units, or else the entities that fit them on the training memes."""
+    if own := network.model.unit_names():
+        return own
+    every = slice(None, None, 1 + len(inputs.train) // NAMING_MEMES)
+    tags = [{tag for patch in inputs.prepared[meme.id].entities for tag in patch} for meme in inputs.train[every]]
+    return name_units(network.outputs(examples[every])[1]["visual_latent"], tags)["name"].tolist()
+
+
+def _describe_data(dataset: Dataset, fingerprint: str) -> dict[str, Any]:
+    """For a fold, the fingerprint is the whole data set's."""
     return {
         "name": dataset.name,
         "release": dataset.release,
-        "fingerprint": whole.fingerprint,
+        "fingerprint": fingerprint,
         "generated": dataset.generated,
         "binary": dataset.binary,
         "classes": dataset.classes,
-        "frequencies": [count / len(train) for count in dataset.label_counts("train").values()],
+        "frequencies": dataset.frequencies,
         "memes": {split: len(memes) for split, memes in dataset.splits.items()},
         "left_out": dataset.left_out,
         "duplicates": dataset.duplicates,
     }
 
 
-def describe_software() -> dict[str, Any]:
-    return {"python": platform.python_version(), **{name: version(name) for name in PACKAGES}, "commit": _commit()}
+def _notes(network: Network, inputs: Inputs) -> list[str]:
+    notes = []
+    if set(inputs.train).intersection(inputs.dataset.splits["val"]):
+        notes.append("It trained on the validation memes too, so only its test scores are held out.")
+    reads_regions = network.encoder.config.num_hidden_layers and not network.shape.end_to_end  # GloVe has no layers
+    if checkpoint_file(network.architecture, network.settings) and reads_regions and "regions" in inputs.backends:
+        are_not = "may not be" if inputs.backends["regions"].id == "npy" else "are not"
+        notes.append(f"Its region features {are_not} from the detector that the checkpoint was pre-trained with.")
+        notice(notes[-1])
+    return notes
 
 
 def _commit() -> str | None:

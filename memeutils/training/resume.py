@@ -1,17 +1,21 @@
 """How far training has come, and keeping that on disk so that a stopped run goes on from its last epoch."""
 
+import gc
 import io
 import time
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from memeutils.files import atomic
-from memeutils.messages import notice
+from memeutils.core.files import atomic
+from memeutils.core.messages import UserError, notice
+from memeutils.settings import Settings
 
+T = TypeVar("T")
 PAUSE = 2.0  # seconds: epochs that are shorter than this are not each worth a file
 
 
@@ -30,21 +34,21 @@ class History:
                 self.weights = {name: value.detach().to("cpu", copy=True) for name, value in model.state_dict().items()}
 
 
-class Bookmark:
+class Checkpoint:
     """It counts only for the run whose key it holds. One that is damaged or stale is ignored."""
 
     def __init__(self, path: Path, key: str) -> None:
         self.path, self.key, self.kept = path, key, time.monotonic()
 
-    def keep(self, model: nn.Module, optimiser: Any, history: History) -> None:
+    def keep(self, model: nn.Module, optimiser: Any, schedule: Any, history: History) -> None:
         if time.monotonic() - self.kept >= PAUSE:
             state = {"key": self.key, "model": model.state_dict(), "optimiser": optimiser.state_dict()}
-            torch.save(state | {"history": vars(history)}, stream := io.BytesIO())
+            torch.save(state | {"schedule": schedule.state_dict(), "history": vars(history)}, stream := io.BytesIO())
             with atomic(self.path) as partial:
                 partial.write_bytes(stream.getbuffer())  # so that a full disk is Python's own OSError
             self.kept = time.monotonic()
 
-    def restore(self, model: nn.Module, optimiser: Any) -> History:
+    def restore(self, model: nn.Module, optimiser: Any, schedule: Any) -> History:
         try:
             state = torch.load(self.path, map_location="cpu", weights_only=True)
         except Exception:  # absent, or damaged in any way
@@ -53,5 +57,22 @@ class Bookmark:
             return History()
         model.load_state_dict(state["model"])
         optimiser.load_state_dict(state["optimiser"])
+        schedule.load_state_dict(state["schedule"])
         notice(f"{self.path.parent.name} goes on after epoch {len(state['history']['curves'])}.")
         return History(**state["history"])
+
+
+def within_memory(train: Callable[[Settings], T], settings: Settings) -> T:
+    """Whenever a GPU runs out of memory, `train` starts again from its checkpoint, with half the micro-batch."""
+    while True:
+        try:
+            return train(settings)
+        except RuntimeError as error:
+            if not (isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)):  # MPS's is plain
+                raise
+        if (size := min(settings.micro_batch, settings.batch_size) // 2) == 0:
+            raise UserError("The GPU has too little memory for even one meme. Choose a smaller encoder.")
+        settings = replace(settings, micro_batch=size)
+        notice(f"out of memory, so micro_batch is now {size}. The effective batch is the same.")
+        gc.collect()
+        torch.cuda.empty_cache()

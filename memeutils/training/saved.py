@@ -2,28 +2,29 @@
 
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from safetensors.torch import save
 
-from memeutils.files import atomic, check_format, write_json
-from memeutils.messages import UserError
+from memeutils.core.files import atomic, check_format, write_json
+from memeutils.core.messages import UserError, notice
+from memeutils.core.tensors import load_whole, read_checkpoint
+from memeutils.models.systems import SYSTEMS
 from memeutils.settings import Settings, portable
-from memeutils.tensors import load_whole, read_checkpoint
-from memeutils.training.architectures import ARCHITECTURES, Shape
-from memeutils.training.networks import Network
+from memeutils.training.building import built
+from memeutils.training.network import Network
+from memeutils.training.own import system_named
+from memeutils.training.shape import Shape
 
 FORMAT = 1
 VOCABULARY = "vocabulary.txt"
 
 
-def save_model(
-    network: Network, folder: Path, classes: Sequence[str], backends: dict[str, str], key: str, units: Sequence[str]
-) -> None:
-    config = {name: value for name, value in network.config.to_dict().items() if name != "_name_or_path"}
+def save_model(network: Network, folder: Path, record: Mapping[str, Any], units: Sequence[str]) -> None:
+    config = {name: value for name, value in network.encoder.config.to_dict().items() if name != "_name_or_path"}
     with atomic(folder) as partial:
         partial.mkdir()
         tensors = {name: value.cpu().contiguous().clone() for name, value in network.model.state_dict().items()}
@@ -34,27 +35,24 @@ def save_model(
             shutil.copyfile(Path(network.settings.vocabulary).expanduser(), partial / VOCABULARY)
         description = {
             "format": FORMAT,
-            "key": key,  # that of the run which made it
+            **{name: record[name] for name in ("key", "made_from", "backends", "backend_details")},  # its run's
             "architecture": network.architecture,
-            "classes": classes,
+            "classes": record["data"]["classes"],
             "units": units,  # a name for each latent unit
             "shape": asdict(network.shape),
             "settings": portable(network.settings),
-            "backends": backends,
             "encoder": config,
             "special_tokens": network.tokenizer.special_tokens_map,
         }
         write_json(partial / "model.json", description)
 
 
-def save_ensemble(members: Sequence[Path], folder: Path, key: str) -> None:
+def save_ensemble(members: Sequence[Path], folder: Path, record: Mapping[str, Any]) -> None:
     """Copies of its members, best first, so that it too can be moved."""
-    if not is_saved(folder, key):
-        with atomic(folder) as partial:
-            for rank, member in enumerate(members):
-                shutil.copytree(member, partial / f"member{rank}")
-            names = [f"member{rank}" for rank in range(len(members))]
-            write_json(partial / "model.json", {"format": FORMAT, "key": key, "members": names})
+    with atomic(folder) as partial:
+        names = [shutil.copytree(member, partial / f"member{rank}").name for rank, member in enumerate(members)]
+        description = {"format": FORMAT, "key": record["key"], "made_from": record["made_from"], "members": names}
+        write_json(partial / "model.json", description)
 
 
 def is_saved(folder: Path, key: str) -> bool:
@@ -70,24 +68,46 @@ def describe_model(folder: Path) -> dict[str, Any]:
     return stored
 
 
-def load_model(folder: str | Path, **settings: Any) -> Network:
-    """A saved model, on the CPU and in evaluation mode. `settings` replace its own, such as where `assets` are."""
+def load_model(folder: str | Path, system: str = "", **settings: Any) -> Network:
+    """A saved model, on the CPU and in evaluation mode. `settings` replace its own, such as where `assets` are.
+
+    A model of your own needs its code, which is never run unless you name it: `system="my.py:Net"`.
+
+    >>> network = memeutils.load_model(memeutils.train("dismultihate", demo, epochs=1).model_folder)
+    >>> network.model.text_latent
+    Linear(in_features=384, out_features=6, bias=True)
+    """
     from transformers import AutoConfig, AutoModel, PreTrainedTokenizerFast
 
     folder = Path(folder).expanduser()
     stored = describe_model(folder)
     if "members" in stored:
         raise UserError(f"{folder} is an ensemble. Load one of its member folders, or use `Predictor`.")
-    if stored["architecture"] not in ARCHITECTURES:
-        raise UserError(f"{folder} holds your own {stored['architecture']!r}. Call `add_system` for it first.")
+    system = _system_of(folder, stored, system)
     carried = {"vocabulary": str(folder / VOCABULARY)} if stored["settings"]["vocabulary"] else {}
     own = Settings(**stored["settings"] | carried | settings)
-    shape, config = Shape(**stored["shape"]), AutoConfig.for_model(**stored["encoder"])
-    model = ARCHITECTURES[stored["architecture"]].build(AutoModel.from_config(config), own, shape)
-    load_whole(model, read_checkpoint(folder / "model.safetensors"), folder)
     try:
         file = str(folder / "tokenizer" / "tokenizer.json")
         tokenizer = PreTrainedTokenizerFast(tokenizer_file=file, **stored["special_tokens"])
     except Exception as error:  # the tokenizers library raises nothing more exact
         raise UserError(f"The tokenizer of {folder} is missing or damaged. Copy the whole folder again.") from error
-    return Network(stored["architecture"], model.eval(), tokenizer, config, own, shape)
+    encoder = AutoModel.from_config(AutoConfig.for_model(**stored["encoder"]))
+    network = built(system, encoder, tokenizer, own, Shape(**stored["shape"]))
+    load_whole(network.model.eval(), read_checkpoint(folder / "model.safetensors"), folder)
+    return network
+
+
+def _system_of(folder: Path, stored: Mapping[str, Any], named: str) -> str:
+    name = stored["architecture"]
+    if not named:
+        if name not in SYSTEMS:
+            how = "give --system {}.py:{}".format(*name.rsplit(".", 1)) if "." in name else "call `add_system` first"
+            raise UserError(f"{folder} holds your own model {name!r}, but not its code. To name that, {how}.")
+        return name
+    system = system_named(named)
+    if name in SYSTEMS and not SYSTEMS[name].own and SYSTEMS[system].model is not SYSTEMS[name].model:
+        raise UserError(f"{folder} holds the kit's {name}, not {named}. Leave out --system.")
+    then = stored.get("made_from", {}).get("model's code")
+    if system != named and then not in (None, SYSTEMS[system].model.code_version):
+        notice(f"the file of {named} has changed since this model was trained. Its scores may be off.")
+    return system

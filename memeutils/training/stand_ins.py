@@ -2,14 +2,17 @@
 
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 
+from memeutils.augment.combine import SOURCES
+from memeutils.core.backend import Backend
+from memeutils.core.messages import UserError
 from memeutils.data import Dataset
 from memeutils.evaluation import Experiment
-from memeutils.messages import UserError
+from memeutils.models.systems import SYSTEMS
 from memeutils.preprocess import Pipeline, vgg
-from memeutils.training.architectures import ARCHITECTURES
-from memeutils.training.networks import checkpoint_file, needs_pipeline
-from memeutils.training.systems import SYSTEMS
+from memeutils.training.building import checkpoint_file
+from memeutils.training.plans import needs_pipeline
 
 REPLACEMENTS = {  # by stage: the file that would replace its stand-in, and where to get it
     "ocr": "craft_mlt_25k.pth and english_g2.pth, from the releases of github.com/JaidedAI/EasyOCR",
@@ -26,22 +29,21 @@ REPLACEMENTS = {  # by stage: the file that would replace its stand-in, and wher
 
 def check_stand_ins(experiments: Sequence[Experiment], dataset: Dataset, allowed: bool) -> None:
     """List the stand-ins of the `paper` profile's experiments, and stop unless they are allowed."""
-    found: dict[str, str] = {}
+    found: dict[str, Backend] = {}
     instead = dict(REPLACEMENTS)
     for experiment in {item.system: item for item in experiments if item.profile == "paper"}.values():
-        architecture, settings = SYSTEMS[experiment.system].architecture, experiment.settings
-        kind = ARCHITECTURES[architecture]
-        if needs_pipeline(architecture, settings) and "regions" not in found:
-            found |= Pipeline(settings).describe(dataset.memes)
-        if kind.vectors:
-            found |= kind.vectors(settings).backends
-        weights = kind.published
-        if weights and weights.files and not weights.required and not checkpoint_file(architecture, settings):
-            found[weights.title] = f"{settings.encoder} (stand-in for the pre-trained weights)"
+        model, settings = SYSTEMS[experiment.system].model, experiment.settings
+        if needs_pipeline(model, settings) and "regions" not in found:
+            found |= Pipeline(settings).backends.by_stage(dataset.memes)
+        if model.reads.vectors:
+            found |= model.reads.vectors(settings).backends()
+        weights = model.published
+        if weights and weights.files and not weights.required and not checkpoint_file(experiment.system, settings):
+            found[weights.title] = Backend("encoder", settings.encoder, "the pre-trained weights")
             instead[weights.title] = f"{weights.files[0]}, from {weights.source}"
         if "i" in settings.augment and settings.similar != "google":
-            found["similar images"] = f"similar = {settings.similar} (stand-in for the Vision API)"
-    lines = [f"- {stage}: {name}\n    instead: {instead[stage]}" for stage, name in found.items() if "stand-in" in name]
+            found["similar images"] = replace(SOURCES[settings.similar], stands_in_for="the Vision API")
+    lines = [f"- {stage}: {x}\n    instead: {instead[stage]}" for stage, x in found.items() if x.stands_in_for]
     if not lines:
         return
     listing = "\n".join(["The paper profile would use these stand-ins:", *lines])

@@ -6,16 +6,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from memeutils.core.messages import UserError, notice
 from memeutils.data import Dataset
 from memeutils.evaluation import Experiment, Run
 from memeutils.evaluation.ensemble import MEMBERS, best_on_validation, ensemble
-from memeutils.messages import UserError, notice
+from memeutils.models.systems import SYSTEMS
 from memeutils.settings import resolve
+from memeutils.training.building import NeedsCheckpoint, checkpoint_file
+from memeutils.training.checks import check_output_folder
 from memeutils.training.cluster import on_ray
-from memeutils.training.experiment import check_output_folder, run_experiment, store
-from memeutils.training.networks import NeedsCheckpoint, checkpoint_file
+from memeutils.training.experiment import run_experiment
+from memeutils.training.own import blaming_own_files, systems_named
+from memeutils.training.plans import plan
 from memeutils.training.saved import save_ensemble
-from memeutils.training.systems import SYSTEMS, plan
+from memeutils.training.store import Place, Recipe
 
 
 @dataclass
@@ -36,12 +40,15 @@ class Sweep:
 
 
 def plan_all(
-    systems: Sequence[str], dataset: str, profile: str, seeds: Sequence[int | None], overrides: Mapping[str, Any]
+    systems: Sequence[str],
+    dataset: str | Dataset,
+    profile: str,
+    seeds: Sequence[int | None],
+    overrides: Mapping[str, Any],
 ) -> list[Experiment]:
     """One seed of everything comes first. An ensemble chooses among the rows named beside it, or among all twelve."""
-    names = dict.fromkeys(systems)
-    for system in systems:
-        members = SYSTEMS[system].members if system in SYSTEMS else ()
+    names = dict.fromkeys(systems_named(systems))
+    for members in [SYSTEMS[name].members for name in names]:
         if len(names.keys() & members) < MEMBERS:
             names |= dict.fromkeys(members)
     settings = resolve(profile, overrides)
@@ -57,14 +64,15 @@ def sweep(experiments: Sequence[Experiment], dataset: Dataset, out: str | Path, 
     check_output_folder(out, dataset)
     for experiment in experiments:
         try:
-            checkpoint_file(SYSTEMS[experiment.system].architecture, experiment.settings)
+            checkpoint_file(experiment.system, experiment.settings)
         except NeedsCheckpoint as error:
             result.waiting[experiment.system] = str(error)
     single = [item for item in experiments if item.system not in result.waiting and not SYSTEMS[item.system].members]
 
     def collect(experiment: Experiment, finish: Callable[[], Run]) -> None:
         try:
-            result.runs.append(finish())
+            with blaming_own_files():
+                result.runs.append(finish())
         except Exception as error:
             name = f"{experiment.name}, seed {experiment.seed}"
             result.failed[name] = error
@@ -91,17 +99,20 @@ def _vote(experiment: Experiment, planned: Sequence[Experiment], runs: Sequence[
     def seeds(system: str) -> list[int]:
         return list(dict.fromkeys(item.seed for item in planned if item.system == system))
 
-    place = seeds(experiment.system).index(experiment.seed)
+    turn = seeds(experiment.system).index(experiment.seed)
     members = [
         run
         for run in runs
         if run.experiment.system in SYSTEMS[experiment.system].members
-        and seeds(run.experiment.system).index(run.experiment.seed) == place
+        and seeds(run.experiment.system).index(run.experiment.seed) == turn
         and run.experiment.settings.fold == experiment.settings.fold
     ]
     voted = ensemble(members, experiment)
-    name = voted.record["data"]["name"]
-    folders = [run.experiment.path(out / "models", name) for run in best_on_validation(members)[:MEMBERS]]
-    save_ensemble(folders, experiment.path(out / "models", name), voted.record["key"])
-    store(voted, out)
-    return voted
+    place = Place(experiment, voted.record["data"]["name"], out)
+    with place.locked():
+        if not place.holds(Recipe({}, voted.record["made_from"])):
+            place.make_room()
+            folders = [run.model_folder for run in best_on_validation(members)[:MEMBERS] if run.model_folder]
+            save_ensemble(folders, place.model, voted.record)
+            place.save_run(voted)
+        return place.load()

@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
+from memeutils.core.images import open_image
 from memeutils.data import Meme
 from memeutils.explain.latents import Attention
-from memeutils.images import open_image
 from memeutils.preprocess import Prepared
 from memeutils.viz import gallery
 from memeutils.viz.style import COLOURS, new_figure

@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from PIL import Image, ImageFilter
 
-from memeutils.boxes import Box
+from memeutils.core.boxes import Box
+from memeutils.core.images import open_image, scale
 from memeutils.data import Meme
-from memeutils.images import open_image, scale
 from memeutils.preprocess import Prepared
 from memeutils.preprocess.stages import Stages
 from memeutils.viz.style import COLOURS, new_figure

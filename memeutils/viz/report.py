@@ -4,7 +4,7 @@ from pathlib import Path
 
 from nbconvert import HTMLExporter
 
-from memeutils.files import write_text
+from memeutils.core.files import write_text
 
 PAGE = """<!doctype html>
 <html lang="en">

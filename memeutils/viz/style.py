@@ -10,7 +10,7 @@ import seaborn as sns
 from matplotlib.figure import Figure
 from PIL import Image
 
-from memeutils.files import atomic
+from memeutils.core.files import atomic
 
 COLOURS = sns.color_palette("colorblind")
 

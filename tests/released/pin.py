@@ -28,7 +28,7 @@ CHECKOUT = Path(memeutils.__file__).parents[1]
 IN_PROSE = [("memeutils.evaluation.simulation", "simulate"), ("memeutils.evaluation.significance", "bowker")]
 ENTRY_POINT = [("memeutils.cli", "main")]
 BINARY = "constant tfidf fusion bert dismultihate dismultihate-released dismultihate-named visualbert vilbert"
-BINARY += " ernie-vil uniter villa stacked-lstm bilstm cnn-text product"
+BINARY += " dismultihate-text-only ernie-vil uniter villa stacked-lstm bilstm cnn-text product"
 TARGETS = "vlbert-w vlbert-w-e u-vlbert-w ensemble"
 
 

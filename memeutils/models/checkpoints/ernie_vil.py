@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from memeutils.messages import UserError, notice, some
+from memeutils.core.messages import UserError, notice, some
 from memeutils.models.checkpoints.keys import renamed
 from memeutils.models.checkpoints.vilbert import BERT, HALVES
 
+FILES = ("*[eE][rR][nN][iI][eE]*.npz",)
 PARTS = {  # Paddle's name for a part of a layer: the name in a BERT layer, and ours in a co-attention block
     "multi_head_att_query_fc": ("attention.self.query", "query"),
     "multi_head_att_key_fc": ("attention.self.key", "key"),

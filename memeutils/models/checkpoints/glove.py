@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import nn
 
-from memeutils.messages import UserError
+from memeutils.core.messages import UserError
+from memeutils.core.tensors import load_whole
 from memeutils.models.checkpoints.keys import Tensors
-from memeutils.models.recurrent import WORD_WIDTH
-from memeutils.tensors import load_whole
 
+WORD_WIDTH = 50
 SPECIAL = {"pad_token": "[PAD]", "unk_token": "[UNK]", "cls_token": "[CLS]", "sep_token": "[SEP]"}  # all zeros
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from memeutils.messages import UserError
-from memeutils.tensors import load_whole
+from memeutils.core.messages import UserError
+from memeutils.core.tensors import load_whole
 
 Tensors = Mapping[str, Tensor]
 

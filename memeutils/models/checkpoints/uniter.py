@@ -6,8 +6,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from memeutils.core.tensors import read_checkpoint
 from memeutils.models.checkpoints.keys import Tensors, bert_sizes, load_renamed
-from memeutils.tensors import read_checkpoint
 
 RULES = {
     "uniter.img_embeddings.img_linear.": "appearance.0.",

@@ -5,9 +5,15 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from memeutils.core.tensors import read_checkpoint
 from memeutils.models.checkpoints.keys import Tensors, bert_sizes, load_renamed, renamed
-from memeutils.tensors import read_checkpoint
 
+COCO_FILES = (
+    "visual_bert.pretrained.coco.tar.gz",
+    "visual_bert.pretrained.coco*/model.pth",
+    "*visualbert-vqa-coco-pre/model.safetensors",
+    "*visualbert-vqa-coco-pre/pytorch_model.bin",
+)
 MMF = r"(model\.|bert\.)?bert\."
 TO_THE_HUBS = {
     MMF + "embeddings.projection.": "visual_bert.embeddings.visual_projection.",

@@ -5,9 +5,10 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from memeutils.core.tensors import load_whole, read_checkpoint
 from memeutils.models.checkpoints.keys import Tensors, bert_sizes
-from memeutils.tensors import load_whole, read_checkpoint
 
+FILES = tuple(f"vl-bert-{size}-{kind}.model" for kind in ("e2e", "prec") for size in ("large", "base"))
 RESNET = "image_feature_extractor."
 RENAMED = {  # by prefix; the first that fits
     "vlbert.word_embeddings.": "words.",

@@ -1,0 +1,1 @@
+"""The command line, the papermill job, fetching, and measurements. Nothing imports this package."""

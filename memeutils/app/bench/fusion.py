@@ -1,0 +1,90 @@
+"""How `fusion`'s head was chosen: every variant that was tried, scored on folds of train and validation alone."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import StratifiedGroupKFold
+
+from memeutils.core.messages import progress
+from memeutils.data import load_dataset
+from memeutils.evaluation.metrics import all_metrics, group_names, interval, resamples
+from memeutils.models.fusion import NEIGHBOURS, TEMPERATURE
+from memeutils.models.vectors import Vectors
+from memeutils.preprocess import Pipeline, Prepared, siglip
+
+PARTS = (
+    "picture",
+    "picture caption",
+    "picture caption product",
+    "picture caption tags",
+    "picture words",
+    "picture caption words",
+    "picture neighbours",
+    "picture caption neighbours",
+    "picture caption words neighbours",
+)
+FITS = ((0.25, None), (1, None), (4, None), (1, "balanced"), (4, "balanced"), (16, "balanced"))  # penalty, weights
+
+
+def _unit_spread(vectors: np.ndarray, train: np.ndarray) -> np.ndarray:
+    centred = vectors - vectors[train].mean(axis=0)
+    return centred / np.sqrt((centred[train] ** 2).sum(axis=1).mean())
+
+
+def _features(frozen: dict[str, Any], gold: np.ndarray, groups: np.ndarray, train: np.ndarray) -> dict[str, Any]:
+    """Every part for every meme, from what the training memes of one fold show."""
+    parts = {name: _unit_spread(frozen[name], train) for name in ("picture", "caption", "tags")}
+    parts["product"] = _unit_spread(parts["picture"] * parts["caption"], train)
+    parts["words"] = TfidfVectorizer().fit(frozen["words"][train]).transform(frozen["words"])
+    near = frozen["picture"] @ frozen["picture"][train].T - 9 * (groups[:, None] == groups[train])  # never itself
+    nearest = np.argpartition(-near, NEIGHBOURS, axis=1)[:, :NEIGHBOURS]
+    votes = np.exp(np.take_along_axis(near, nearest, axis=1) / TEMPERATURE)
+    parts["neighbours"] = ((votes * gold[train][nearest]).sum(axis=1) / votes.sum(axis=1))[:, None]
+    return parts
+
+
+def _variants(pipeline: Pipeline, name: str, data: Path) -> dict[str, Any]:
+    dataset = load_dataset(name, data / name)
+    memes = [*dataset.splits["train"], *dataset.splits["val"]]
+    groups = np.array(group_names((meme.id for meme in memes), dataset.duplicates))
+    gold = dataset.targets(memes)[:, 0]
+    pictures = Vectors(pipeline.settings).of_pictures([Prepared.of_caption(meme.image, "") for meme in memes])
+    captions, tagger = [meme.caption or "" for meme in memes], pipeline.backends.entities
+
+    def embed(texts: Sequence[str]) -> np.ndarray:
+        return siglip.embed_phrases(tuple(texts), tagger.device)
+
+    frozen = {"picture": pictures, "caption": embed(captions), "words": np.array(captions)}
+    phrases = dict(zip(tagger.phrases, embed([f"a photo of {phrase}." for phrase in tagger.phrases]), strict=True))
+    frozen["tags"] = np.array([np.mean([phrases[tag] for tag in tags], axis=0) for tags in tagger(frozen["picture"])])
+
+    scores = {(parts, penalty, weighing): np.zeros(len(memes)) for parts in PARTS for penalty, weighing in FITS}
+    for train, held in progress(
+        StratifiedGroupKFold(5, shuffle=True, random_state=0).split(gold, gold, groups), name, 5
+    ):
+        found = _features(frozen, gold, groups, train)
+        for (parts, penalty, weighing), values in scores.items():
+            blocks = [found[part] for part in parts.split()]
+            x = sparse.hstack(blocks).tocsr() if "words" in parts else np.hstack(blocks)
+            model = LogisticRegression(C=1 / penalty, class_weight=weighing, max_iter=300).fit(x[train], gold[train])
+            values[held] = model.predict_proba(x[held])[:, 1]
+
+    weights, figures = resamples(groups.tolist(), 400), {}
+    for (parts, penalty, weighing), values in scores.items():
+        both, truth = np.column_stack([1 - values, values]), np.column_stack([1 - gold, gold])
+        drawn = all_metrics(truth, both, (both > 0.5).astype(float), dataset.classes, True, weights)
+        for metric in ("auroc", "f1", "accuracy"):
+            figures[f"{name}, {parts}, penalty {penalty}, {weighing or 'plain'}: {metric}"] = interval(
+                drawn[metric]
+            ) | {"n": len(memes)}
+    return figures
+
+
+def fusion(pipeline: Pipeline, data: Path) -> dict[str, Any]:
+    """`tags` are the vocabulary's nearest phrases to the whole picture; `neighbours` is the vote of similar memes."""
+    return _variants(pipeline, "multioff", data) | _variants(pipeline, "harmeme", data)

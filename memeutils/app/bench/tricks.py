@@ -1,0 +1,45 @@
+"""The kit's speed tricks, and how to switch each off. One stays only while it saves a tenth of a whole job.
+
+`python -m memeutils.app.bench.tricks TRICK ARGUMENT...` is the `memeutils` command without that trick.
+"""
+
+import sys
+from typing import Any, NamedTuple
+from unittest import mock
+
+from memeutils.app import cli
+
+
+class Trick(NamedTuple):
+    job: str  # the command that it speeds up
+    without: dict[str, Any]  # what to replace, and with what
+
+
+def _in_order(rows: Any, key: Any) -> list[int]:
+    return list(rows)
+
+
+TRICKS = {
+    "frozen layers run once": Trick("train --system dismultihate", {"memeutils.training.speed.MAX_BYTES": 0}),
+    "micro-batches sorted by length": Trick(
+        "train --system vlbert-w -p epochs 1", {"memeutils.training.speed.sorted": _in_order}
+    ),
+    "plain attention in bfloat16": Trick(
+        "train --system vlbert-w -p epochs 1 -p attention_dropout false",
+        {"memeutils.training.building.choose_attention": lambda *_: None},
+    ),
+    "an image for each core": Trick("preprocess", {"memeutils.core.threads.MAX_WORKERS": 1}),
+    "inference layout": Trick(
+        "preprocess",
+        {
+            f"memeutils.preprocess.{m}.for_inference": lambda network, device, half=False: network.to(device).eval()
+            for m in ("ocr", "regions", "siglip", "faces")
+        },
+    ),
+    "kernels started ahead": Trick("run", {"memeutils.app.kernels.AHEAD": 0}),
+}
+
+if __name__ == "__main__":
+    for name, value in TRICKS[sys.argv[1]].without.items():
+        mock.patch(name, value).start()
+    sys.exit(cli.main(sys.argv[2:]))

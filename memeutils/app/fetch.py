@@ -1,0 +1,36 @@
+"""Fetching every model beforehand into one folder, which can be copied to machines without a network."""
+
+import shutil
+from pathlib import Path
+
+from memeutils.augment.text import wordnet_files
+from memeutils.core.files import atomic
+from memeutils.core.messages import notice
+from memeutils.core.weights import DETR, MINILM, SIGLIP, fetched_dir, model_folder
+from memeutils.preprocess.ocr import EASYOCR_FILES, EasyOcr, choose_ocr, easyocr_folder
+from memeutils.settings import Settings
+
+
+def fetch_models(folder: Path | None, settings: Settings) -> tuple[Path, list[str]]:
+    """The folder, and what it holds. The other stages' weights come with their packages."""
+    folder, held = (folder or fetched_dir()).resolve(), []
+
+    def copy(source: Path, target: Path) -> None:
+        if not target.exists():
+            with atomic(target) as partial:
+                (shutil.copytree if source.is_dir() else shutil.copyfile)(source, partial)  # links are followed
+
+    words = wordnet_files()
+    for name in dict.fromkeys([MINILM, DETR, SIGLIP, settings.encoder, settings.mlm]):
+        if not Path(name).is_dir():
+            copy(model_folder(name), folder / name.replace("/", "--") / model_folder(name).name)
+            held.append(name)
+    if isinstance(choose_ocr("auto", "cpu"), EasyOcr):
+        for name in EASYOCR_FILES:
+            copy(easyocr_folder() / name, folder / "easyocr" / name)
+        held.append("EasyOCR")
+    for file in words:
+        copy(file, folder / "nltk_data" / file.parent.name / file.name)
+    if not words:
+        notice("WordNet could not be had, so the language model will stand in for it.")
+    return folder, held + ["WordNet"] * bool(words)

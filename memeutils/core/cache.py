@@ -1,0 +1,83 @@
+"""The cache: one small file for each image and stage, named by a hash of everything that went into it."""
+
+import json
+import os
+import shutil
+import zipfile
+import zlib
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import platformdirs
+
+from memeutils.core.files import atomic
+
+FORMAT = 1
+PAID = "web_detection"  # Google's answers
+READ_OFTEN = {"regions"}  # in every epoch, so they are not compressed
+SMALL = 16_000  # bytes
+Entry = dict[str, Any]  # values are NumPy arrays or plain JSON
+
+
+def cache_dir() -> Path:
+    root = os.environ.get("MEMEUTILS_CACHE") or platformdirs.user_cache_dir("memeutils")
+    return Path(root).expanduser().absolute() / f"v{FORMAT}"
+
+
+def _path(stage: str, key: str) -> Path:
+    return cache_dir() / stage / key[:2] / f"{key}.npz"
+
+
+def load(stage: str, key: str) -> Entry | None:
+    """The stored entry, or None if it is absent or damaged."""
+    path = _path(stage, key)
+    try:
+        status = path.stat()
+        arrays = _read_small(path, status.st_size, status.st_mtime_ns) if status.st_size < SMALL else _read(path)
+        return json.loads(arrays["json"].tobytes()) | {name: x.copy() for name, x in arrays.items() if name != "json"}
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error):
+        return None
+
+
+def _read(path: Path) -> dict[str, np.ndarray]:
+    with path.open("rb") as stream, np.load(stream, allow_pickle=False) as stored:
+        return {name: stored[name] for name in stored.files}
+
+
+@lru_cache(maxsize=10_000)
+def _read_small(path: Path, *_version: int) -> dict[str, np.ndarray]:
+    """Every run of a sweep asks for the same entries, and opening one takes far longer than using it."""
+    return _read(path)
+
+
+def store(stage: str, key: str, entry: Entry) -> None:
+    arrays: Entry = {name: value for name, value in entry.items() if isinstance(value, np.ndarray)}
+    plain = json.dumps({name: value for name, value in entry.items() if name not in arrays})
+    with atomic(_path(stage, key)) as partial:
+        save = np.savez if stage in READ_OFTEN else np.savez_compressed
+        save(partial, json=np.frombuffer(plain.encode(), np.uint8), **arrays)
+
+
+def cached(stage: str, key: str, compute: Callable[[], Entry]) -> Entry:
+    """The stored entry; it is computed and stored first if need be."""
+    entry = load(stage, key)
+    if entry is None:
+        entry = compute()
+        store(stage, key, entry)
+    return entry
+
+
+def sizes() -> dict[str, int]:
+    """The bytes that each kind of entry takes."""
+    kinds = sorted(cache_dir().glob("*/"))
+    return {kind.name: sum(file.stat().st_size for file in kind.rglob("*") if file.is_file()) for kind in kinds}
+
+
+def clear(paid_too: bool = False) -> None:
+    """Only the kit's own versioned folder is touched, wherever `MEMEUTILS_CACHE` points."""
+    for kind in cache_dir().glob("*/"):
+        if paid_too or kind.name != PAID:
+            shutil.rmtree(kind)

@@ -1,0 +1,65 @@
+"""Choosing the device and the precision."""
+
+import sys
+from functools import cache
+from typing import Any
+
+from memeutils.core.messages import UserError
+
+
+def pick_device(choice: str = "auto") -> str:
+    """CUDA, else Apple's MPS, else the CPU."""
+    import torch
+
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if choice == "auto":
+        return next(name for name, there in present.items() if there)
+    if not present[choice]:
+        raise UserError(f"This machine has no {choice} device that torch can use. Set device to auto or cpu.")
+    return choice
+
+
+def use_bfloat16(precision: str, device: str) -> bool:
+    """Under `auto`, only where the hardware has it. A CPU without it emulates it, several times slower."""
+    import torch
+
+    if precision != "auto":
+        return precision == "bfloat16"
+    if device == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device == "cpu" and _cpu_has_bfloat16()
+
+
+def mixed_precision(device: str, on: bool) -> Any:
+    """A context in which matrix products run in bfloat16. It has float32's range, so no loss scaling is needed."""
+    import torch
+
+    return torch.autocast(device, torch.bfloat16, enabled=on)
+
+
+def loader_options(device: str) -> dict[str, Any]:
+    """For a `DataLoader`. Beside a GPU, forked workers keep batches ready. Its own generator leaves dropout's alone."""
+    import torch
+
+    ahead = (
+        {"num_workers": 2, "multiprocessing_context": "fork"} if device == "cuda" and sys.platform == "linux" else {}
+    )
+    return {"generator": torch.Generator(), **ahead}
+
+
+def for_inference(network: Any, device: str, half: bool = False) -> Any:
+    """A network that is never trained, in its fastest layout. `mixed_precision` would convert weights on every call."""
+    import torch
+
+    for layer in network.modules():
+        if half and isinstance(layer, torch.nn.Linear | torch.nn.Conv2d):
+            layer.bfloat16()
+    return network.to(device, memory_format=torch.channels_last).eval()
+
+
+@cache
+def _cpu_has_bfloat16() -> bool:
+    """The CPU is asked, not timed: a stopped run must make the same choice when it goes on."""
+    import torch
+
+    return any(getattr(torch.cpu, f"_is_{unit}_supported", bool)() for unit in ("avx512_bf16", "amx_tile"))

@@ -1,0 +1,172 @@
+"""The settings that are not one model's own, in groups by who reads them. `docs/parameters.md` describes each.
+
+The defaults are the `cpu` profile. A model's `Config` extends the groups that it reads.
+"""
+
+from dataclasses import dataclass
+
+from memeutils.core.options import choice, number, option
+from memeutils.core.weights import DISTILBERT, MINILM
+
+
+@dataclass(frozen=True)
+class Machine:
+    """Where and how to work. These are not stored, and never name a run."""
+
+    assets: str = ""
+    device: str = choice("auto", "cpu", "cuda", "mps")
+    precision: str = choice("auto", "float32", "bfloat16")
+    workers: int = number(0, 0, 64)
+
+
+@dataclass(frozen=True)
+class Data:
+    test_split: str = ""
+    positive_label: str = ""
+    limit: int = number(0, 0)
+    folds: int = number(0, 0, 50)
+    fold: int = number(0, 0, 50)
+
+
+# Preprocessing
+
+
+@dataclass(frozen=True)
+class Resizing:
+    min_side: int = number(140, 32)
+    max_side: int = number(850, 32, 4000)
+
+
+@dataclass(frozen=True)
+class Ocr(Resizing):
+    ocr: str = choice("auto", "easyocr", "rapidocr", "published")
+    reading_canvas: int = number(704, 64, 4000)
+
+
+@dataclass(frozen=True)
+class Preprocessing(Ocr):
+    ocr_canvas: int = number(320, 64, 4000)
+    inpaint: str = choice("auto", "opencv", "lama")
+    detector: str = choice("auto", "detr", "faster-rcnn", "npy")
+    detector_size: int = number(256, 64, 2000, when=lambda s: s.detector != "npy")
+    regions: int = number(36, 1, 100)
+    max_faces: int = number(4, 1)
+    face_size: int = number(160, 32, 512, when=lambda s: s.demographics in ("auto", "siglip"))
+    demographics: str = choice("auto", "siglip", "fairface", "published", "off")
+    emotion: str = choice("auto", "fer", "published", "off")
+    entities: str = choice("auto", "siglip", "google", "published", "off")
+    entities_per_patch: int = number(6, 1, 50, when=lambda s: s.entities in ("auto", "siglip"))
+    entity_size: int = number(160, 32, 512, when=lambda s: s.entities in ("auto", "siglip") or "i" in s.augment)
+    vocabulary: str = option("", when=lambda s: s.entities in ("auto", "siglip"))
+
+
+# What a model is shown
+
+
+@dataclass(frozen=True)
+class Text:
+    encoder: str = MINILM
+    max_tokens: int = number(64, 8, 500)
+    use_caption: bool = True
+
+
+@dataclass(frozen=True)
+class Tags:
+    use_entities: bool = True
+    use_demographics: bool = True
+    use_emotion: bool = False
+
+
+@dataclass(frozen=True)
+class TaggedText(Tags, Text):
+    tag_tokens: int = number(20, 0, when=lambda s: s.use_entities or s.use_demographics or s.use_emotion)
+    tag_segment: int = number(1, 0, 1, when=lambda s: s.use_entities or s.use_demographics or s.use_emotion)
+
+
+@dataclass(frozen=True)
+class LinkedText(TaggedText):
+    join_entities: bool = option(False, when=lambda s: s.use_entities)
+
+
+@dataclass(frozen=True)
+class Regions:
+    use_regions: bool = True
+    shuffle_regions: bool = option(False, when=lambda s: s.use_regions)
+
+
+# Training
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    augment: str = choice("none", "i", "t", "it")
+    augment_copies: int = number(1, 1, 50, when=lambda s: s.augment != "none")
+    similar: str = choice("train", "folder", "google", "off", when=lambda s: "i" in s.augment)
+    similar_dir: str = option("", when=lambda s: "i" in s.augment and s.similar == "folder")
+    text_augmenter: str = choice("auto", "wordnet", "mlm", when=lambda s: "t" in s.augment)
+    mlm: str = option(DISTILBERT, when=lambda s: "t" in s.augment and s.text_augmenter != "wordnet")
+    protect_words: bool = option(True, when=lambda s: "t" in s.augment)
+    undersample: float = number(0.0, 0)
+
+
+@dataclass(frozen=True)
+class Learning(Augmentation):
+    """For a model that learns from memes."""
+
+    loss: str = choice("sigmoid", "softmax")
+    weigh_classes: bool = False
+    balanced: bool = False
+    all_of_train: bool = False
+
+
+@dataclass(frozen=True)
+class Loop(Learning):
+    """For one that learns by gradient descent, in the training loop."""
+
+    epochs: int = number(4, 1)
+    epoch_steps: int = number(0, 0)
+    batch_size: int = number(16, 1)
+    micro_batch: int = number(8, 1)
+    new_layer_rate: float = number(3e-4, 0)
+    adam_epsilon: float = number(1e-8, 0)
+    weight_decay: float = number(0.0, 0)
+    schedule: str = choice("linear", "constant")
+    warmup_steps: int = number(10, 0)
+    clip: float = number(1.0, 1e-6)
+    choose_epoch: str = choice("validation", "last")
+
+
+@dataclass(frozen=True)
+class FineTuning(Loop):
+    """For one that is built on the pre-trained encoder."""
+
+    layers: int = number(0, 0)
+    attention_dropout: bool = True
+    learning_rate: float = number(1e-4, 0)
+    freeze_words: bool = True
+
+
+@dataclass(frozen=True)
+class TopLayers(FineTuning):
+    """For one whose encoder sees only text, so that its lower layers can stay as they are."""
+
+    trained_layers: int = number(2, 0)
+
+
+@dataclass(frozen=True)
+class Dropout(FineTuning):
+    dropout: float = number(0.1, 0, 0.99)  # in the layers that a model adds
+
+
+@dataclass(frozen=True)
+class RegionRate(FineTuning):
+    """For one that adds the regions to every word, so that large steps in those layers would drown the text."""
+
+    region_rate: float = number(5e-5, 0)
+
+
+@dataclass(frozen=True)
+class Shared(RegionRate, Dropout, TopLayers, Regions, LinkedText, Preprocessing, Data, Machine):
+    """All the groups. `Settings` adds the models' own."""
+
+    checkpoint: str = "auto"  # for a model that has published weights

@@ -1,0 +1,78 @@
+"""Opening any picture as upright RGB, and the paper's resizing."""
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps, ImageStat
+
+from memeutils.core.files import file_digest
+from memeutils.core.messages import UserError
+
+MAX_PIXELS = 80_000_000
+SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".gif", ".webp", ".bmp", ".tif", ".tiff", ".avif"}
+FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF", "AVIF")
+
+
+class UnreadableImage(UserError):
+    """A file that is absent or cannot be decoded."""
+
+
+def open_image(path: Path) -> Image.Image:
+    """The picture as a viewer shows it: first frame, turned upright, on white if it is transparent.
+
+    If all that shows is pale, such as white text, the ground is black instead.
+    """
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            with Image.open(path, formats=FORMATS) as file:
+                if file.width * file.height > MAX_PIXELS:
+                    raise Image.DecompressionBombError
+                return _to_rgb(ImageOps.exif_transpose(file))
+    except FileNotFoundError:
+        raise UnreadableImage(f"There is no image at {path}. Check the path.") from None
+    except Image.DecompressionBombError:
+        raise UnreadableImage(f"{path} has over {MAX_PIXELS // 10**6} million pixels. Shrink it.") from None
+    except (OSError, ValueError, SyntaxError, EOFError):
+        raise UnreadableImage(f"{path} is damaged or is not an image. Replace or remove it.") from None
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I"):  # Pillow would clip 16-bit grey to white
+        image = Image.fromarray((np.asarray(image) / 257).clip(0, 255).astype(np.uint8))
+    if image.has_transparency_data:
+        image = image.convert("RGBA")
+        alpha = image.getchannel("A")
+        all_pale = alpha.getbbox() is not None and min(ImageStat.Stat(image.convert("L"), alpha).extrema[0]) > 200
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "black" if all_pale else "white"), image)
+    return image.convert("RGB")
+
+
+def resize_between(image: Image.Image, min_side: int, max_side: int) -> Image.Image:
+    """Scale proportionally until both sides lie between the limits. If both cannot, the upper limit wins."""
+    return scale(image, min(max(1.0, min_side / min(image.size)), max_side / max(image.size)))
+
+
+def scale(image: Image.Image, factor: float) -> Image.Image:
+    size = (max(1, round(image.width * factor)), max(1, round(image.height * factor)))
+    return image if size == image.size else image.resize(size, Image.Resampling.LANCZOS)
+
+
+def crop(image: Image.Image, box: Sequence[float]) -> Image.Image:
+    """At least one pixel wide and high."""
+    x1, y1, x2, y2 = map(round, box)
+    return image.crop((x1, y1, max(x2, x1 + 1), max(y2, y1 + 1)))
+
+
+def image_digest(path: Path) -> str:
+    try:
+        return file_digest(path)
+    except OSError:
+        open_image(path)  # it says what is wrong with the file
+        raise
+
+
+def is_image(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES and not path.name.startswith(".")

@@ -1,0 +1,48 @@
+"""What the kit says to its user: errors, notices and progress. All of it goes to standard error."""
+
+import difflib
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+_shown: set[str] = set()
+
+
+class UserError(Exception):
+    """A mistake that the user can put right. The message names the cause and the fix.
+
+    >>> try:
+    ...     memeutils.load_dataset("multioff")
+    ... except memeutils.UserError as error:
+    ...     print(error)
+    The data set multioff needs your copy of it. Give its folder or zip as --data-dir (data_dir).
+    """
+
+
+def notice(message: str) -> None:
+    """Say something that the user should know, once in each process."""
+    if message not in _shown:
+        _shown.add(message)
+        print(f"Note: {message}", file=sys.stderr, flush=True)
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> UserError:
+    """The error for a name that is not in a list, with the nearest right name."""
+    names = list(known)
+    nearest = difflib.get_close_matches(str(name), names, n=1)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    return UserError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(names)}.")
+
+
+def some(names: Iterable[object], most: int = 10) -> str:
+    """A list short enough for one message."""
+    items = [str(name) for name in names]
+    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
+
+
+def progress(items: Iterable[Any] | None, label: str, total: int | None = None) -> Any:
+    """A progress bar with the time left. It shows only for work that takes more than a moment."""
+    from tqdm import tqdm
+
+    interval = 0.2 if sys.stderr.isatty() else 3
+    return tqdm(items, desc=label, total=total, file=sys.stderr, leave=False, delay=2, mininterval=interval, ncols=100)

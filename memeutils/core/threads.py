@@ -1,0 +1,48 @@
+"""Working on several memes at once."""
+
+import functools
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+MAX_WORKERS = 8
+LOADING = threading.RLock()  # transformers changes global state while it builds a model
+
+
+def once(function: Callable[..., T]) -> Callable[..., T]:
+    """Like `functools.cache`, but two threads never both do the work."""
+    remembered = functools.cache(function)
+
+    @functools.wraps(function)
+    def locked(*arguments: Any) -> T:
+        with LOADING:
+            return remembered(*arguments)
+
+    return locked
+
+
+def cached_property(method: Callable[[Any], T]) -> "functools.cached_property[T]":
+    """Python 3.11's has one lock for all instances, which would let only one image at a time into a stage."""
+    made = functools.cached_property(method)
+    made.lock = nullcontext()  # type: ignore[attr-defined]
+    return made
+
+
+def in_threads(function: Callable[[Any], T], items: Sequence[Any], workers: int = 0) -> Iterator[T]:
+    """Results in order. An image for each core beats all cores on one image, and keeps a GPU fed."""
+    import torch
+
+    cores = torch.get_num_threads()
+    workers = min(workers or min(cores, MAX_WORKERS), len(items))
+    if workers <= 1:
+        yield from map(function, items)
+        return
+    pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(max(1, cores // workers),))
+    try:
+        yield from pool.map(function, items)
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(cores)

@@ -1,0 +1,113 @@
+"""Finding pre-trained models, and downloading them on first use."""
+
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from memeutils.core.files import file_digest
+from memeutils.core.messages import UserError, notice, some
+from memeutils.core.threads import LOADING
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+BERT = "google-bert/bert-base-uncased"
+BERT_CASED = "google-bert/bert-base-cased"
+BERT_LARGE = "google-bert/bert-large-uncased"
+DISTILBERT = "distilbert/distilbert-base-uncased"
+DETR = "facebook/detr-resnet-50"
+SIGLIP = "google/siglip2-base-patch16-224"
+VGG16 = "timm/vgg16.tv_in1k"
+MEGABYTES = {
+    MINILM: 90,
+    BERT: 440,
+    BERT_CASED: 440,
+    VGG16: 550,
+    BERT_LARGE: 1350,
+    DISTILBERT: 270,
+    DETR: 170,
+    SIGLIP: 1540,
+}
+
+
+def offline() -> bool:
+    """Whether EasyOCR's and NLTK's files must not be downloaded. Hugging Face's own switch counts too."""
+    switches = ("MEMEUTILS_HUB_ONLY", "HF_HUB_OFFLINE")
+    return any(os.environ.get(name, "").lower() in ("1", "true", "yes", "on") for name in switches)
+
+
+@contextmanager
+def time_limited(seconds: float = 20) -> Iterator[None]:
+    """EasyOCR and NLTK set no time limit on their downloads."""
+    before = socket.getdefaulttimeout()
+    socket.setdefaulttimeout(seconds)
+    try:
+        yield
+    finally:
+        socket.setdefaulttimeout(before)
+
+
+def fetched_dir() -> Path:
+    """Where `python run.py setup --models` puts every model. The folder can be copied to other machines."""
+    return Path(os.environ.get("MEMEUTILS_MODELS") or Path(__file__).parents[2] / "weights").expanduser()
+
+
+def at_hand(name: str) -> Path | None:
+    """A model's folder if it is on this machine. Its last part is the model's commit."""
+    if Path(name).is_dir():
+        return Path(name)
+    if fetched := next((fetched_dir() / name.replace("/", "--")).glob("[!.]*/model.safetensors"), None):
+        return fetched.parent
+    import huggingface_hub as hub
+
+    try:
+        stored = hub.try_to_load_from_cache(name, "model.safetensors")
+    except ValueError:  # no name that the hub allows
+        return None
+    return Path(stored).parent if isinstance(stored, str) and Path(stored).with_name("config.json").exists() else None
+
+
+@cache
+def model_folder(name: str) -> Path:
+    """The folder of a hub model, downloaded on first use. `name` may also be a folder of the user's."""
+    if folder := at_hand(name):
+        return folder
+    import huggingface_hub as hub
+
+    try:
+        hub.get_hf_file_metadata(hub.hf_hub_url(name, "config.json"), timeout=10)  # unlike a download, it fails at once
+        size = f" (about {MEGABYTES[name]} MB)" if name in MEGABYTES else ""
+        notice(f"downloading {name}{size} from Hugging Face, once.")
+        # The weights come last, so their presence means that the download is whole.
+        hub.snapshot_download(name, allow_patterns=["*.json", "*.txt", "*.model"], ignore_patterns=["*/*"])
+        return Path(hub.hf_hub_download(name, "model.safetensors")).parent
+    except Exception as error:  # the hub's client has many error types, and they change between releases
+        others = [other for other in (MINILM, DETR, SIGLIP) if other != name and not at_hand(other)]
+        raise UserError(
+            f"Cannot get the model {name!r} ({type(error).__name__}). "
+            + f"Also missing: {some(others)}. " * bool(others)
+            + "Check the name and your connection. To work offline, run `python run.py setup --models` on a machine "
+            f"with a network, and copy the folder that it fills to {fetched_dir()}."
+        ) from error
+
+
+def revision(name: str) -> str:
+    """A model's name and commit, for cache keys and records."""
+    if Path(name).is_dir():
+        hashes = "".join(file_digest(file)[:12] for file in sorted(Path(name).glob("*.safetensors")))
+        return f"{Path(name).name}@{hashes}"
+    return f"{name}@{model_folder(name).name[:12]}"
+
+
+def pretrained(kind: Any, name: str, **options: Any) -> Any:
+    """`kind.from_pretrained`, quietly and from safetensors only."""
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    if "Tokenizer" not in kind.__name__ and "Config" not in kind.__name__:
+        options["use_safetensors"] = True
+    with LOADING:
+        return kind.from_pretrained(model_folder(name), **options)

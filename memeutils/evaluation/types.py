@@ -1,0 +1,90 @@
+"""A run: what comes of an experiment. Every table and figure is drawn from stored runs."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from memeutils.evaluation import metrics
+from memeutils.evaluation.experiment import Experiment
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """One system's predictions for the validation and test memes, and the record of how they were made.
+
+    >>> memeutils.train("constant", demo).metrics("test")["auroc"]
+    {'value': 0.5, 'low': 0.5, 'high': 0.5, 'floor': 0.5}
+    """
+
+    experiment: Experiment
+    predictions: pd.DataFrame  # id, split, gold, then the probabilities
+    record: dict[str, Any]
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)  # latents and votes, a row for each prediction
+    model_folder: Path | None = None  # known for a run that was trained or reused just now
+    _known: dict[str, Any] = field(default_factory=dict, init=False, repr=False)  # by split: its resampled metrics
+
+    @property
+    def binary(self) -> bool:
+        return bool(self.record["data"]["binary"])
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self.record["data"]["classes"])
+
+    def rows(self, split: str) -> np.ndarray:
+        return (self.predictions["split"] == split).to_numpy()
+
+    def ids(self, split: str = "test") -> list[str]:
+        return list(self.predictions["id"][self.rows(split)])
+
+    def only(self, rows: np.ndarray) -> "Run":
+        """The same run with some of its predictions, given by a mask or by their places."""
+        arrays = {name: values[rows] for name, values in self.arrays.items()}
+        return replace(self, predictions=self.predictions.iloc[rows], arrays=arrays)
+
+    def groups(self, split: str = "test") -> list[str]:
+        return metrics.group_names(self.ids(split), self.record["data"]["duplicates"])
+
+    def gold(self, split: str = "test") -> np.ndarray:
+        """Zeros and ones for every class, both of a binary task included: (memes, classes)."""
+        names = ["0", "1"] if self.binary else self.classes
+        labels = [str(cell).split("|") for cell in self.predictions["gold"][self.rows(split)]]
+        return np.array([[name in given for name in names] for given in labels], dtype=float)
+
+    def scores(self, split: str = "test") -> np.ndarray:
+        """Probabilities, in the same shape."""
+        values = self.predictions.iloc[:, 3:].to_numpy(float)[self.rows(split)]
+        return np.hstack([1 - values, values]) if self.binary else values
+
+    def decisions(self, split: str = "test") -> np.ndarray:
+        """The labels that it gives, in the same shape: votes, a softmax's best class, or all above 0.5."""
+        if "votes" in self.arrays:
+            return np.eye(len(self.classes))[self.arrays["votes"][self.rows(split)]]
+        if self.binary or self.record["single_label"]:
+            return np.eye(len(self.classes))[self.scores(split).argmax(axis=1)]
+        return (self.scores(split) > metrics.THRESHOLD).astype(float)
+
+    def draws(self, weights: np.ndarray, split: str = "test") -> dict[str, np.ndarray]:
+        """Each metric in each resample of the split."""
+        return metrics.all_metrics(
+            self.gold(split), self.scores(split), self.decisions(split), self.classes, self.binary, weights
+        )
+
+    def resampled(self, split: str = "test") -> dict[str, np.ndarray]:
+        """`draws` on the split's usual resamples. Runs on the same memes share those, which makes them comparable."""
+        if split not in self._known:
+            self._known[split] = self.draws(metrics.resamples(self.groups(split)), split)
+        return self._known[split]
+
+    def metrics(self, split: str = "test") -> dict[str, dict[str, float]]:
+        """Each metric's `value`, the `low` and `high` of its 95 % interval, and the constant predictor's `floor`."""
+        floors = metrics.floors(self.gold(split), self.record["data"]["frequencies"], self.classes, self.binary)
+        return {name: metrics.interval(x) | {"floor": floors[name]} for name, x in self.resampled(split).items()}
+
+    def save(self, results: Path) -> None:
+        from memeutils.evaluation.runs import save_run
+
+        save_run(self, results)

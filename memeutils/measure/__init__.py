@@ -1,1 +1,0 @@
-"""Measuring how well each preprocessing stage works: `memeutils measure`."""

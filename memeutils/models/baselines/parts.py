@@ -1,0 +1,32 @@
+"""What the baselines that are built on BERT's own layers share."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from memeutils.core.messages import UserError
+
+# What the challenge's winner gave these baselines, which DisMultiHate's authors reran without stating their settings.
+WITH_ENTITIES = {"max_tokens": 128, "tag_tokens": 40, "use_demographics": False, "join_entities": True}
+
+
+def geometry(boxes: Tensor, sizes: Tensor) -> Tensor:
+    """Corners, width, height and area, as shares of the image: (B, N, 7)."""
+    corners = boxes / sizes.repeat(1, 2)[:, None]
+    sides = corners[..., 2:] - corners[..., :2]
+    return torch.cat([corners, sides, sides.prod(dim=-1, keepdim=True)], dim=-1)
+
+
+def need_bert(encoder: Any, system: str) -> None:
+    if encoder.config.model_type != "bert":
+        raise UserError(
+            f"{system} is built on BERT's own layers, not {encoder.config.model_type}. Set another encoder."
+        )
+
+
+def pass_through_untrained_pooler(encoder: Any) -> None:
+    """MiniLM's pooler was never trained: its bias is still zero, and its small random weights all but mute [CLS]."""
+    pooler = getattr(encoder, "pooler", None)
+    if pooler is not None and not pooler.dense.bias.any():
+        torch.nn.init.eye_(pooler.dense.weight)

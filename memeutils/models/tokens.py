@@ -1,0 +1,119 @@
+"""Laying out a meme's caption and tags as one sequence of tokens, each linked to an anchor (see `Batch`)."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from memeutils.core.groups import LinkedText
+from memeutils.preprocess import Prepared
+from memeutils.preprocess.prepared import Person
+
+FIRST_PATCH = 1  # anchor 0 is the whole image
+NO_TAGS = "unk"
+
+
+class Section(NamedTuple):
+    kind: str  # caption, entities or people
+    text: str
+    anchors: list[int]  # for each character
+
+
+@dataclass(frozen=True)
+class Tokens:
+    ids: list[int]
+    segments: list[int]
+    links: list[int]
+    offered: Counter[str]  # tokens of each kind, before and after the cut
+    kept: Counter[str]
+
+
+Layout = Callable[[Prepared, LinkedText], list[Section]]
+
+
+def _section(kind: str, parts: Iterable[tuple[str, int]]) -> Section:
+    pieces = [(text + " ", anchor) for text, anchor in parts if text]
+    return Section(kind, "".join(text for text, _ in pieces), [anchor for text, anchor in pieces for _ in text])
+
+
+def _person_tag(person: Person, settings: LinkedText) -> str:
+    tags = [person.race, person.gender] * settings.use_demographics + [person.emotion] * settings.use_emotion
+    return " ".join(tag.replace("_", " ") for tag in tags if tag)
+
+
+def caption_layout(meme: Prepared, settings: LinkedText) -> list[Section]:
+    """[CLS] caption [SEP]"""
+    return [
+        Section("caption", meme.caption * settings.use_caption, [FIRST_PATCH + patch for patch in meme.caption_patches])
+    ]
+
+
+def dismultihate_layout(meme: Prepared, settings: LinkedText) -> list[Section]:
+    """[CLS] caption [SEP] entities [SEP] demographics [SEP], with the word `unk` for an empty list."""
+    sections = caption_layout(meme, settings)
+    if settings.use_entities:
+        names = " ".join(name for patch in meme.entities for name in patch)
+        sections.append(_section("entities", [(names or NO_TAGS, 0)]))
+    if settings.use_demographics:
+        tags = " ".join(filter(None, (_person_tag(person, settings) for person in meme.people)))
+        sections.append(_section("people", [(tags or NO_TAGS, 0)]))
+    return sections
+
+
+def vlbert_layout(meme: Prepared, settings: LinkedText) -> list[Section]:
+    """[CLS] caption [SEP] patch 0's entities [SEP] patch 1's [SEP] person 1 [SEP] person 2 [SEP]"""
+    patches = [
+        (" ".join(names), FIRST_PATCH + index) for index, names in enumerate(meme.entities) if settings.use_entities
+    ]
+    people = [
+        (_person_tag(person, settings), FIRST_PATCH + len(meme.patches) + index)
+        for index, person in enumerate(meme.people)
+    ]
+    tags = [
+        _section("entities", group)
+        for group in ([patches] if settings.join_entities else [[patch] for patch in patches])
+    ]
+    tags += [_section("people", [person]) for person in people]
+    return caption_layout(meme, settings) + [section for section in tags if section.text]
+
+
+def tokenize(sections: list[Section], tokenizer: Any, settings: LinkedText) -> Tokens:
+    """Join the sections and cut them to `max_tokens`.
+
+    The papers cut on the right, so a long caption pushes out every tag. Here up to `tag_tokens` are kept for the
+    tags, half of them for people. With 0 it is the papers' cut.
+    """
+    kinds: dict[str, list[tuple[int, int]]] = {"caption": [], "entities": [], "people": []}  # (token, anchor)
+    separator = (tokenizer.sep_token_id, FIRST_PATCH)
+    for section in sections:
+        # split_special_tokens: a caption that says "[SEP]" stays text
+        pieces = tokenizer(
+            section.text,
+            add_special_tokens=False,
+            return_offsets_mapping=True,
+            split_special_tokens=True,
+            verbose=False,
+        )
+        links = [
+            Counter(section.anchors[a:b] or [FIRST_PATCH]).most_common(1)[0][0] for a, b in pieces["offset_mapping"]
+        ]
+        kinds[section.kind] += [*zip(pieces["input_ids"], links, strict=True), separator]
+
+    room, reserve = settings.max_tokens - 1, min(settings.tag_tokens, settings.max_tokens // 2)
+    held_back = {
+        "caption": min(reserve, len(kinds["entities"]) + len(kinds["people"])),
+        "entities": min(reserve // 2, len(kinds["people"])),
+        "people": 0,
+    }
+    sequence, segments, kept = [(tokenizer.cls_token_id, FIRST_PATCH)], [0], Counter[str]()
+    for kind, tokens in kinds.items():
+        length = min(len(tokens), room - held_back[kind])
+        part = [*tokens[: length - 1], separator] if length > 0 else []
+        sequence += part
+        segments += [0 if kind == "caption" else settings.tag_segment] * len(part)
+        kept[kind], room = sum(token != separator for token in part), room - len(part)
+    offered = Counter({kind: sum(token != separator for token in tokens) for kind, tokens in kinds.items()})
+    for section in sections[1:]:
+        if section.text.strip() == NO_TAGS:  # nothing is lost when this is cut
+            offered[section.kind] = kept[section.kind] = 0
+    return Tokens([token for token, _ in sequence], segments, [link for _, link in sequence], offered, kept)

@@ -1,0 +1,46 @@
+"""`Batch.vectors`: what frozen networks make of a whole meme. They are computed once, and cached."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from memeutils.core.backend import Backend
+from memeutils.data import Meme
+from memeutils.preprocess import Pipeline, Prepared, siglip
+from memeutils.preprocess.stages import Stages
+
+
+class Vectors:
+    """A model's file extends this. With a `width` of 0 there are none, and the model reads the regions instead."""
+
+    width: int
+
+    def __init__(self, settings: Any) -> None:
+        self.settings, self.pipeline = settings, Pipeline(settings)
+
+    def __call__(self, memes: Sequence[Prepared], pictures: Sequence[Prepared]) -> np.ndarray:
+        """(memes, width). `pictures` are the memes themselves, unless a control has shuffled them."""
+        return self.of_pictures(pictures)
+
+    def backends(self) -> dict[str, Backend]:
+        return {"embeddings": Backend("siglip", siglip.revision_at(siglip.SIDE), width=siglip.WIDTH)}
+
+    def of_picture(self, stages: Stages) -> np.ndarray:
+        """The meme as it is, text and all."""
+        use, inputs = stages.use, [stages.sizes["key"], siglip.revision_at(siglip.SIDE)]
+
+        def embed() -> dict[str, np.ndarray]:
+            return {"vectors": siglip.embed_pictures([stages.resized], use.device, half=use.half)}
+
+        return stages.run("picture_vector", inputs, embed)["vectors"][0]
+
+    def of_pictures(self, pictures: Sequence[Prepared]) -> np.ndarray:
+        files = [Meme(str(index), picture.image) for index, picture in enumerate(pictures)]
+        found = self.pipeline.for_each(
+            files, lambda file: self.of_picture(self.pipeline.stages(file.image)), "embedding"
+        )
+        return np.array(list(found.values()))
+
+    def of_texts(self, texts: Sequence[str]) -> np.ndarray:
+        return siglip.embed_phrases(tuple(texts), self.pipeline.backends.device)

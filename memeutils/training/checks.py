@@ -1,0 +1,49 @@
+"""What can be refused before the long work."""
+
+import os
+from pathlib import Path
+
+import torch
+
+from memeutils.core.messages import UserError
+from memeutils.data import Dataset
+from memeutils.evaluation import Experiment
+from memeutils.models import Output
+from memeutils.models.systems import SYSTEMS
+from memeutils.training.building import checkpoint_file, new_network, starting_weights
+from memeutils.training.inputs import prepare_for
+
+
+def check_experiment(experiment: Experiment, dataset: Dataset, out: Path) -> None:
+    system, settings = experiment.system, experiment.settings
+    if SYSTEMS[system].members:
+        raise UserError(f"{system} is made of other systems' runs. Train it with `memeutils train` or `sweep`.")
+    check_output_folder(out, dataset)
+    starting_weights(system, settings)
+    if experiment.path(out / "models", dataset.name).exists():
+        return  # then the long work has been done before
+    if SYSTEMS[system].own:
+        _try_on_two_memes(experiment, dataset)
+    elif checkpoint_file(system, settings):
+        new_network(system, settings, [0.5])
+
+
+@torch.no_grad()
+def _try_on_two_memes(experiment: Experiment, dataset: Dataset) -> None:
+    shape = (2, len(dataset.outputs))
+    network = new_network(experiment.system, experiment.settings, [0.5] * shape[1])
+    memes = prepare_for(network.kind, dataset.memes[:2], experiment.settings)[0]
+    output = network.model.eval()(network.batcher(network.batcher.examples(list(memes.values()))))
+    if not isinstance(output, Output) or output.logits.shape != shape:
+        found = tuple(output.logits.shape) if isinstance(output, Output) else type(output).__name__
+        raise UserError(f"For two memes, {experiment.system} gives {found}. Return logits of shape {shape}.")
+
+
+def check_output_folder(out: Path, dataset: Dataset) -> None:
+    if out.resolve().is_relative_to(dataset.root.resolve()):
+        raise UserError(
+            f"The output folder {out} lies inside the data folder, which is never changed. Choose another --out."
+        )
+    nearest = next(folder for folder in (out.resolve(), *out.resolve().parents) if folder.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise UserError(f"Cannot write to {out}, since {nearest} is a file or is read-only. Choose another --out.")

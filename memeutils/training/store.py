@@ -1,0 +1,126 @@
+"""Where a run and its model are kept, and whether those that are there will do."""
+
+import itertools
+import json
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from memeutils.core.devices import pick_device, use_bfloat16
+from memeutils.core.files import atomic, digest, file_digest, locked, remove_drafts
+from memeutils.core.groups import Loop
+from memeutils.core.messages import notice, some
+from memeutils.data import Dataset
+from memeutils.evaluation import Experiment, Run, load_run
+from memeutils.evaluation.woah import write_submissions
+from memeutils.models.systems import SYSTEMS
+from memeutils.training.building import starting_weights, tokenizer_source
+from memeutils.training.inputs import Inputs
+from memeutils.training.network import Network
+from memeutils.training.plans import learns, settings_read
+from memeutils.training.resume import Checkpoint
+from memeutils.training.saved import is_saved, save_model
+
+VERSION = 2  # raise it when a change to augmentation or the loop makes finished runs stale
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that decides a run's result, and nothing else."""
+
+    settings: dict[str, Any]  # those that its system reads
+    made_from: dict[str, str]  # the rest, mostly as hashes
+
+    @classmethod
+    def of(cls, experiment: Experiment, dataset: Dataset, inputs: Inputs) -> "Recipe":
+        system, settings, model = experiment.system, experiment.settings, SYSTEMS[experiment.system].model
+        made_from = {"kit's code": str(VERSION), "model's code": model.code_version}
+        made_from |= {"seed": str(experiment.seed), "data": dataset.fingerprint}
+        if learns(model):
+            keys = [item.key for item in inputs.prepared.values()]
+            made_from["preprocessing"] = digest({stage: str(x) for stage, x in inputs.backends.items()}, keys)
+            made_from["weights"] = digest(str(starting_weights(system, settings)))
+        if model.reads.text and (folder := Path(tokenizer_source(system, settings))).is_dir():
+            files = sorted(file for file in folder.iterdir() if file.suffix in (".json", ".txt", ".model"))
+            made_from["tokenizer"] = digest([file_digest(file) for file in files])
+        if issubclass(model.Config, Loop):
+            half = use_bfloat16(settings.precision, pick_device(settings.device))
+            made_from["precision"] = "bfloat16" if half else "float32"
+        return cls({name: getattr(settings, name) for name in settings_read(model, settings, dataset)}, made_from)
+
+    @property
+    def key(self) -> str:
+        return digest(self.settings, self.made_from)
+
+    def changes_since(self, run: Run) -> list[str]:
+        """A setting that is newer than the run counts as having had its default, so adding one leaves runs fresh."""
+        then = run.record["made_from"]
+        changed = [name for name in {**self.made_from, **then} if self.made_from.get(name) != then.get(name)]
+        return changed + sorted(k for k, value in self.settings.items() if value != getattr(run.experiment.settings, k))
+
+
+class Place:
+    def __init__(self, experiment: Experiment, dataset: str, out: Path) -> None:
+        self.experiment, self.out = experiment, out
+        self.title = f"{experiment.name}, seed {experiment.seed}, on {dataset}"
+        self.record = experiment.path(out / "results", dataset).with_suffix(".json")
+        self.model, self.submissions = (experiment.path(out / kind, dataset) for kind in ("models", "submissions"))
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        with locked(self.model):
+            remove_drafts(self.model)
+            remove_drafts(self.record)
+            yield
+            self.model.with_suffix(".partial").unlink(missing_ok=True)
+
+    def checkpoint(self, recipe: Recipe) -> Checkpoint:
+        return Checkpoint(self.model.with_suffix(".partial"), recipe.key)
+
+    def holds(self, recipe: Recipe) -> bool:
+        """Whether the finished run and its model are here. If another run is, it says why that will be replaced."""
+        if not self.record.exists() or "made_from" not in (run := load_run(self.record)).record:
+            return False
+        if changes := recipe.changes_since(run):
+            notice(f"replacing the run {self.title}, since this has changed: {some(changes)}.")
+        elif is_saved(self.model, run.record["key"]):
+            notice(f"reusing the finished run {self.title}.")
+            return True
+        return False
+
+    def save(self, run: Run, network: Network, units: Sequence[str]) -> None:
+        self.make_room()
+        save_model(network, self.model, run.record, units)
+        self.save_run(run)
+
+    def save_run(self, run: Run) -> None:
+        """A run on WOAH's task also leaves submission files."""
+        if run.record["data"]["name"] == "woah":
+            write_submissions(run, self.submissions)
+        run.only(run.rows("val") | run.rows("test")).save(self.out / "results")
+
+    def load(self) -> Run:
+        return replace(load_run(self.record), experiment=self.experiment, model_folder=self.model)
+
+    def make_room(self) -> None:
+        """Version 0.1.0 did not record all that a run was made from, so its work is moved aside and not reused."""
+        if not any(map(_is_earlier, (self.record, self.model / "model.json"))):
+            return
+        paths = [self.model, self.submissions, *map(self.record.with_suffix, (".csv", ".npz")), self.record]
+        paths = [path.relative_to(self.out) for path in paths if path.exists()]
+        folders = (self.out / ("earlier" + f"-{number}" * (number > 1)) for number in itertools.count(1))
+        aside = next(folder for folder in folders if not any((folder / path).exists() for path in paths))
+        for path in paths:  # copies, so that a stop midway leaves the originals whole
+            with atomic(aside / path) as partial:
+                (shutil.copytree if (self.out / path).is_dir() else shutil.copy2)(self.out / path, partial)
+        notice(f"runs and models that an earlier release stored under the same names are now in {aside}.")
+
+
+def _is_earlier(path: Path) -> bool:
+    try:
+        return "made_from" not in json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return False
