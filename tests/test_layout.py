@@ -3,6 +3,7 @@
 import ast
 import doctest
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,9 +11,11 @@ from pathlib import Path
 import nbformat
 import pytest
 import torch
+from helpers import command
 
 import memeutils
 from memeutils import _compat
+from memeutils.settings import PROFILES
 
 ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "memeutils"
@@ -74,6 +77,19 @@ def test_the_reading_path_has_at_most_1500_lines():
 def test_importing_the_package_loads_no_library():
     code = "import sys, memeutils; print(sorted({'torch', 'numpy', 'pandas', 'PIL'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_the_manuals_python_and_its_commands_for_an_own_model_run(demo, tiny, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    pages = "".join((ROOT / "docs" / name).read_text("utf-8") for name in ("python.md", "development.md"))
+    study, own, glance = re.findall(r"```python\n(.*?)```", pages, re.S)
+    monkeypatch.setitem(PROFILES, "quick", PROFILES["quick"] | {"encoder": tiny, "epochs": 1})
+    exec(study, {})
+    assert "corrected p" in capsys.readouterr().out
+    Path("my.py").write_text(own + glance)
+    shutil.copy(demo.memes[0].image, "meme.png")
+    for line in [*re.findall(r"^memeutils (.*my\.py.*)", pages, re.M), "train --system my.py:Glance"]:
+        assert command(capsys, *line.split())[0] == 0
 
 
 @pytest.mark.parametrize("name", memeutils.__all__)
