@@ -6,7 +6,6 @@ import shutil
 import zipfile
 import zlib
 from collections.abc import Callable
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,6 @@ from memeutils.core.files import atomic
 FORMAT = 1
 PAID = "web_detection"  # Google's answers
 READ_OFTEN = {"regions"}  # in every epoch, so they are not compressed
-SMALL = 16_000  # bytes
 Entry = dict[str, Any]  # values are NumPy arrays or plain JSON
 
 
@@ -33,11 +31,9 @@ def _path(stage: str, key: str) -> Path:
 
 def load(stage: str, key: str) -> Entry | None:
     """The stored entry, or None if it is absent or damaged."""
-    path = _path(stage, key)
     try:
-        status = path.stat()
-        arrays = _read_small(path, status.st_size, status.st_mtime_ns) if status.st_size < SMALL else _read(path)
-        return json.loads(arrays["json"].tobytes()) | {name: x.copy() for name, x in arrays.items() if name != "json"}
+        arrays = _read(_path(stage, key))
+        return json.loads(arrays.pop("json").tobytes()) | arrays
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error):
         return None
 
@@ -45,12 +41,6 @@ def load(stage: str, key: str) -> Entry | None:
 def _read(path: Path) -> dict[str, np.ndarray]:
     with path.open("rb") as stream, np.load(stream, allow_pickle=False) as stored:
         return {name: stored[name] for name in stored.files}
-
-
-@lru_cache(maxsize=10_000)
-def _read_small(path: Path, *_version: int) -> dict[str, np.ndarray]:
-    """Every run of a sweep asks for the same entries, and opening one takes far longer than using it."""
-    return _read(path)
 
 
 def store(stage: str, key: str, entry: Entry) -> None:

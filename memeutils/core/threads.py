@@ -31,6 +31,18 @@ def cached_property(method: Callable[[Any], T]) -> "functools.cached_property[T]
     return made
 
 
+def loaded_once(method: Callable[[Any], T]) -> "functools.cached_property[T]":
+    """A `cached_property` for a network. Threads that import or build two at once fail now and then."""
+
+    def load(self: Any) -> T:
+        with LOADING:
+            if method.__name__ not in vars(self):
+                vars(self)[method.__name__] = method(self)
+            return vars(self)[method.__name__]
+
+    return cached_property(load)
+
+
 def in_threads(function: Callable[[Any], T], items: Sequence[Any], workers: int = 0) -> Iterator[T]:
     """Results in order. An image for each core beats all cores on one image, and keeps a GPU fed."""
     import torch
@@ -40,6 +52,8 @@ def in_threads(function: Callable[[Any], T], items: Sequence[Any], workers: int 
     if workers <= 1:
         yield from map(function, items)
         return
+    import torchvision  # noqa: F401 (every stage needs it, and it must not be imported by two threads at once)
+
     pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(max(1, cores // workers),))
     try:
         yield from pool.map(function, items)

@@ -1,7 +1,6 @@
 """Perceived race and gender: what a model makes of a face. It is often wrong, and never says who anybody is."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from PIL import Image
 from memeutils.core.backend import Backend
 from memeutils.core.files import digest, file_revision
 from memeutils.core.tensors import load_whole, read_checkpoint
+from memeutils.core.threads import loaded_once
 from memeutils.preprocess.regions import imagenet_tensor
 from memeutils.preprocess.siglip import SIDE, embed_phrases, embed_pictures, revision_at
 
@@ -62,7 +62,7 @@ class FairFaceTagger:
         self.network_revision = f"FairFace ({file_revision(path)})"
         self.backend = Backend("fairface", self.network_revision)
 
-    @cached_property
+    @loaded_once
     def network(self) -> Any:
         from torchvision.models import resnet34
 

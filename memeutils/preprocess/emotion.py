@@ -5,7 +5,6 @@ The package itself cannot be used: it fails without a GPU, and returns a drawn-o
 
 from collections import OrderedDict
 from collections.abc import Sequence
-from functools import cached_property
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from torch import nn
 
 from memeutils.core.backend import Backend
 from memeutils.core.tensors import load_whole, read_checkpoint
+from memeutils.core.threads import loaded_once
 
 EMOTIONS = ("Angry", "Disgust", "Fear", "Happy", "Sad", "Surprise", "Neutral")
 MARGIN = 0.0
@@ -25,7 +25,7 @@ class EmotionTagger:
         self.package = distribution("facial-emotion-recognition")
         self.backend = Backend("fer", f"facial-emotion-recognition {self.package.version}")
 
-    @cached_property
+    @loaded_once
     def network(self) -> nn.Module:
         layers: OrderedDict[str, nn.Module] = OrderedDict()
         for number, (inputs, outputs, stride) in enumerate([(1, 32, 1), (32, 64, 2), (64, 128, 2), (128, 256, 2)], 1):

@@ -1,7 +1,6 @@
 """Finding faces, and the person that each belongs to."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from memeutils.core.backend import Backend
 from memeutils.core.boxes import Box, area, as_boxes, clip, overlap, rescale
 from memeutils.core.devices import for_inference
 from memeutils.core.images import crop, scale
+from memeutils.core.threads import loaded_once
 
 PERSON_CLASSES = {"person", "woman", "man", "girl", "boy", "human body"}  # COCO's, then Open Images'
 
@@ -21,7 +21,7 @@ class FaceFinder:
     backend = Backend("mtcnn", "MTCNN (facenet-pytorch)", "dlib")
     SURE = 0.85
 
-    @cached_property
+    @loaded_once
     def network(self) -> Any:
         from facenet_pytorch import MTCNN
 

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from memeutils.core.backend import Backend
 from memeutils.core.boxes import Size
 from memeutils.core.files import file_revision
 from memeutils.core.messages import UserError
+from memeutils.core.threads import loaded_once
 from memeutils.preprocess.ocr import Polygon
 
 LAMA_FILE = "big-lama.pt"
@@ -53,7 +53,7 @@ class LamaInpainter:
         self.path, self.device = path, device
         self.backend = Backend("lama", f"LaMa ({file_revision(path)})", "DeepFillv2")
 
-    @cached_property
+    @loaded_once
     def network(self) -> Any:
         try:
             with warnings.catch_warnings():

@@ -4,7 +4,7 @@ import math
 import os
 import threading
 import warnings
-from functools import cache, cached_property
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from memeutils.core.backend import Backend
 from memeutils.core.devices import for_inference, mixed_precision
 from memeutils.core.groups import Preprocessing
 from memeutils.core.messages import UserError, notice
-from memeutils.core.threads import once
+from memeutils.core.threads import loaded_once, once
 from memeutils.core.weights import fetched_dir, offline, time_limited
 from memeutils.preprocess.words import known_share, repair
 
@@ -73,7 +73,7 @@ class RapidOcr:
         with self.turn:
             return self.engine(pixels, use_det=find, use_cls=False, use_rec=not find)
 
-    @cached_property
+    @loaded_once
     def engine(self) -> Any:
         from rapidocr import RapidOCR
 

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable
-from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +16,7 @@ from memeutils.core.devices import for_inference, mixed_precision
 from memeutils.core.files import file_revision
 from memeutils.core.images import scale
 from memeutils.core.tensors import load_whole, read_checkpoint
+from memeutils.core.threads import loaded_once
 from memeutils.core.weights import DETR, pretrained, revision
 
 FASTER_RCNN_FILE = "fasterrcnn_resnet50_fpn_coco-258fb6c6.pth"
@@ -75,7 +75,7 @@ class Detr:
         self.size, self.device, self.half = size, device, half
         self.backend = Backend("detr", f"{revision(DETR)} at {size} px", THEIRS, RESNET_WIDTH)
 
-    @cached_property
+    @loaded_once
     def network(self) -> Any:
         from transformers import DetrForObjectDetection
 
@@ -110,7 +110,7 @@ class FasterRcnn:
         name = f"torchvision Faster R-CNN ({file_revision(path)}) at {size} px"
         self.backend = Backend("faster-rcnn", name, THEIRS, RESNET_WIDTH)
 
-    @cached_property
+    @loaded_once
     def network(self) -> Any:
         network = self.empty_network(self.size)
         load_whole(network, {_modern(key): value for key, value in read_checkpoint(self.path).items()}, self.path)

@@ -1,6 +1,6 @@
 """VGG16's convolutions, averaged over the picture: the eyes of MultiOFF's own baselines."""
 
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from memeutils.core.backend import Backend
 from memeutils.core.files import file_revision
 from memeutils.core.messages import UserError, notice
 from memeutils.core.tensors import load_whole, read_checkpoint
+from memeutils.core.threads import loaded_once
 from memeutils.core.weights import VGG16, model_folder
 from memeutils.preprocess.regions import imagenet_tensor
 
@@ -33,7 +34,7 @@ class Vgg16:
         self.path, self.device = path, device
         self.backend = Backend("vgg16", f"VGG16 ({file_revision(path)})", width=512)
 
-    @cached_property
+    @loaded_once
     def network(self) -> Any:
         from torchvision.models import vgg
 
