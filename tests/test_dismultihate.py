@@ -59,17 +59,6 @@ def test_padding_and_batch_mates_do_not_change_a_score(system, tiny):
     assert torch.allclose(alone, together, atol=1e-5) and not torch.allclose(*together, atol=1e-5)
 
 
-@pytest.mark.parametrize("system", ["dismultihate", "vilbert", "vlbert-w"])
-def test_the_plain_attention_chosen_for_bfloat16_gives_the_fused_kinds_scores(system, tiny):
-    values = {"attention_dropout": False, "device": "cpu"}
-    fused, plain = (network(system, tiny, precision=precision, **values) for precision in ("float32", "bfloat16"))
-    for net, kind in ((fused, "sdpa"), (plain, "eager")):
-        assert kind in {part.config._attn_implementation for part in net.model.modules() if hasattr(part, "config")}
-    fused.model.eval()
-    plain.model.eval()
-    assert torch.allclose(output(fused, MEMES).logits, output(plain, MEMES).logits, atol=1e-5)
-
-
 def test_the_released_model_does_depend_on_its_padding(tiny):
     net = network("dismultihate-released", tiny)
     net.model.eval()

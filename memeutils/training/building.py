@@ -17,7 +17,6 @@ from memeutils.settings import FIELDS, Settings
 from memeutils.training.network import Network
 from memeutils.training.plans import learns
 from memeutils.training.shape import Shape
-from memeutils.training.speed import choose_attention
 
 
 class NeedsCheckpoint(UserError):
@@ -74,7 +73,6 @@ def new_network(system: str, settings: Settings, frequencies: list[float], memes
         config = _with_dropout(pretrained(AutoConfig, settings.encoder), settings)
         config.num_hidden_layers = min(settings.layers or config.num_hidden_layers, config.num_hidden_layers)
         encoder = pretrained(AutoModel, settings.encoder, config=config)
-    choose_attention(encoder, settings)
     if settings.freeze_words:
         encoder.get_input_embeddings().requires_grad_(False)
 
@@ -100,6 +98,7 @@ def new_network(system: str, settings: Settings, frequencies: list[float], memes
 
 
 def _with_dropout(config: Any, settings: Settings) -> Any:
+    """Dropout on the attention weights is slow on a CPU, where it also rules out torch's fused attention."""
     for name in ("attention_probs_dropout_prob", "attention_dropout"):  # BERT's word for it, and DistilBERT's
         if hasattr(config, name) and not settings.attention_dropout:
             setattr(config, name, 0.0)

@@ -9,10 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from memeutils.core.devices import pick_device, use_bfloat16
 from memeutils.core.groups import TopLayers
 from memeutils.models.encoders import attention_bias, layers_of
-from memeutils.settings import Settings
 
 MAX_BYTES = 2**30  # of remembered states
 
@@ -21,13 +19,6 @@ def micro_batches(rows: Iterable[int], examples: Sequence[Any], size: int) -> li
     """Memes of like length go together, which saves padding."""
     order = sorted(rows, key=lambda row: len(examples[row].tokens.ids))
     return [order[start : start + size] for start in range(0, len(order), size)]
-
-
-def choose_attention(encoder: Any, settings: Settings) -> None:
-    """Without dropout torch fuses the attention. In bfloat16 on a CPU, that kind has a slow backward pass."""
-    device = pick_device(settings.device)
-    if not settings.attention_dropout and device == "cpu" and use_bfloat16(settings.precision, device):
-        encoder.set_attn_implementation("eager")
 
 
 @contextmanager

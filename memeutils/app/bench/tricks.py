@@ -19,22 +19,19 @@ def _in_order(rows: Any, key: Any) -> list[int]:
     return list(rows)
 
 
+def _as_it_is(network: Any, device: str, half: bool = False) -> Any:
+    return network.to(device).eval()
+
+
+CONVERTED = ("ocr", "regions", "siglip", "faces")
 TRICKS = {
-    "frozen layers run once": Trick("train --system dismultihate", {"memeutils.training.speed.MAX_BYTES": 0}),
+    "frozen layers run once": Trick("train --system bert", {"memeutils.training.speed.MAX_BYTES": 0}),
     "micro-batches sorted by length": Trick(
         "train --system vlbert-w -p epochs 1", {"memeutils.training.speed.sorted": _in_order}
     ),
-    "plain attention in bfloat16": Trick(
-        "train --system vlbert-w -p epochs 1 -p attention_dropout false",
-        {"memeutils.training.building.choose_attention": lambda *_: None},
-    ),
     "an image for each core": Trick("preprocess", {"memeutils.core.threads.MAX_WORKERS": 1}),
-    "inference layout": Trick(
-        "preprocess",
-        {
-            f"memeutils.preprocess.{m}.for_inference": lambda network, device, half=False: network.to(device).eval()
-            for m in ("ocr", "regions", "siglip", "faces")
-        },
+    "networks converted once for inference": Trick(
+        "preprocess", {f"memeutils.preprocess.{stage}.for_inference": _as_it_is for stage in CONVERTED}
     ),
     "kernels started ahead": Trick("run", {"memeutils.app.kernels.AHEAD": 0}),
 }
