@@ -10,6 +10,7 @@ from memeutils.core.images import open_image
 from memeutils.core.messages import UserError, notice
 from memeutils.core.migrations import stored_backends
 from memeutils.data import Meme
+from memeutils.data.tables import whole_characters
 from memeutils.evaluation.ensemble import vote
 from memeutils.preprocess import Prepared
 from memeutils.settings import checked_values
@@ -43,6 +44,7 @@ class Predictor:
     def __call__(self, image: str | Path, text: str | None = None) -> dict[str, Any]:
         """One meme's text, tags and class probabilities. The text is read from the picture unless it is given."""
         open_image(Path(image))  # even a model of the text alone does not score a file that is no picture
+        text = text and whole_characters(text)
         prepared, scores, targets = zip(*(member(Meme("", Path(image), text)) for member in self._members), strict=True)
         classes, found = self._members[0].stored["classes"], prepared[0].as_json()
         result = {

@@ -16,14 +16,15 @@ from memeutils.evaluation import Experiment, Run
 from memeutils.evaluation.export import export_table
 from memeutils.models.systems import SYSTEMS
 from memeutils.settings import FIELDS, Settings, resolve
-from memeutils.training.checks import check_output_folder
+from memeutils.training.checks import check_complete, check_output_folder
+from memeutils.training.names import named_for
 from memeutils.training.own import IN_A_FILE, systems_named
 from memeutils.training.stand_ins import check_stand_ins
 from memeutils.training.sweep import Sweep, plan_all, sweep
 
 __all__ = ["Session", "skip_the_rest", "start"]
 
-WITH_TARGETS = {"demo": "demo-targets"}
+WITH_TARGETS = {"demo": "demo-targets", "multi3hate": "multi3hate-targets"}
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,8 @@ class Session:
     @cached_property
     def data(self) -> Dataset:
         check_output_folder(self.out, self.audit.dataset)
-        return subsample(self.audit.usable(), self.settings.limit)
+        check_complete(usable := self.audit.usable(), self.settings)
+        return named_for(subsample(usable, self.settings.limit), self.out)
 
     @cached_property
     def targets(self) -> Dataset:

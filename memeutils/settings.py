@@ -12,7 +12,7 @@ from memeutils.core.groups import Machine, Shared
 from memeutils.core.messages import UserError, unknown
 from memeutils.core.options import checked
 from memeutils.core.options import listed as listed
-from memeutils.core.weights import BERT
+from memeutils.core.weights import BERT, BERT_LARGE, MINILM, MULTILINGUAL_BERT, MULTILINGUAL_MINILM
 from memeutils.models.systems import SYSTEMS
 
 __all__ = ["Settings", "resolve"]
@@ -62,6 +62,7 @@ PROFILES: dict[str, dict[str, Any]] = {
         "freeze_words": False,
     },
 }
+MULTILINGUAL = {MINILM: MULTILINGUAL_MINILM, BERT: MULTILINGUAL_BERT, BERT_LARGE: MULTILINGUAL_BERT}
 FIELDS = {setting.name: setting for setting in fields(Settings)}
 STORED = [name for name in FIELDS if not hasattr(Machine, name)]
 
@@ -70,7 +71,12 @@ def resolve(profile: str = "cpu", *layers: Mapping[str, Any]) -> Settings:
     """A profile's settings with layers of values on top, the last one winning. Every value is checked."""
     if profile not in PROFILES:
         raise unknown("profile", profile, PROFILES)
-    settings = Settings(**checked_values(PROFILES[profile], *layers))
+    values: dict[str, Any] = {"encoder": MINILM}
+    for layer in map(checked_values, (PROFILES[profile], *layers)):
+        if layer.get("language", "en") != "en":  # it brings an encoder, unless it comes with one
+            values["encoder"] = MULTILINGUAL.get(values["encoder"], values["encoder"])
+        values |= layer
+    settings = Settings(**values)
     if settings.min_side > settings.max_side:
         raise UserError("min_side is above max_side. Lower the one or raise the other.")
     if settings.folds == 1 or settings.fold > settings.folds:
@@ -78,8 +84,8 @@ def resolve(profile: str = "cpu", *layers: Mapping[str, Any]) -> Settings:
     return settings
 
 
-def checked_values(*layers: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: checked(FIELDS, name, value) for layer in layers for name, value in layer.items()}
+def checked_values(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: checked(FIELDS, name, value) for name, value in values.items()}
 
 
 def portable(settings: Settings) -> dict[str, Any]:

@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -42,6 +43,17 @@ def test_multilabel_metrics_equal_scikit_learns():
     assert ours["f1"] == pytest.approx(sk.f1_score(run.gold(), run.scores() > 0.5, average="micro"))
     for name, average in (("auroc", "micro"), ("macro_auroc", "macro")):
         assert ours[name] == pytest.approx(sk.roc_auc_score(run.gold(), run.scores(), average=average))
+
+
+def test_micro_auroc_equals_scikit_learns_on_resamples_with_ties_and_needs_no_memory_for_each_class():
+    rng = np.random.default_rng(0)
+    gold, scores = np.eye(200)[rng.integers(0, 200, 400)], rng.random((400, 200)).round(2)
+    weights = metrics.resamples([str(n) for n in range(400)])
+    tracemalloc.start()
+    ours, peak = metrics.micro_auroc(gold, scores, weights), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    theirs = [sk.roc_auc_score(gold.ravel(), scores.ravel(), sample_weight=w.repeat(200)) for w in weights[:3]]
+    assert ours[:3] == pytest.approx(theirs) and peak < 10 * weights.nbytes
 
 
 def test_the_floor_on_multioffs_counts_is_the_papers_two_weakest_rows():

@@ -56,6 +56,14 @@ def test_errors_calibration_and_thresholds():
     assert errors.false_negatives(several)["count"].tolist() == [0, 0, 1]
 
 
+def test_errors_are_counted_for_each_target(demo):
+    table = errors.errors_by_target(answers(demo, lambda meme: "cat" in meme.targets), demo)
+    assert table["count"].to_dict() == {("cat", "harmful, missed"): 0} | {
+        (name, "harmful, missed"): sum(name in m.targets and "cat" not in m.targets for m in demo.splits["test"])
+        for name in ("coffee", "rocket")
+    }
+
+
 def answers(demo, rule):
     """A run on the demo's test split that answers by a rule."""
     test = demo.splits["test"]

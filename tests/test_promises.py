@@ -69,7 +69,8 @@ def test_its_stored_run_and_its_model_over_its_cache_give_the_same_scores(system
     predictor, entries = Predictor(RELEASE / "models" / system), sorted(cache.rglob("*"))
     scores = [list(predictor(RELEASE / name, text)["scores"].values()) for name, text in EXPECTED["captions"].items()]
     assert np.array(scores) == pytest.approx(np.array(expected["scores"]), abs=1e-5)
-    assert sorted(cache.rglob("*")) == entries  # nothing had to be computed again
+    computed = {path.parts[-3] for path in set(cache.rglob("*.npz")) - set(entries)}
+    assert computed <= {"patches"}  # that stage has been corrected since
 
 
 @pytest.mark.parametrize("name", PROMISES["parameters"])

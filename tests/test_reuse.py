@@ -1,5 +1,6 @@
 """When a stored run is reused, what a run is called, and what happens to one that is in the way."""
 
+import itertools
 import json
 import shutil
 from dataclasses import fields, replace
@@ -10,6 +11,7 @@ import pytest
 from helpers import command, own_folder
 
 import memeutils
+from memeutils.core import cache
 from memeutils.evaluation import by_system, load_run
 from memeutils.models.systems import SYSTEMS
 from memeutils.settings import FIELDS, STORED
@@ -145,3 +147,29 @@ def test_compare_gives_each_systems_difference_from_the_baseline(data, tiny):
     assert table.loc["tfidf", "difference"] == 50 and np.isnan(table.loc["constant", "difference"])
     with pytest.raises(memeutils.UserError, match="Did you mean 'tfidf'"):
         memeutils.compare(runs, baseline="tf-idf")
+
+
+@pytest.mark.parametrize("name", ["seed0.csv", "seed0.json", "seed0.npz", "model.safetensors", "tokenizer.json"])
+@pytest.mark.parametrize("damage", ["missing", "half", "last line", "last digit"])
+def test_a_run_or_model_with_a_file_cut_short_is_trained_again(name, damage, data, tiny):
+    values = {"encoder": tiny, "epochs": 1, "use_regions": False, "use_entities": False, "use_demographics": False}
+    first = memeutils.train("dismultihate", data, **values)
+    whole = (path := next(Path("outputs").rglob(name))).read_bytes()
+    path.write_bytes(whole[: {"half": len(whole) // 2, "last line": whole[:-1].rfind(b"\n") + 1}.get(damage, -2)])
+    if damage == "missing":
+        path.unlink()
+    if path.suffix in (".csv", ".npz"):
+        with pytest.raises(memeutils.UserError, match="cannot be read"):
+            memeutils.load_runs("outputs")
+    again = memeutils.train("dismultihate", data, **values)
+    assert again.predictions.equals(first.predictions) and again.arrays.keys() == first.arrays.keys()
+    assert path.suffix == ".json" and name != "tokenizer.json" or path.stat().st_size == len(whole)
+
+
+def test_a_cache_entry_with_any_byte_changed_is_never_misread(empty_cache):
+    entry = {"names": ["cat"], "vectors": np.arange(6.0), "extra": np.ones(3)}
+    cache.store("regions", "key", entry)
+    whole = (path := next(cache.cache_dir().rglob("*.npz"))).read_bytes()
+    for place, change in itertools.product(range(len(whole)), (1, 128)):
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ change]) + whole[place + 1 :])
+        assert str(cache.load("regions", "key")) in ("None", str(entry))

@@ -20,7 +20,7 @@ def parser() -> argparse.ArgumentParser:
     top.add_argument("--version", action="version", version=__version__)
     choices = top.add_subparsers(required=True, metavar="COMMAND")
     options: dict[str, dict[str, Any]] = {
-        "--dataset": {"help": "demo, demo-targets, fhm, woah, multioff, harmeme, harmeme-targets or folder"},
+        "--dataset": {"help": "demo, folder, or a known one such as multioff (default: detected)"},
         "--data-dir": {"help": "your copy of the data: the zip, the unpacked folder or its parent", "metavar": "DIR"},
         "--profile": {"help": "quick, cpu or paper (default: quick for the demo set, else cpu)"},
         "--assets": {"help": "a folder of published checkpoints, tags, features and labels", "metavar": "DIR"},

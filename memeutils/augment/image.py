@@ -7,6 +7,7 @@ from PIL import Image
 
 from memeutils.core.cache import cache_dir
 from memeutils.core.files import atomic, digest
+from memeutils.data.duplicates import signature
 from memeutils.preprocess import Prepared
 
 VERSION = 1
@@ -28,7 +29,7 @@ def add_effects(picture: Image.Image, seed: int) -> Image.Image:
 def altered_picture(prepared: Prepared, seed: int) -> Path:
     """A file in the cache with the meme's cleaned picture under effects."""
     path = cache_dir() / "augmented" / f"{digest(VERSION, prepared.key, seed)}.png"
-    if not path.exists():
+    if not signature(path):  # absent or damaged
         with atomic(path) as partial:
             add_effects(prepared.cleaned(), seed).save(partial, compress_level=1)
     return path

@@ -10,7 +10,7 @@ from memeutils.data import Dataset, Meme
 
 def has_target(meme: Meme, dataset: Dataset) -> bool:
     """Whether a meme attacks a protected group or, in a binary task, is a positive."""
-    return any(label != dataset.classes[0] for label in meme.labels)
+    return not dataset.harmless or any(label != dataset.classes[0] for label in meme.labels)
 
 
 def undersample(dataset: Dataset, ratio: float = 1.0, seed: int = 0) -> Dataset:

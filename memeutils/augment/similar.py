@@ -73,7 +73,7 @@ class SimilarPictures:
         crop = stages.patch_crops()[int(area(stages.patches["boxes"]).argmax())]
         for url in similar_in(self.pipeline.backends.web.answer(meme.image.name, crop)):
             path = cache_dir() / "similar" / f"{digest(url)}.jpg"
-            if not path.exists():
+            if not signature(path):  # absent or damaged
                 try:
                     body = download(url)
                 except OSError:

@@ -1,10 +1,10 @@
 """The cache: one small file for each image and stage, named by a hash of everything that went into it."""
 
+import io
 import json
 import os
 import shutil
 import zipfile
-import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -34,13 +34,18 @@ def load(stage: str, key: str) -> Entry | None:
     try:
         arrays = _read(_path(stage, key))
         return json.loads(arrays.pop("json").tobytes()) | arrays
-    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error):
+    except Exception:  # a damaged zip can fail in any way
         return None
 
 
 def _read(path: Path) -> dict[str, np.ndarray]:
-    with path.open("rb") as stream, np.load(stream, allow_pickle=False) as stored:
-        return {name: stored[name] for name in stored.files}
+    """Each part is read whole, which checks its checksum. A zip ends with the number of its parts."""
+    data = path.read_bytes()
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        parts = {name.removesuffix(".npy"): archive.read(name) for name in archive.namelist()}
+    if len(parts) != int.from_bytes(data[-12:-10], "little"):
+        raise zipfile.BadZipFile(path)
+    return {name: np.load(io.BytesIO(part), allow_pickle=False) for name, part in parts.items()}
 
 
 def store(stage: str, key: str, entry: Entry) -> None:

@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -105,6 +105,10 @@ def check_format(found: object, supported: int, path: Path) -> None:
     """Refuse a stored file whose format this release does not know."""
     if found != supported:
         raise UserError(f"{path} has format version {found}, and this release reads {supported}. Upgrade memeutils.")
+
+
+def common_folder(files: Iterable[Path]) -> Path:
+    return Path(os.path.commonpath({file.parent for file in files}))
 
 
 def shipped(name: str) -> Path:

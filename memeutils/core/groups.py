@@ -3,17 +3,27 @@
 The defaults are the `cpu` profile. A model's `Config` extends the groups that it reads.
 """
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
-from memeutils.core.options import choice, number, option
+from memeutils.core.options import choice, code, number, option
 from memeutils.core.weights import DISTILBERT, MINILM
 
 
 @dataclass(frozen=True)
-class Machine:
-    """Where and how to work. These are not stored, and never name a run."""
+class Bookkeeping:
+    """No model reads these, so they are not stored and never name a run."""
 
     assets: str = ""
+    _: KW_ONLY
+    data_name: str = ""
+    target_column: str = ""
+    allow_missing: bool = False
+
+
+@dataclass(frozen=True)
+class Machine(Bookkeeping):
+    """Where and how to work. These are not stored either."""
+
     device: str = choice("auto", "cpu", "cuda", "mps")
     precision: str = choice("auto", "float32", "bfloat16")
     workers: int = number(0, 0, 64)
@@ -26,6 +36,12 @@ class Data:
     limit: int = number(0, 0)
     folds: int = number(0, 0, 50)
     fold: int = number(0, 0, 50)
+    image_column: str = ""
+    text_column: str = ""
+    label_column: str = ""
+    split_column: str = ""
+    group_column: str = ""
+    language: str = code("en", r"[a-z]{2,3}(_[a-z]+)?", "a language's code, such as de")
 
 
 # Preprocessing

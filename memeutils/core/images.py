@@ -74,5 +74,14 @@ def image_digest(path: Path) -> str:
         raise
 
 
+def fault_of(path: Path) -> str:
+    """What is wrong with an image, in words that follow its name. Empty if nothing is."""
+    try:
+        open_image(path)
+    except UnreadableImage as error:
+        return str(error).removeprefix(f"{path} ").partition(". ")[0]
+    return ""
+
+
 def is_image(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES and not path.name.startswith(".")

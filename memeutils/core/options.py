@@ -1,6 +1,7 @@
 """Declaring a setting as a field of a dataclass, and checking a value for it."""
 
 import math
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import Field, field, fields
 from typing import Any
@@ -23,6 +24,10 @@ def number(default: float, low: float, high: float = math.inf, when: When = None
     return field(default=default, metadata={"range": (low, high), "when": when})
 
 
+def code(default: str, pattern: str, wanted: str) -> Any:
+    return field(default=default, metadata={"pattern": pattern, "wanted": wanted})
+
+
 def in_effect(group: type, settings: Any) -> set[str]:
     """The names in a group, less those that the other settings switch off."""
     return {item.name for item in fields(group) if not (when := item.metadata.get("when")) or when(settings)}
@@ -40,6 +45,10 @@ def checked(known: Mapping[str, Field[Any]], name: str, value: Any) -> Any:
         if text not in setting.metadata["choices"]:
             raise unknown(f"value for {name}:", value, setting.metadata["choices"])
         return text
+    if "pattern" in setting.metadata:
+        if not re.fullmatch(setting.metadata["pattern"], text.lower()):
+            raise UserError(f"{name} cannot be {value!r}. Give {setting.metadata['wanted']}.")
+        return text.lower()
     if setting.type not in (int, float):
         return as_text(value).strip()
     low, high = setting.metadata.get("range", (0, math.inf))

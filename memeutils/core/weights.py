@@ -16,12 +16,16 @@ MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 BERT = "google-bert/bert-base-uncased"
 BERT_CASED = "google-bert/bert-base-cased"
 BERT_LARGE = "google-bert/bert-large-uncased"
+MULTILINGUAL_MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+MULTILINGUAL_BERT = "google-bert/bert-base-multilingual-cased"
 DISTILBERT = "distilbert/distilbert-base-uncased"
 DETR = "facebook/detr-resnet-50"
 SIGLIP = "google/siglip2-base-patch16-224"
 VGG16 = "timm/vgg16.tv_in1k"
 MEGABYTES = {
     MINILM: 90,
+    MULTILINGUAL_MINILM: 480,
+    MULTILINGUAL_BERT: 720,
     BERT: 440,
     BERT_CASED: 440,
     VGG16: 550,

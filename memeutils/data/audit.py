@@ -1,13 +1,15 @@
 """The audit: what is in a data set and what is wrong with it, before any long work."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
 
+from memeutils.core.images import fault_of
 from memeutils.core.messages import UserError, notice, some
-from memeutils.data.duplicates import duplicate_groups, signatures
+from memeutils.data.duplicates import Groups, duplicate_groups, groups_by, merged, signatures, templates
+from memeutils.data.splits import crossing
 from memeutils.data.types import SPLITS, Dataset, Meme
 
 
@@ -16,76 +18,100 @@ class Audit:
     dataset: Dataset  # every row as listed, with its duplicate groups
     missing: tuple[Meme, ...]
     unreadable: tuple[Meme, ...]
+    templates: Groups = field(default=(), repr=False)  # memes on one picture, or of one named group
 
     @property
     def crossing(self) -> list[list[str]]:
         """The duplicate groups with members in more than one split."""
-        home = {meme.id: split for split in SPLITS for meme in self.dataset.splits[split]}
-        return [list(group) for group in self.dataset.duplicates if len({home[name] for name in group}) > 1]
+        return crossing(self.dataset.duplicates, self.dataset)
 
     def counts(self) -> pd.DataFrame:
         """Rows as listed, for each split and class."""
-        rows = {
-            split: {"memes": len(self.dataset.splits[split]), **self.dataset.label_counts(split)} for split in SPLITS
-        }
-        return pd.DataFrame.from_dict(rows, orient="index")
+        data = self.dataset
+        rows = [[len(data.splits[split]), *data.label_counts(split).values()] for split in SPLITS]
+        return pd.DataFrame(rows, list(SPLITS), ["memes", *data.classes])
 
     def as_json(self) -> dict[str, Any]:
-        data = self.dataset
+        data, usable = self.dataset, self._without_bad()
         return {
             "dataset": data.name,
             "release": data.release,
+            "columns": {"used": dict(data.columns), "left_out": list(data.unused_columns)},
+            "harmless_class": data.classes[0] if data.harmless else None,
             "splits": {
                 split: {"memes": len(data.splits[split]), "labels": data.label_counts(split)} for split in SPLITS
+            },
+            "usable": {split: len(usable.splits[split]) for split in SPLITS},
+            "classes_lacking": {
+                split: [name for name, count in usable.label_counts(split).items() if not count] for split in SPLITS
             },
             "unlabelled_splits": {name: len(memes) for name, memes in data.unlabelled.items()},
             "missing_images": [meme.image.name for meme in self.missing],
             "unreadable_images": [meme.image.name for meme in self.unreadable],
+            "why_unreadable": {meme.image.name: fault_of(meme.image) for meme in self.unreadable},
             "duplicates_across_splits": self.crossing,
+            "templates_across_splits": crossing(self.templates, data),
         }
 
     def summary(self) -> str:
-        found = self.as_json()
+        found, data = self.as_json(), self.dataset
+        total = len(data.memes) + sum(map(len, data.unlabelled.values()))
+        missing = f"{len(self.missing)} of {total} images are missing: {some(found['missing_images'])}"
+        unreadable = [f"{name} {fault}" for name, fault in found["why_unreadable"].items()]
         unlabelled = [f"{name} ({count} memes)" for name, count in found["unlabelled_splits"].items()]
-        return "\n".join(
-            [
-                f"Data set: {self.dataset.name} ({self.dataset.release})",
-                f"Missing images: {some(found['missing_images']) or 'none'}",
-                f"Unreadable images: {some(found['unreadable_images']) or 'none'}",
-                f"Splits without labels: {some(unlabelled) or 'none'}",
-                f"Duplicate groups: {len(self.dataset.duplicates)}, of which {len(self.crossing)} cross splits",
-            ]
-        )
+        lacking = [f"{split} has no {some(names)}" for split, names in found["classes_lacking"].items() if names]
+        columns = [f"{role} from {name}" for role, name in data.columns.items()]
+        lines = [f"Data set: {data.name} ({data.release})"]
+        lines += [f"Columns used: {some(columns)}. Left out: {some(data.unused_columns, 30) or 'none'}"] * bool(columns)
+        lines += [
+            f"Harmless class: {found['harmless_class'] or 'there is none'}",
+            missing if self.missing else "Missing images: none",
+            f"Unreadable images: {some(unreadable) or 'none'}",
+            f"Usable memes with labels: {sum(found['usable'].values())} of {len(data.memes)}",
+            f"Classes that a split lacks: {'; '.join(lacking) or 'none'}",
+            f"Splits without labels: {some(unlabelled) or 'none'}",
+            f"Duplicate groups: {len(data.duplicates)}, of which {len(self.crossing)} cross splits",
+            f"Templates: {len(self.templates)}, of which {len(found['templates_across_splits'])} cross splits",
+        ]
+        return "\n".join(lines)
 
     def usable(self) -> Dataset:
         """The data set without the memes whose image cannot be used. They are named."""
+        data = self._without_bad()
+        bad = f"{len(data.left_out)} of {len(self.dataset.memes)} images are missing or unreadable"
+        for split in (split for split in SPLITS if not data.splits[split]):
+            fix = f"{bad} ({some(data.left_out, 3)}). Put them under {data.root}."
+            fix = fix if data.left_out else "Add more memes or groups, or a `split` column."
+            raise UserError(f"The {split} split of {data.name} has no usable meme. {fix}")
+        if len({meme.labels for meme in data.splits["train"]}) == 1:
+            raise UserError(f"Every usable training meme of {data.name} has the same label. Add some of another class.")
+        if data.left_out:
+            notice(f"left out because the image is missing or unreadable: {some(data.left_out, 20)}.")
+        return data
+
+    def _without_bad(self) -> Dataset:
         data, bad = self.dataset, {*self.missing, *self.unreadable}
+        splits, unlabelled = (
+            {name: tuple(meme for meme in memes if meme not in bad) for name, memes in parts.items()}
+            for parts in (data.splits, data.unlabelled)
+        )
+        lost = (len(bad.intersection(data.memes)), len(data.memes))
         names = tuple(sorted(meme.image.name for meme in bad))
-        splits = {name: tuple(meme for meme in memes if meme not in bad) for name, memes in data.splits.items()}
-        for split in SPLITS:
-            if not splits[split]:
-                fix = (
-                    f"Put the images ({some(names, 3)}) under {data.root}."
-                    if bad
-                    else "Add more memes, or a `split` column."
-                )
-                raise UserError(f"The {split} split of {data.name} has no usable meme. {fix}")
-        if bad:
-            notice(f"left out because the image is missing or unreadable: {some(names, 20)}.")
-        unlabelled = {name: tuple(meme for meme in memes if meme not in bad) for name, memes in data.unlabelled.items()}
-        return replace(data, splits=splits, unlabelled=unlabelled, left_out=names)
+        return replace(data, splits=splits, unlabelled=unlabelled, left_out=names, lost=lost)
 
 
 def audit(dataset: Dataset) -> Audit:
-    if repeated := [name for name, count in Counter(meme.id for meme in dataset.memes).items() if count > 1]:
+    memes = dataset.memes
+    unlabelled = {meme.id: meme for part in dataset.unlabelled.values() for meme in part}
+    repeated = [name for name, count in Counter(meme.id for meme in memes).items() if count > 1]
+    repeated += [meme.id for meme in memes if unlabelled.get(meme.id, meme).image != meme.image]
+    if repeated:
         raise UserError(f"These memes are listed more than once: {some(repeated)}. Keep one row for each id.")
-    everything = list(
-        dict.fromkeys([*dataset.memes, *(meme for memes in dataset.unlabelled.values() for meme in memes)])
-    )
-    hashes = signatures(everything)
+    hashes = signatures(everything := [*memes, *unlabelled.values()])
     bad = [meme for meme in everything if meme.id not in hashes]
     return Audit(
-        replace(dataset, duplicates=duplicate_groups(dataset.memes, hashes)),
+        replace(dataset, duplicates=duplicate_groups(memes, hashes)),
         missing=tuple(meme for meme in bad if not meme.image.exists()),
         unreadable=tuple(meme for meme in bad if meme.image.exists()),
+        templates=merged(templates(memes, hashes), groups_by(memes, lambda meme: meme.group)),
     )

@@ -13,6 +13,7 @@ from PIL import Image
 from memeutils.core.cache import cache_dir
 from memeutils.core.files import atomic
 from memeutils.data.drawing import collage, view, write
+from memeutils.data.duplicates import signature
 from memeutils.data.types import Dataset, Meme
 
 VERSION, SEED = 1, 7
@@ -39,10 +40,12 @@ def demo_dataset(targets: bool = False) -> Dataset:
     release = f"generated, version {VERSION}: its scores are no result"
     if targets:
         return Dataset("demo-targets", splits, TARGETS, False, release, folder, generated=True)
-    splits = {
-        split: tuple(replace(meme, labels=(CLASSES[meme.labels != TARGETS[:1]],)) for meme in memes)
-        for split, memes in splits.items()
-    }
+
+    def binary(meme: Meme) -> Meme:
+        teased = () if meme.labels == TARGETS[:1] else meme.labels
+        return replace(meme, labels=(CLASSES[bool(teased)],), targets=teased)
+
+    splits = {split: tuple(map(binary, memes)) for split, memes in splits.items()}
     return Dataset("demo", splits, CLASSES, True, release, folder, generated=True)
 
 
@@ -62,7 +65,7 @@ def _family(name: str, index: int, folder: Path, rng: random.Random) -> list[Mem
         ("c", empty, rude, TARGETS[:1]),
     ):
         path = folder / f"{name}{suffix}.png"
-        if not path.exists():
+        if not signature(path):  # absent or damaged
             _save(picture.copy(), opening, ending, path)
         memes.append(Meme(path.stem, path, f"{opening} {ending}", labels))
     return memes

@@ -1,24 +1,26 @@
-"""Which memes are the same meme."""
+"""Which memes are the same meme, and which belong together."""
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from pathlib import Path
 
 import imagehash
 import numpy as np
+from rapidfuzz import fuzz, process
 from scipy.cluster.hierarchy import DisjointSet
 
 from memeutils.core.cache import cached
 from memeutils.core.files import file_digest
 from memeutils.core.images import UnreadableImage, open_image
 from memeutils.core.messages import progress
-from memeutils.data.types import Meme
+from memeutils.data.types import BLANK, Meme
 
 MAX_HASH_DISTANCE = 8  # bits of the 64 in a perceptual hash
 MIN_CAPTION_SIMILARITY = 0.8  # difflib's ratio, over letters and digits
+Groups = tuple[tuple[str, ...], ...]  # of two or more ids each
 
 
 @dataclass(frozen=True)
@@ -42,45 +44,88 @@ def signatures(memes: Iterable[Meme]) -> dict[str, Signature]:
     return {meme.id: found for meme in progress(list(memes), "checking images") if (found := signature(meme.image))}
 
 
-def duplicate_groups(memes: Sequence[Meme], hashes: dict[str, Signature]) -> tuple[tuple[str, ...], ...]:
-    """Groups of two or more ids: identical bytes, or a near-identical picture and caption.
+def duplicate_groups(memes: Sequence[Meme], hashes: Mapping[str, Signature]) -> Groups:
+    """Identical bytes, or a near-identical picture and caption.
 
     One template under two captions is two memes. Where a caption is not given, the picture decides.
     """
+    pictured = _pictured(memes, hashes)
+    texts, unread = np.array(list(map(letters, pictured)), object), np.array([m.caption is None for m in pictured])
 
-    def same(a: Meme, b: Meme) -> bool:
-        if hashes[a.id].bytes == hashes[b.id].bytes or a.caption is None or b.caption is None:
-            return True
-        return SequenceMatcher(None, letters(a), letters(b), autojunk=False).ratio() >= MIN_CAPTION_SIMILARITY
+    def may_be(index: int, others: np.ndarray) -> np.ndarray:
+        """RapidFuzz's ratio is never below difflib's, and takes a thousandth of the time."""
+        ratios = process.cdist([texts[index]], texts[others].tolist(), scorer=fuzz.ratio)[0]
+        return others[unread[index] | unread[others] | (ratios > 100 * MIN_CAPTION_SIMILARITY - 0.01)]
 
-    pairs = [(a, b) for a, b in similar_pictures(memes, hashes) if same(a, b)]
-    return tuple(group for group in _connect(memes, pairs) if len(group) > 1)
+    def same(a: int, b: int) -> bool:
+        matcher = SequenceMatcher(None, texts[a], texts[b], autojunk=False)
+        return unread[a] or unread[b] or matcher.ratio() >= MIN_CAPTION_SIMILARITY
+
+    captions_alone = [meme for meme in memes if meme.image == BLANK]
+    same_file = groups_by(pictured, lambda meme: hashes[meme.id].bytes)
+    return merged(_alike(pictured, hashes, may_be, same), same_file, groups_by(captions_alone, letters))
 
 
-def related_groups(memes: Sequence[Meme], hashes: dict[str, Signature]) -> list[tuple[str, ...]]:
-    """Every meme in one group with those that share its caption or picture, such as its benign confounders."""
-    first: dict[str, Meme] = {}
-    same_caption = [(first.setdefault(letters(meme), meme), meme) for meme in memes if letters(meme)]
-    return _connect(memes, [*same_caption, *similar_pictures(memes, hashes)])
+def templates(memes: Sequence[Meme], hashes: Mapping[str, Signature]) -> Groups:
+    """Memes on one picture, whatever their captions."""
+    return _alike(_pictured(memes, hashes), hashes, lambda index, others: others, lambda a, b: True)
+
+
+def related_groups(memes: Sequence[Meme], hashes: Mapping[str, Signature]) -> Groups:
+    """Memes that share a caption or a picture, such as a meme and its benign confounders."""
+    return merged(groups_by(memes, letters), templates(memes, hashes))
 
 
 def letters(meme: Meme) -> str:
     return re.sub(r"[\W_]+", "", (meme.caption or "").casefold())[:1000]
 
 
-def similar_pictures(memes: Sequence[Meme], hashes: dict[str, Signature]) -> Iterator[tuple[Meme, Meme]]:
-    readable = [meme for meme in memes if meme.id in hashes]
-    bits = np.array([hashes[meme.id].picture for meme in readable], dtype=np.uint64)
-    for index, meme in enumerate(readable):
-        for other in np.flatnonzero(np.bitwise_count(bits[:index] ^ bits[index]) <= MAX_HASH_DISTANCE):
-            yield readable[other], meme
+def similar_pictures(memes: Sequence[Meme], hashes: Mapping[str, Signature]) -> Iterator[tuple[Meme, Meme]]:
+    pictured = _pictured(memes, hashes)
+    return ((pictured[other], pictured[index]) for index, near in _earlier_alike(pictured, hashes) for other in near)
 
 
-def _connect(memes: Sequence[Meme], pairs: Iterable[tuple[Meme, Meme]]) -> list[tuple[str, ...]]:
-    sets = DisjointSet(meme.id for meme in memes)
-    for a, b in pairs:
-        sets.merge(a.id, b.id)
-    groups: dict[Hashable, list[str]] = defaultdict(list)
+def groups_by(memes: Iterable[Meme], key: Callable[[Meme], Hashable]) -> Groups:
+    """An empty key joins nothing."""
+    groups = defaultdict(list)
     for meme in memes:
-        groups[sets[meme.id]].append(meme.id)
-    return sorted(tuple(sorted(group)) for group in groups.values())
+        groups[key(meme)].append(meme.id)
+    return tuple(tuple(group) for shared, group in groups.items() if shared and len(group) > 1)
+
+
+def merged(*groupings: Iterable[Sequence[str]]) -> Groups:
+    """Groups that overlap become one."""
+    groups = [group for grouping in groupings for group in grouping]
+    sets = DisjointSet(name for group in groups for name in group)
+    for group in groups:
+        for name in group[1:]:
+            sets.merge(group[0], name)
+    return tuple(sorted(tuple(sorted(group)) for group in sets.subsets() if len(group) > 1))
+
+
+def _pictured(memes: Sequence[Meme], hashes: Mapping[str, Signature]) -> list[Meme]:
+    return [meme for meme in memes if meme.id in hashes and meme.image != BLANK]
+
+
+def _earlier_alike(memes: Sequence[Meme], hashes: Mapping[str, Signature]) -> Iterator[tuple[int, np.ndarray]]:
+    bits = np.array([hashes[meme.id].picture for meme in memes], dtype=np.uint64)
+    for index in range(len(memes)):
+        yield index, np.flatnonzero(np.bitwise_count(bits[:index] ^ bits[index]) <= MAX_HASH_DISTANCE)
+
+
+def _alike(
+    memes: Sequence[Meme],
+    hashes: Mapping[str, Signature],
+    may_be: Callable[[int, np.ndarray], np.ndarray],
+    same: Callable[[int, int], bool],
+) -> Groups:
+    """Memes that a chain of `same` pairs of like pictures joins. Those already in its group are not asked about."""
+    group = np.arange(len(memes))
+    for index, near in _earlier_alike(memes, hashes):
+        near = may_be(index, near) if len(near) else near
+        while len(near := near[group[near] != group[index]]):
+            if same(near[0], index):
+                group[group == group[index]] = group[near[0]]
+            near = near[1:]
+    numbers = {meme.id: number + 1 for meme, number in zip(memes, group.tolist(), strict=True)}
+    return groups_by(memes, lambda meme: numbers[meme.id])

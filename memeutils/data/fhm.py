@@ -7,7 +7,7 @@ from memeutils.core.groups import Shared
 from memeutils.core.messages import UserError, unknown
 from memeutils.data.source import Source
 from memeutils.data.splits import carve
-from memeutils.data.tables import Row, read_table
+from memeutils.data.tables import Row, read_table, read_text
 from memeutils.data.types import Dataset, Meme
 
 CLASSES = ("not_hateful", "hateful")
@@ -18,7 +18,11 @@ Files = Mapping[str, tuple[Meme, ...]]
 
 
 def find_fhm(source: Source) -> Path | None:
-    return source.find("train.jsonl", lambda file: any(source.beside(file, f"{dev}.jsonl") for dev in FILES[1:4]))
+    def fits(file: Path) -> bool:
+        beside = any(source.beside(file, f"{dev}.jsonl") for dev in FILES[1:4])
+        return beside and '"img"' in read_text(file)[:5000].lower()
+
+    return source.find("train.jsonl", fits)
 
 
 def find_woah(source: Source) -> Path | None:

@@ -1,98 +1,121 @@
-"""A user's own folder: images and one CSV, JSON Lines or Excel table."""
+"""A user's own folder as one frame: a table, a table for each split, tables to join, or a folder for each class."""
 
 import re
-from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from memeutils.core.groups import Shared
-from memeutils.core.messages import UserError, notice, some, unknown
-from memeutils.data.source import Source
-from memeutils.data.splits import carve
-from memeutils.data.tables import EXCEL, Row, normalise, read_table
-from memeutils.data.types import SPLITS, Dataset, Meme
+import pandas as pd
 
-REQUIRED = {
-    "image": ["image", "img", "file", "filename", "file_name", "image_name", "image_path", "path"],
-    "label": ["label", "labels", "class"],
-}
-OPTIONAL = {"text": ["text", "caption", "sentence"], "split": ["split", "set"], "id": ["id"]}
-SPLIT_NAMES = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
-    **dict.fromkeys(["test", "testing"], "test"),
-}
-CODES = {**dict.fromkeys(["0", "no", "false"], "negative"), **dict.fromkeys(["1", "yes", "true"], "positive")}
-HARMLESS = re.compile(r"(not|non|no)_.+|none|pc_empty|negative|benign|harmless|inoffensive|neutral|normal|safe|ok")
+from memeutils.core.files import common_folder, digest
+from memeutils.core.groups import Shared
+from memeutils.core.images import is_image
+from memeutils.core.messages import UserError, notice, some
+from memeutils.data.columns import ALIASES, headings_to_expect, named_columns
+from memeutils.data.frames import SPLIT_NAMES, dataset_of, split_in
+from memeutils.data.source import Source
+from memeutils.data.tables import EXCEL, Row, is_json_table, normalise, read_frame
+from memeutils.data.types import Dataset
+
+PLAIN = (".csv", ".tsv", ".jsonl", ".ndjson", *EXCEL)
+FOLDER = "the table's folder"  # a column of our own: images are looked for there first
 
 
 def find_folder(source: Source) -> Path | None:
-    tables = [file for file in source.files if file.suffix.lower() in (".csv", ".tsv", ".jsonl", ".ndjson", *EXCEL)]
-    if len(tables) > 1:
-        names = some(table.name for table in tables)
-        raise UserError(f"{source.given} holds several tables ({names}). Keep one, with a `split` column if need be.")
-    return tables[0] if tables else None
+    in_folders = len({file.parent for file in source.files if is_image(file)}) > 1
+    return source.root if in_folders or _tables(source) else None
 
 
-def read_folder(source: Source, table: Path, settings: Shared) -> Dataset:
-    rows = read_table(table, REQUIRED, OPTIONAL)
-    parts: dict[str, list[Row]] = {}
-    has_splits = any(row.text("split") for row in rows)
-    for row in rows:
-        split = normalise(row.need("split")) if has_splits else "train"
-        if split not in SPLIT_NAMES:
-            raise UserError(f"{row.where} has the unknown split {split!r}. Use train, val or test.")
-        parts.setdefault(SPLIT_NAMES[split], []).append(row)
-    labelled = {split: part for split, part in parts.items() if any(row.items("label") for row in part)}
-    if "train" not in labelled:
-        raise UserError(f"{table} has no labelled training rows. Fill in the label column, and mark some rows train.")
-    known, classes, binary = _classes([row for part in labelled.values() for row in part], settings.positive_label)
+def read_folder(source: Source, marker: Path, settings: Shared) -> Dataset:
+    tables, expected = _tables(source), headings_to_expect(settings)
+    frames = {table: read_frame(table, expected) for table in tables if table.suffix.lower() in PLAIN}
+    if not _has_columns(frames.values(), settings):  # else JSON and Parquet files may well be about something else
+        frames |= {table: read_frame(table, expected) for table in tables if table not in frames}
+    root = common_folder(frames or filter(is_image, source.files))
+    frame = _together(frames, root, settings) if frames else _class_folders(source, root)
+    where = some(dict.fromkeys(table.name for table in frames), 3) or "the folders' names"
+    folders = frame.pop(FOLDER).to_dict()
 
-    def read(row: Row, has_labels: bool) -> Meme:
-        labels = tuple(dict.fromkeys(row.label(value, known) for value in row.items("label")))
-        if has_labels and not labels:
-            if binary:
-                row.need("label")
-            notice(f"rows of {table.name} with no label count as {classes[0]!r}.")
-            labels = (classes[0],)
-        name = row.text("id") or row.need("image").replace("\\", "/")
-        return Meme(name, source.image(row, table.parent), row.text("text") or None, labels)
+    def find_image(row: Row) -> Path:
+        folder = folders[row.where]
+        found = source.image(row, folder)  # not its namesake in another split, if the picture is missing
+        in_another = split_in(folder / "table", root) not in ("", split_in(found, root)) and split_in(found, root)
+        return folder / found.name if in_another else found
 
-    memes = {split: tuple(read(row, split in labelled) for row in part) for split, part in parts.items()}
-    splits = {split: memes[split] for split in labelled}
-    absent = {split: 0.2 if split == "test" else 0.1 for split in reversed(SPLITS) if split not in splits}
-    if absent:
-        splits |= carve(splits["train"], **absent)
-    release = f"the labels of {table.name}" + (f"; {' and '.join(absent)} made from train" if absent else "")
-    unlabelled = {split: part for split, part in memes.items() if split not in labelled}
-    return Dataset(
-        "folder", splits, classes, binary, release, table.parent, unlabelled, carved_validation="val" in absent
-    )
+    data = dataset_of(frame, settings, root, find_image, where)
+    if "image" not in data.columns and any(map(is_image, source.files)):
+        if "id" not in frame or not any(source.with_stem(meme.id) for meme in data.memes):
+            raise UserError(
+                f"{where} has no image column. It could be: {some(data.unused_columns) or 'none'}. Give "
+                "-p image_column NAME. For captions without pictures, put the table in a folder of its own."
+            )
+        data = dataset_of(frame, replace(settings, image_column="id"), root, find_image, where)
+    return replace(data, origin=digest(source.given))
 
 
-def _classes(rows: list[Row], positive: str) -> tuple[dict[str, str], tuple[str, ...], bool]:
-    """From the labels in use: a map from spellings to classes, the classes, and whether the task is binary."""
-    counts = Counter(normalise(value) for row in rows for value in row.items("label"))
-    several = any(len(row.items("label")) > 1 for row in rows)
-    if not several and not positive and sum(counts[code] for code in CODES) > counts.total() / 2:
-        return CODES, ("negative", "positive"), True
-    harmless = [name for name, _ in counts.most_common() if HARMLESS.fullmatch(name)]
-    names = sorted(counts)
-    if positive:
-        if normalise(positive) not in names:
-            raise unknown("positive_label", positive, names)
-        if len(names) != 2 or several:
-            raise UserError(f"positive_label needs a table with two classes, not {some(names)}. Leave it out.")
-        harmless = [name for name in names if name != normalise(positive)]
-    elif harmless and not several and (opposite := harmless[0].partition("_")[2]) in names:
-        names = [harmless[0], opposite]  # beside `hateful` and `not_hateful`, a third label is a slip
-    blanks = any(not row.items("label") for row in rows)
-    if len(names) == 2 and not several and not harmless and not blanks:
-        raise UserError(
-            f"Which of {names[0]!r} and {names[1]!r} is the harmful class? Say so with -p positive_label NAME."
-        )
-    first = harmless[0] if harmless else "none"
-    others = [name for name in names if name != first]
-    if not others or (len(names) == 1 and not blanks):
-        raise UserError(f"Every row has the label {names[0]!r}. Add memes of another class.")
-    classes = (first, *others) if harmless or blanks else tuple(others)
-    return {name: name for name in classes}, classes, len(classes) == 2 and not several
+def _tables(source: Source) -> list[Path]:
+    return [file for file in source.files if file.suffix.lower() in (*PLAIN, ".parquet") or is_json_table(file)]
+
+
+def _has_columns(frames: Iterable[pd.DataFrame], settings: Shared) -> bool:
+    """Whether they have the labels, the memes, and every column that the settings name."""
+    headings, named = {name for frame in frames for name in frame}, named_columns(settings)
+    labels = "label" in named or headings & {*ALIASES["label"]}
+    memes = named.keys() & {"image", "text"} or headings & {*ALIASES["image"], *ALIASES["text"]}
+    return bool(labels and memes) and all(headings.issuperset(names) for names in named.values())
+
+
+def _class_folders(source: Source, root: Path) -> pd.DataFrame:
+    """An image's class is the name of its nearest folder that is not a split's."""
+    rows = {}
+    for path in (file.relative_to(root) for file in source.files if is_image(file)):
+        names = [name for name in path.parts[:-1] if normalise(name) not in SPLIT_NAMES]
+        if not names and not split_in(root / path, root):
+            raise UserError(f"{root / path} is in no class's folder. Move it into one, or add a table of labels.")
+        rows[path.as_posix()] = {"image": path.as_posix(), "label": names[-1:], FOLDER: root}
+    return pd.DataFrame.from_dict(rows, orient="index", dtype=object)
+
+
+def _together(frames: dict[Path, pd.DataFrame], root: Path, settings: Shared) -> pd.DataFrame:
+    """The tables of each split are joined, the splits are stacked, and the tables of no split are joined to that."""
+    by_split: dict[str, list[pd.DataFrame]] = {}
+    for table, frame in frames.items():
+        in_name = [SPLIT_NAMES[word] for word in re.split(r"[\W_]+", table.stem.lower()) if word in SPLIT_NAMES]
+        frame = frame.set_axis(str(table.parent.relative_to(root) / where) for where in frame.index)
+        split = split_in(table, root) or next(iter(in_name), "")
+        by_split.setdefault(split, []).append(frame.assign(**{FOLDER: table.parent}))
+    names, of_all = some(table.relative_to(root) for table in frames), by_split.pop("", [])
+    parts = [joined(tables, settings, names) for tables in by_split.values()]
+    if len(parts) > 1:
+        parts = [pd.concat(x if "split" in x else x.assign(split=s) for s, x in zip(by_split, parts, strict=True))]
+    return joined([*parts, *of_all], settings, names)
+
+
+def joined(frames: Sequence[pd.DataFrame], settings: Shared, names: str) -> pd.DataFrame:
+    """The rows of the table with the labels, and the others' columns. Tables with the same headings are stacked."""
+    labels = {*named_columns(settings).get("label", ALIASES["label"])}
+    whole, *others = sorted(frames, key=lambda frame: not labels.intersection(frame))
+    for other in others:
+        shared = [name for name in whole if name in other and name != FOLDER]
+        usual = [name for name in ("id", *ALIASES["image"]) if name in shared]
+        key = next((name for name in [*usual, *shared] if _keys(other[name]).is_unique), None)
+        if key is None:
+            raise UserError(f"There are several tables ({names}), and no id to join them on. Give each such a column.")
+        ours, theirs = _keys(whole[key]), other.set_axis(_keys(other[key]))
+        found = ours.isin(theirs.index)
+        if set(whole) == set(other) and not found.any():
+            whole = pd.concat([whole, other])
+            continue
+        theirs = theirs.reindex(ours).set_axis(whole.index)
+        clashes = [name for name in shared if (_keys(whole[name]) != _keys(theirs[name]))[found].any()]
+        if clashes or set(whole) == set(other) or not found.any():
+            how = f"differ in {some(clashes)}" if clashes else "repeat memes" if found.any() else f"share no {key}"
+            raise UserError(f"There are several tables ({names}), which {how}. Keep one, or mend them.")
+        if not found.all() or len(other) > found.sum():
+            notice(f"{names}: not every {key} is in every table. The rows of the table with the labels count.")
+        whole = whole.join(theirs.drop(columns=[name for name in theirs if name in whole]))
+    return whole
+
+
+def _keys(column: pd.Series) -> pd.Series:
+    return column.map(normalise)

@@ -1,19 +1,24 @@
 """A download as it comes (a zip, the unpacked folder or its parent), as a list of files. It is never changed."""
 
 import os
+import re
 import unicodedata
 import zipfile
 import zlib
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
+from urllib.parse import unquote
 
 from memeutils.core.cache import cache_dir
 from memeutils.core.files import atomic, digest, locked
 from memeutils.core.images import is_image
 from memeutils.core.messages import UserError, notice, some
-from memeutils.data.tables import Row
+from memeutils.data.tables import EMBEDDED, Row
 
+UPLOAD = re.compile(r"(?:https?://[^/]+)?/data/(?:upload|local-files)/(?:.*[/=])?(.+)")  # as Label Studio writes it
+UTF8_FLAG = 0x800
 MAX_FILES = 300_000
 MAX_UNPACKED_BYTES = 50 * 2**30
 
@@ -26,6 +31,11 @@ def _plain(stem: str) -> str:
     """A table may name `007.png` as `007`, which a spreadsheet then turns into `7` or `7.0`."""
     number = stem.removesuffix(".0")
     return number.lstrip("0") if number.isdecimal() else _fold(stem)
+
+
+def _as_uploaded(name: str) -> str:
+    """Label Studio turns spaces into underscores, and drops most other signs."""
+    return re.sub(r"[^-\w.]", "", _fold(name).replace(" ", "_"))
 
 
 class Source:
@@ -44,12 +54,17 @@ class Source:
         for file in self.files:
             self._named[_fold(file.name)].append(file)
         self._by_stem: dict[str, list[Path]] = defaultdict(list)
+        self._uploaded: dict[str, list[Path]] = defaultdict(list)
         for file in filter(is_image, self.files):
             self._by_stem[_plain(file.stem)].append(file)
+            self._uploaded[_as_uploaded(file.name)].append(file)
 
     def named(self, name: str) -> list[Path]:
         """The files with this name, in any letter case."""
         return self._named.get(_fold(name), [])
+
+    def with_stem(self, stem: str) -> list[Path]:
+        return self._by_stem.get(_plain(stem), [])
 
     def beside(self, file: Path, name: str) -> Path | None:
         return next((other for other in self.named(name) if other.parent == file.parent), None)
@@ -68,7 +83,14 @@ class Source:
 
     def image(self, row: Row, folder: Path) -> Path:
         """The picture that a row names. If it is not in `folder`, the one file elsewhere with that name."""
-        name = PurePosixPath(row.need("image").replace("\\", "/"))
+        written = row.need("image").replace("\\", "/")
+        if upload := UPLOAD.fullmatch(written):
+            names = (unquote(upload[1]), re.sub(r"^[0-9a-f]{8}-", "", unquote(upload[1])))
+            found = self._uploaded.get(_as_uploaded(names[0])) or self._uploaded.get(_as_uploaded(names[1]), [])
+            return _only(found, row, names[1]) or folder / names[1]
+        name = PurePosixPath(written)
+        if Path(written).parent == cache_dir() / EMBEDDED:
+            return Path(written)
         expected = Path(os.path.normpath(folder / name))
         if not (expected.is_relative_to(folder) or expected.is_relative_to(self.root)):
             raise UserError(f"{row.where} points outside the data folder, to {name}. Move the image into it.")
@@ -78,10 +100,14 @@ class Source:
         ending = [_fold(part) for part in name.parts]
         found = [file for file in found if [_fold(part) for part in file.parts[-len(ending) :]] == ending]
         if not found and len(name.parts) == 1:
-            found = self._by_stem.get(_plain(name.name), [])
-        if len(found) > 1:
-            raise UserError(f"{row.where}: {name} could be any of {some(found)}. Write its whole name and folder.")
-        return found[0] if found else expected
+            found = self.with_stem(name.name)
+        return _only(found, row, name) or expected
+
+
+def _only(found: list[Path], row: Row, name: object) -> Path | None:
+    if len(found) > 1:
+        raise UserError(f"{row.where}: {name} could be any of {some(found)}. Write its whole name and folder.")
+    return found[0] if found else None
 
 
 def _list_files(root: Path) -> list[Path]:
@@ -101,12 +127,11 @@ def _list_files(root: Path) -> list[Path]:
 
 
 def _unpack(path: Path) -> Path:
-    """Unpack a zip into the cache, once."""
+    """Unpack a zip into the cache, unless it is there and whole."""
     status = path.stat()
     target = cache_dir() / "unpacked" / digest(path, status.st_size, status.st_mtime_ns)
     with locked(target):
-        if not target.is_dir():
-            _extract(path, target)
+        _extract(path, target)
     return target
 
 
@@ -117,10 +142,16 @@ def _extract(path: Path, target: Path) -> None:
             if len(members) > MAX_FILES or sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
                 limits = f"{MAX_UNPACKED_BYTES >> 30} GB or {MAX_FILES:,} files"
                 raise UserError(f"{path} unpacks to over {limits}. Unpack it yourself and give the folder.")
+            for member in (member for member in members if not member.flag_bits & UTF8_FLAG):
+                with suppress(UnicodeError):  # macOS writes UTF-8 names without saying so
+                    member.filename = member.filename.encode("cp437").decode("utf-8")
+            sizes = sorted(member.file_size for member in members if not member.is_dir())
+            if target.is_dir() and sizes == sorted(x.stat().st_size for x in target.rglob("*") if x.is_file()):
+                return
             notice(f"unpacking {path.name} into the cache.")
             with atomic(target) as partial:
                 partial.mkdir()
-                archive.extractall(partial)  # it drops drives and `..` from names, so nothing lands outside
+                archive.extractall(partial, members)  # it drops drives and `..` from names, so nothing lands outside
     except (zipfile.BadZipFile, zlib.error, EOFError):
         raise UserError(f"{path} is not a whole zip file. Download it again.") from None
     except RuntimeError:

@@ -5,12 +5,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from memeutils.core.files import digest, file_digest
+from memeutils.core.messages import UserError
 
 SPLITS = ("train", "val", "test")
+BLANK = Path(__file__).with_name("blank.png")  # the picture of a caption that has none
 
 
 @dataclass(frozen=True)
@@ -26,11 +29,13 @@ class Meme:
     caption: str | None = None  # None: read it from the picture
     labels: tuple[str, ...] = ()  # in the order given, since VL-BERT+'s softmax trains on the first
     sources: tuple[str, ...] = ()  # of an augmented meme: the ids of the memes that it was made from
+    group: str = field(default="", repr=False)  # memes of one group, such as a template, stay in one split
+    targets: tuple[str, ...] = ()  # whom it is about, where that is known. No model trains on them
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """Memes in the splits train, val and test. `load_dataset` makes one.
+    """Memes in the splits train, val and test. `load_dataset` and `Dataset.from_frame` make one.
 
     >>> demo.label_counts("test")
     {'benign': 18, 'teasing': 9}
@@ -38,7 +43,7 @@ class Dataset:
 
     name: str
     splits: Mapping[str, tuple[Meme, ...]]
-    classes: tuple[str, ...]  # the first is the harmless one
+    classes: tuple[str, ...]  # the first is the harmless one, if there is one
     binary: bool
     release: str  # which labels these are
     root: Path
@@ -47,6 +52,18 @@ class Dataset:
     left_out: tuple[str, ...] = ()  # images that are missing or unreadable
     carved_validation: bool = False  # validation is our own tenth of the published training split
     generated: bool = False  # harmless, so it may be shown unblurred
+    harmless: bool = True  # whether there is a harmless class
+    columns: Mapping[str, str] = field(default_factory=dict)  # of its table: the one that was read for each role
+    unused_columns: tuple[str, ...] = ()
+    lost: tuple[int, int] = (0, 0)  # labelled memes that were left out, and those that were listed
+    origin: str = ""  # of a user's own data: a hash that tells it from other data of the same name
+
+    @classmethod
+    def from_frame(cls, frame: Any, data_dir: str | Path = "", **settings: Any) -> "Dataset":
+        """From a pandas frame, with the images under `data_dir`. `label_column` and its like name the columns."""
+        from memeutils.data.load import load_frame
+
+        return load_frame(frame, data_dir, **settings)
 
     @property
     def memes(self) -> tuple[Meme, ...]:
@@ -78,7 +95,7 @@ class Dataset:
     def fingerprint(self) -> str:
         """Changes when any picture, caption, label or split does, but not when the folder moves."""
         rows = [
-            (split, meme.id, file_digest(meme.image), meme.caption, meme.labels)
+            (split, meme.id, file_digest(meme.image), meme.caption, meme.labels, *filter(None, [meme.group]))
             for split, memes in {**self.splits, **self.unlabelled}.items()
             for meme in memes
         ]
@@ -89,6 +106,11 @@ class Dataset:
         rows = [[name in meme.labels for name in self.outputs] for meme in memes]
         return np.array(rows, dtype=np.float32).reshape(-1, len(self.outputs))
 
+    def targets_of(self, meme: Meme) -> tuple[str, ...]:
+        """Whom a meme is about: its targets or, where the labels are targets, those."""
+        named = [] if self.binary else [name for name in meme.labels if not self.harmless or name != self.classes[0]]
+        return meme.targets or tuple(named)
+
     def label_counts(self, split: str) -> dict[str, int]:
         counts = Counter(label for meme in self.splits[split] for label in meme.labels)
         return {name: counts[name] for name in self.classes}
@@ -97,9 +119,14 @@ class Dataset:
         """The same splits, labelled only by whether a meme has any target."""
         if self.binary:
             return self
+        if not self.harmless:
+            raise UserError(f"{self.name} has no harmless class to set the others against. Name that class `none`.")
         classes = ("no_target", "target")
         splits = {
-            split: tuple(replace(meme, labels=(classes[meme.labels != self.classes[:1]],)) for meme in memes)
+            split: tuple(
+                replace(meme, labels=(classes[meme.labels != self.classes[:1]],), targets=self.targets_of(meme))
+                for meme in memes
+            )
             for split, memes in self.splits.items()
         }
         return replace(self, name=f"{self.name}-binary", splits=splits, classes=classes, binary=True, unlabelled={})

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 import numpy as np
+from scipy import sparse
 
 DRAWS = 2000
 THRESHOLD = 0.5
@@ -59,6 +60,18 @@ def auroc(gold: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarr
     return _ratio(wins, drawn.sum(axis=1) * lowest[:, -1], np.nan)
 
 
+def micro_auroc(gold: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """`auroc` over all pairs of a meme and a class. It counts by meme, so many classes take no more memory."""
+    (has, ours), (lacks, others) = ((np.nonzero(cells)[0], scores[cells]) for cells in (gold > 0, gold == 0))
+    order = np.argsort(ours)
+    highest = np.zeros((len(weights), len(ours) + 1))  # column k: how often all but the k lowest positives are drawn
+    highest[:, :-1] = np.cumsum(weights[:, has[order][::-1]], axis=1)[:, ::-1]
+    places = np.concatenate([np.searchsorted(ours[order], others, side) for side in ("left", "right")])
+    beaten = sparse.coo_array((np.full(len(places), 0.5), (places, np.tile(lacks, 2))), (len(ours) + 1, len(gold)))
+    wins = ((highest @ beaten.tocsr()) * weights).sum(axis=1)
+    return _ratio(wins, highest[:, 0] * (weights @ (gold == 0).sum(axis=1)), np.nan)
+
+
 def all_metrics(
     gold: np.ndarray, scores: np.ndarray, said: np.ndarray, classes: Sequence[str], binary: bool, weights: np.ndarray
 ) -> dict[str, np.ndarray]:
@@ -95,7 +108,7 @@ def _multilabel(
     each = np.array([auroc(gold[:, column], scores[:, column], weights) for column in range(len(classes))])
     return {
         "f1": _ratio(2 * weights @ (gold * predicted).sum(axis=1), weights @ (gold + predicted).sum(axis=1)),
-        "auroc": auroc(gold.ravel(), scores.ravel(), weights.repeat(len(classes), axis=1)),
+        "auroc": micro_auroc(gold, scores, weights),
         "macro_auroc": _ratio(np.nansum(each, axis=0), np.isfinite(each).sum(axis=0), np.nan),
         **{f"auroc_{name}": values for name, values in zip(classes, each, strict=True)},
     }

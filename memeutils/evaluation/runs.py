@@ -1,6 +1,8 @@
 """Writing and reading stored runs."""
 
 import json
+import zipfile
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,10 @@ from memeutils.evaluation.types import Run
 
 FORMAT = 1
 FORMULA = ("=", "+", "-", "@", "'", "\t")  # a spreadsheet would run a cell that starts with one of these
+
+
+class DamagedRun(UserError):
+    """A file of a stored run is missing, cut short or unreadable."""
 
 
 def save_run(run: Run, results: Path) -> None:
@@ -34,7 +40,8 @@ def save_run(run: Run, results: Path) -> None:
             np.savez_compressed(partial, allow_pickle=False, **run.arrays)
     stored = vars(experiment) | {"settings": portable(experiment.settings)}
     ignored = sorted(stored.pop("ignored"))
-    write_json(path.with_suffix(".json"), {"format": FORMAT, "experiment": stored, "ignored": ignored, **run.record})
+    whole = {"format": FORMAT, "experiment": stored, "ignored": ignored, "rows": len(table), "arrays": list(run.arrays)}
+    write_json(path.with_suffix(".json"), whole | run.record)
 
 
 def load_run(path: str | Path) -> Run:
@@ -49,12 +56,15 @@ def load_run(path: str | Path) -> Run:
         experiment = Experiment(**stored | {"settings": Settings(**stored["settings"])})
         table = pd.read_csv(path.with_suffix(".csv"), dtype={"id": str, "gold": str}, keep_default_na=False)
         table[["id", "gold"]] = table[["id", "gold"]].map(_unquote)
-        arrays = {}
-        if path.with_suffix(".npz").exists():
+        counts = record["data"].get("memes", {})  # version 0.1.0 did not store the number of rows
+        rows, arrays = record.pop("rows", counts.get("val", 0) + counts.get("test", 0)), {}
+        if len(table) != rows or not path.with_suffix(".csv").read_bytes().endswith(b"\n"):
+            raise ValueError(f"its CSV is cut short or changed: it should have {rows} whole rows")
+        if record.pop("arrays", None) or path.with_suffix(".npz").exists():
             with np.load(path.with_suffix(".npz"), allow_pickle=False) as file:
                 arrays = dict(file)
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise UserError(f"The stored run {path} cannot be read ({error}). Delete it and run again.") from error
+    except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise DamagedRun(f"The stored run {path} cannot be read ({error}). Train it again, or delete it.") from error
     return Run(experiment, table.rename(columns=_unquote), record, arrays)
 
 

@@ -63,10 +63,11 @@ def score_table(runs: Sequence[Run], split: str = "test", by_class: bool = False
     """Runs on one data set: a row each, under the floor and beside the paper's figures. `by_class` gives AUROCs."""
     first = runs[0]
     names = {f"auroc_{name}": name for name in first.classes} if by_class else titles_for(first)
-    floors = {title: 100 * first.metrics(split)[key]["floor"] for key, title in names.items()}
+    scores = [run.metrics(split) for run in runs]
+    floors = {title: 100 * scores[0][key]["floor"] for key, title in names.items()}
     rows = {FLOOR: {title: f"{floor:.1f}".replace("nan", "n/a") for title, floor in floors.items()}}
-    for label, run in zip(labels_of(runs), runs, strict=True):
-        rows[label] = {title: cell(run.metrics(split)[key]) for key, title in names.items()}
+    for label, run, found in zip(labels_of(runs), runs, scores, strict=True):
+        rows[label] = {title: cell(found[key]) for key, title in names.items()}
         if split == "test" and not by_class and (theirs := papers.figures_for(run)):
             rows[label]["the paper's figures"] = ", ".join(f"{names[key]} {value}" for key, value in theirs.items())
     return pd.DataFrame.from_dict(rows, orient="index").fillna("")
@@ -142,7 +143,7 @@ def split_counts(run: Run) -> pd.DataFrame:
     counts = {"train": np.multiply(data["frequencies"], data["memes"]["train"]).round()}
     counts |= {split: run.gold(split).sum(axis=0) for split in ("val", "test")}
     table = pd.DataFrame(counts, index=run.classes).T.astype(int)
-    table.insert(0, "memes", pd.Series(data["memes"]))
+    table.insert(0, "memes", pd.Series(data["memes"]), allow_duplicates=True)
     return table
 
 

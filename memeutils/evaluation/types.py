@@ -34,6 +34,11 @@ class Run:
     def classes(self) -> list[str]:
         return list(self.record["data"]["classes"])
 
+    @property
+    def harmful(self) -> slice:
+        """The columns of every class but the harmless one."""
+        return slice(int(self.record["data"].get("harmless", True)), None)
+
     def rows(self, split: str) -> np.ndarray:
         return (self.predictions["split"] == split).to_numpy()
 
@@ -46,7 +51,9 @@ class Run:
         return replace(self, predictions=self.predictions.iloc[rows], arrays=arrays)
 
     def groups(self, split: str = "test") -> list[str]:
-        return metrics.group_names(self.ids(split), self.record["data"]["duplicates"])
+        return metrics.group_names(
+            self.ids(split), self.record["data"].get("groups") or self.record["data"]["duplicates"]
+        )
 
     def gold(self, split: str = "test") -> np.ndarray:
         """Zeros and ones for every class, both of a binary task included: (memes, classes)."""

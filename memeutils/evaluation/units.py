@@ -34,10 +34,14 @@ def name_units(latents: np.ndarray, tags: Sequence[Collection[str]]) -> pd.DataF
 def beside_targets(run: Run, others: Sequence[Run]) -> tuple[np.ndarray, list[str]] | None:
     """A binary run's visual latents for the test memes that have a target, and those targets.
 
-    They are the gold labels of any of the `others` that was made on the data set which the binary one came from.
+    Its record has them. For a run of version 0.1.0 they are the gold labels of one of the `others`, which was made on
+    the data set that the binary one came from.
     """
     if "visual_latent" not in run.arrays:
         return None
+    known = run.record["data"].get("targets", {})
+    if any(has := [name in known for name in run.ids()]):
+        return run.arrays["visual_latent"][run.rows("test")][has], [known[x][0] for x in run.ids() if x in known]
     for other in others:
         if f"{other.record['data']['name']}-binary" == run.record["data"]["name"] and other.ids() == run.ids():
             targeted = other.gold()[:, 0] == 0

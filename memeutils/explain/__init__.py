@@ -5,6 +5,7 @@ from memeutils.explain.errors import (
     calibration,
     calibration_error,
     conflicting_duplicates,
+    errors_by_target,
     false_negatives,
     outcomes,
     thresholds,

@@ -20,7 +20,9 @@ def rate(hits: np.ndarray) -> dict[str, float]:
 def outcomes(run: Run, units: Sequence[str] = (), split: str = "test") -> pd.DataFrame:
     """A row for each meme, the most confident errors first. `units` names a DisMultiHate's latent units."""
     gold, predicted, classes = run.gold(split), run.decisions(split), np.array(run.classes)
-    missed, added = ((first > second)[:, 1:].any(axis=1) for first, second in ((gold, predicted), (predicted, gold)))
+    missed, added = (
+        (first > second)[:, run.harmful].any(axis=1) for first, second in ((gold, predicted), (predicted, gold))
+    )
     kinds = [(gold == predicted).all(axis=1), missed & added, missed], ["right", "wrong target", "false negative"]
     table = pd.DataFrame(
         {
@@ -43,6 +45,18 @@ def false_negatives(run: Run) -> pd.DataFrame:
     return pd.DataFrame([rate(given[has] == 0) for has, given in zip(gold, predicted, strict=True)], index=run.classes)
 
 
+def errors_by_target(run: Run, dataset: Dataset) -> pd.DataFrame:
+    """Whom it wrongs. For each target: the harmful test memes that it misses, and the harmless that it flags."""
+    about = {meme.id: dataset.targets_of(meme) for meme in dataset.memes}
+    harmful, flagged = (values[:, run.harmful].sum(axis=1) > 0 for values in (run.gold(), run.decisions()))
+    rows = {}
+    for target in sorted({target for name in run.ids() for target in about[name]}):
+        inside = np.array([target in about[name] for name in run.ids()])
+        rows[target, "harmful, missed"] = rate(~flagged[inside & harmful])
+        rows[target, "harmless, flagged"] = rate(flagged[inside & ~harmful])
+    return pd.DataFrame.from_dict({key: row for key, row in rows.items() if row["of"]}, orient="index")
+
+
 def conflicting_duplicates(dataset: Dataset) -> pd.DataFrame:
     """Duplicate groups whose members have different labels. At least one label in each is doubtful."""
     labels = {meme.id: "+".join(sorted(meme.labels)) for meme in dataset.memes}
@@ -61,7 +75,7 @@ def always_wrong(runs: Sequence[Run]) -> list[str]:
 
 def calibration(run: Run, bins: int = 5) -> pd.DataFrame:
     """Scores in bins of equal width, beside how often their memes really have the label."""
-    gold, scores = (values[:, 1:].ravel() for values in (run.gold(), run.scores()))
+    gold, scores = (values[:, run.harmful].ravel() for values in (run.gold(), run.scores()))
     where = np.minimum(scores * bins, bins - 1).astype(int)
     return pd.DataFrame([{"said": 100 * scores[where == b].mean(), **rate(gold[where == b])} for b in np.unique(where)])
 

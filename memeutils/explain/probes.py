@@ -62,7 +62,7 @@ def shuffled(run: Run, network: Network, memes: Sequence[Prepared], seed: int = 
 
 def false_positives_by_group(run: Run, memes: Sequence[Prepared]) -> pd.DataFrame:
     """Of the harmless test memes that show a face perceived as of some group, the share that is flagged."""
-    harmless, flagged = run.gold()[:, 0] == 1, run.decisions()[:, 1:].sum(axis=1) > 0
+    harmless, flagged = run.gold()[:, run.harmful].sum(axis=1) == 0, run.decisions()[:, run.harmful].sum(axis=1) > 0
     groups = {"all": np.ones(len(memes), bool), "no face": np.array([not meme.people for meme in memes])}
     for tag, values in TAGS.items():
         for value in values:

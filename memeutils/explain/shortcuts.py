@@ -7,13 +7,14 @@ import pandas as pd
 from sklearn.feature_extraction.text import CountVectorizer
 
 from memeutils.data import Dataset
+from memeutils.data.splits import together
 from memeutils.evaluation import Run
 from memeutils.evaluation.metrics import auroc, group_names, interval, resamples
 from memeutils.evaluation.tables import cell
 
 
 def telling_words(dataset: Dataset, captions: Mapping[str, str], count: int = 8) -> pd.DataFrame:
-    """The words that best predict a binary label alone. They are chosen on train, and then scored on test."""
+    """The words that alone best predict a binary label, or else the first class: chosen on train, scored on test."""
     train, test = dataset.splits["train"], dataset.splits["test"]
     counter = CountVectorizer(binary=True)
     try:
@@ -22,13 +23,14 @@ def telling_words(dataset: Dataset, captions: Mapping[str, str], count: int = 8)
         return pd.DataFrame(columns=["word", "points to", "train AUROC", "test AUROC (floor 50)"])
     in_test, gold = counter.transform([captions[meme.id] for meme in test]), dataset.targets(train)[:, 0]
     edge = in_train.T @ (gold / max(1, gold.sum()) - (1 - gold) / max(1, (1 - gold).sum()))  # AUROC is 0.5 + edge / 2
-    weights, rows = resamples(group_names((meme.id for meme in test), dataset.duplicates)), []
+    weights, rows = resamples(group_names((meme.id for meme in test), together(dataset))), []
+    sides = dataset.classes if dataset.binary else ("the others", dataset.classes[0])
     for column in np.argsort(-abs(edge), kind="stable")[:count]:
         rule = np.sign(edge[column]) * in_test[:, column].toarray().ravel()
         rows.append(
             {
                 "word": counter.get_feature_names_out()[column],
-                "points to": dataset.classes[int(edge[column] > 0)],
+                "points to": sides[int(edge[column] > 0)],
                 "train AUROC": round(50 + 50 * abs(float(edge[column])), 1),
                 "test AUROC (floor 50)": cell(interval(auroc(dataset.targets(test)[:, 0], rule, weights))),
             }

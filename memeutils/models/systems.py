@@ -33,9 +33,11 @@ class System:
     own: Callable[..., Model] | None = None  # what builds a user's own model, which `model` only describes
 
 
-TARGET_NAMES = {  # by how a data set's name starts; the default is WOAH's protected groups
+BY_DATASET: dict[str, dict[str, Any]] = {  # by how its name starts. Without names, its own targets serve
     "demo": {"target_names": "cat,coffee,rocket"},
     "harmeme": {"target_names": "individual,organization,community,society"},
+    "woah": {"target_names": "disability,nationality,race,religion,sex"},
+    "multi3hate": {"units": 15},
 }
 # Twelve large rows, for which four epochs would take a working day. In one epoch no meme is seen twice.
 CPU_BY_DATASET = {"harmeme-targets": {"epochs": 1, "attention_dropout": False}}

@@ -68,7 +68,7 @@ class Backends:
 
     @cached_property
     def ocr(self) -> EasyOcr | RapidOcr:
-        return choose_ocr(self.settings.ocr, self.device, self.half)
+        return choose_ocr(self.settings.ocr, self.device, self.half, self.settings.language)
 
     @cached_property
     def inpainter(self) -> OpenCvInpainter | LamaInpainter:

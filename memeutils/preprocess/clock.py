@@ -8,7 +8,10 @@ from typing import Any
 from memeutils.core.cache import Entry, cached
 from memeutils.core.files import digest
 
-VERSIONS = {"text_boxes": 2}  # every other stage is at 1. Raise a stage's number whenever its code changes its result
+VERSIONS = {
+    "text_boxes": 2,
+    "patches": 2,
+}  # the others are at 1. Raise a stage's number whenever its code changes its result
 
 
 class Clock:

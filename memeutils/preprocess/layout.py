@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from memeutils.core.boxes import Box, Size, as_tuples, bounds, clip, overlap
+from memeutils.core.boxes import Box, Size, area, as_tuples, bounds, clip, overlap
+from memeutils.core.messages import notice
 from memeutils.preprocess.prepared import Line
 
 
@@ -35,8 +36,15 @@ def reading_order(lines: Sequence[Line]) -> list[Line]:
     return [line for row in rows for line in sorted(row, key=lambda line: line.box[0])]
 
 
+def is_unread(lines: Sequence[Line]) -> bool:
+    """Whether most of the text that was found, by its area, gave no words."""
+    return area([line.box for line in lines if not line.text]).sum() > area([line.box for line in lines]).sum() / 2
+
+
 def joined(lines: Sequence[Line]) -> tuple[str, tuple[int, ...]]:
     """The lines as one caption, and the patch of each of its characters."""
+    if is_unread(lines):
+        notice("text was found that could not be read. If it is not English, set language, or give the captions.")
     read = [line for line in lines if line.text]
     links = [line.patch for line in read for _ in line.text + " "]
     return " ".join(line.text for line in read), tuple(links[:-1])

@@ -14,6 +14,7 @@ from memeutils.core.messages import UserError, some
 from memeutils.core.threads import in_threads
 from memeutils.data import Meme
 from memeutils.data.duplicates import signature
+from memeutils.preprocess.faults import blamed_on_image
 from memeutils.preprocess.pipeline import Pipeline
 from memeutils.preprocess.prepared import Prepared
 from memeutils.preprocess.stages import Stages
@@ -35,7 +36,7 @@ def each_readable(files: Sequence[Path], work: Callable[[Path], T], workers: int
 
     def attempt(file: Path) -> T | UnreadableImage:
         try:
-            return work(file)
+            return blamed_on_image(lambda: work(file), file)
         except UnreadableImage as error:
             return error
 

@@ -22,6 +22,7 @@ from memeutils.core.weights import fetched_dir, offline, time_limited
 from memeutils.preprocess.words import known_share, repair
 
 EASYOCR_FILES = ("craft_mlt_25k.pth", "english_g2.pth")
+EASYOCR_CODES = {"zh": "ch_sim", "sr": "rs_cyrillic"}  # where its codes are not the usual ones
 PIXELS_PER_CHARACTER = 600  # chosen on MultiOFF's training memes
 Polygon = list[list[float]]  # four corners, clockwise from the top left
 
@@ -30,16 +31,19 @@ class EasyOcr:
     """The papers' engine."""
 
     SURE, UNREADABLE = 1.8, 0.8  # merits: no second reading above the one, and no text below the other
+    FOREIGN = 0.2  # the least confidence for a line in another language
     EAGER = {"text_threshold": 0.5, "low_text": 0.3, "link_threshold": 0.3}  # its defaults miss small print
 
-    def __init__(self, device: str, half: bool = False) -> None:
-        self.device, self.half = device, half
+    def __init__(self, device: str, half: bool = False, language: str = "en") -> None:
+        self.device, self.half, self.language = device, half, language
         self.second = RapidOcr()
         again = f"with doubtful lines read again by {self.second.backend.revision}"
-        self.backend = Backend("easyocr", f"EasyOCR {version('easyocr')}, {again}")
+        self.backend = Backend("easyocr", f"EasyOCR {version('easyocr')}, {again if language == 'en' else language}")
 
     def find(self, pixels: np.ndarray, canvas: int) -> list[Polygon]:
-        level, tilted = _easyocr(self.device, self.half).detect(
+        if min(pixels.shape[:2]) * canvas < 4 * max(pixels.shape[:2]):  # too thin to hold text, or to be scaled down
+            return []
+        level, tilted = _easyocr(self.device, self.half, self.language).detect(
             pixels, canvas_size=canvas, min_size=8, reformat=False, **self.EAGER
         )
         boxes = [[[x1, y1], [x2, y1], [x2, y2], [x1, y2]] for x1, x2, y1, y2 in level[0]]
@@ -49,7 +53,9 @@ class EasyOcr:
         """Outlined capitals confuse its recogniser, so RapidOCR's reads a doubtful line again, and the better wins."""
         warnings.filterwarnings("ignore", ".*pin_memory")  # it asks for pinned memory on every call
         grey = cv2.cvtColor(line, cv2.COLOR_RGB2GRAY)
-        found = _easyocr(self.device, self.half).recognize(grey, contrast_ths=0, reformat=False)
+        found = _easyocr(self.device, self.half, self.language).recognize(grey, contrast_ths=0, reformat=False)
+        if self.language != "en":  # the word list and the second reader know only English
+            return found[0][1] if found and found[0][2] >= self.FOREIGN else ""
         merit, text = _judged(*found[0][1:]) if found else (0.0, "")
         if merit < self.SURE:
             other, confidence = self.second.recognise(line)
@@ -109,16 +115,15 @@ class RapidOcr:
         return text if confidence >= 0.5 else ""
 
 
-def choose_ocr(choice: str, device: str, half: bool = False) -> EasyOcr | RapidOcr:
+def choose_ocr(choice: str, device: str, half: bool = False, language: str = "en") -> EasyOcr | RapidOcr:
     if choice == "rapidocr":
         return RapidOcr()
-    if _easyocr_ready(easyocr_folder(), device):
-        return EasyOcr(device, half)
-    cause = "EasyOCR's weights are not on this machine and cannot be downloaded"
+    if _easyocr_ready(easyocr_folder(), device, half, language):
+        return EasyOcr(device, half, language)
+    cause = f"EasyOCR's weights for {language!r} are not on this machine and cannot be downloaded"
     if choice == "easyocr":
-        raise UserError(
-            f"{cause}. Put craft_mlt_25k.pth and english_g2.pth in {easyocr_folder()}, or set ocr to rapidocr."
-        )
+        files = " and ".join(EASYOCR_FILES) if language == "en" else "them"
+        raise UserError(f"{cause}. Put {files} in {easyocr_folder()}, or set ocr to rapidocr.")
     notice(f"{cause}, so RapidOCR stands in.")
     return RapidOcr()
 
@@ -150,23 +155,24 @@ def easyocr_folder() -> Path:
 
 
 @cache
-def _easyocr_ready(folder: Path, device: str) -> bool:
-    if all((folder / name).exists() for name in EASYOCR_FILES):
+def _easyocr_ready(folder: Path, device: str, half: bool, language: str) -> bool:
+    if language == "en" and all((folder / name).exists() for name in EASYOCR_FILES):
         return True
-    if offline():
+    if offline() and not (folder / EASYOCR_FILES[0]).exists():
         return False
-    notice("downloading EasyOCR's weights (about 100 MB) from GitHub, once.")
+    if not offline():
+        notice(f"EasyOCR downloads its weights for {language!r} (about 100 MB) from GitHub, unless it has them.")
     try:
-        _easyocr(device, False)
+        _easyocr(device, half, language)
     except UserError:
         return False
     return True
 
 
 @once
-def _easyocr(device: str, half: bool) -> Any:
+def _easyocr(device: str, half: bool, language: str) -> Any:
     """EasyOCR's reader, with its detector in bfloat16 if `half`."""
-    reader = load_easyocr(device)
+    reader = load_easyocr(device, language)
     network = reader.detector
 
     def in_bfloat16(pixels: torch.Tensor) -> tuple[torch.Tensor, None]:
@@ -179,7 +185,7 @@ def _easyocr(device: str, half: bool) -> Any:
     return reader
 
 
-def load_easyocr(device: str) -> Any:
+def load_easyocr(device: str, language: str = "en") -> Any:
     import easyocr
 
     forced = os.environ.get("TORCH_FORCE_WEIGHTS_ONLY_LOAD", "0")
@@ -188,7 +194,7 @@ def load_easyocr(device: str) -> Any:
         with time_limited(), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             return easyocr.Reader(
-                ["en"],
+                list(dict.fromkeys([EASYOCR_CODES.get(language, language), "en"])),
                 gpu=device != "cpu" and device,
                 model_storage_directory=str(easyocr_folder()),
                 download_enabled=not offline(),

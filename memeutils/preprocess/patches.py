@@ -24,7 +24,8 @@ def find_patches(pixels: np.ndarray, text: np.ndarray) -> list[list[int]]:
         )
         if level and level >= upright - 0.15:
             return cut([x1, y1, x2, y1 + y]) + cut([x1, y1 + y, x2, y2])
-        return cut([x1, y1, x1 + x, y2]) + cut([x1 + x, y1, x2, y2]) if upright else [box]
+        x = x or _seam_between_texts(values[windows[1]], text[windows[1]], jumps[1][windows[1]], int(MIN_SHARE * width))
+        return cut([x1, y1, x1 + x, y2]) + cut([x1 + x, y1, x2, y2]) if x else [box]
 
     return sorted(cut([0, 0, width, height]), key=lambda box: (round(box[1] / height / MIN_SHARE), box[0]))
 
@@ -49,6 +50,16 @@ def _best_seam(values: np.ndarray, hidden: np.ndarray, jumps: np.ndarray, margin
         if all(_is_picture(values[side], hidden[side]) for side in sides):
             return float(strength[column]), int(column)
     return 0.0, 0
+
+
+def _seam_between_texts(values: np.ndarray, hidden: np.ndarray, jumps: np.ndarray, margin: int) -> int:
+    """The column of an unbroken upright seam between two flat panels that each have text of their own, or zero."""
+    margin = max(24, margin)
+    for column in margin + np.flatnonzero(jumps.mean(axis=0)[margin:-margin] >= SURE_SEAM):
+        sides = (np.s_[:, : column - 2], np.s_[:, column + 2 :])
+        if all(hidden[side].any() and not _is_picture(values[side], hidden[side]) for side in sides):
+            return int(column)
+    return 0
 
 
 def _needed(values: np.ndarray, seen: np.ndarray, column: int) -> float:

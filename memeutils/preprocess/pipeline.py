@@ -1,6 +1,7 @@
 """The pipeline. A single new image and a whole data set take the same path through it."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,6 +13,7 @@ from memeutils.preprocess.altered import CleanStages, reassemble
 from memeutils.preprocess.assemble import assemble
 from memeutils.preprocess.backends import Backends
 from memeutils.preprocess.clock import Clock
+from memeutils.preprocess.faults import or_blank
 from memeutils.preprocess.outside import OutsideStages
 from memeutils.preprocess.prepared import Prepared
 from memeutils.preprocess.stages import Stages
@@ -43,7 +45,7 @@ class Pipeline:
         self.backends.check_files(memes)
         if self.settings.entities == "google":
             self.ask_google(memes)
-        return self.for_each(memes, lambda meme: self.prepare(meme.image, meme.caption), "preprocessing")
+        return self.for_each(memes, or_blank(self.prepare, len(memes)), "preprocessing")
 
     def for_each(self, memes: Sequence[Meme], work: Callable[[Meme], T], label: str) -> dict[str, T]:
         """Some work on every meme, several at a time, by id."""
@@ -52,7 +54,8 @@ class Pipeline:
 
     def text_only(self, image: Path, caption: str | None = None) -> Prepared:
         """For models that read neither regions nor tags. A given caption needs no work at all."""
-        return Prepared.of_caption(image, self.stages(image).text()[1] if caption is None else caption)
+        lines, caption, _ = self.stages(image).text() if caption is None else ([], caption, ())
+        return replace(Prepared.of_caption(image, caption), lines=tuple(lines))
 
     def with_picture(self, prepared: Prepared, picture: Path) -> Prepared:
         """A prepared meme over an altered copy of its cleaned picture."""

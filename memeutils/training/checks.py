@@ -5,7 +5,8 @@ from pathlib import Path
 
 import torch
 
-from memeutils.core.messages import UserError
+from memeutils.core.groups import Bookkeeping
+from memeutils.core.messages import UserError, some
 from memeutils.data import Dataset
 from memeutils.evaluation import Experiment
 from memeutils.models import Output
@@ -19,6 +20,7 @@ def check_experiment(experiment: Experiment, dataset: Dataset, out: Path) -> Non
     if SYSTEMS[system].members:
         raise UserError(f"{system} is made of other systems' runs. Train it with `memeutils train` or `sweep`.")
     check_output_folder(out, dataset)
+    check_complete(dataset, settings)
     starting_weights(system, settings)
     if experiment.path(out / "models", dataset.name).exists():
         return  # then the long work has been done before
@@ -37,6 +39,15 @@ def _try_on_two_memes(experiment: Experiment, dataset: Dataset) -> None:
     if not isinstance(output, Output) or output.logits.shape != shape:
         found = tuple(output.logits.shape) if isinstance(output, Output) else type(output).__name__
         raise UserError(f"For two memes, {experiment.system} gives {found}. Return logits of shape {shape}.")
+
+
+def check_complete(dataset: Dataset, settings: Bookkeeping) -> None:
+    lost, listed = dataset.lost
+    if lost > listed / 10 and not settings.allow_missing:
+        raise UserError(
+            f"{lost} of {listed} images are missing or unreadable ({some(dataset.left_out, 3)}). Put them under "
+            f"{dataset.root}, or go on without those memes with -p allow_missing true."
+        )
 
 
 def check_output_folder(out: Path, dataset: Dataset) -> None:

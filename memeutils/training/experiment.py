@@ -18,8 +18,9 @@ from memeutils.training.building import new_network
 from memeutils.training.checks import check_experiment
 from memeutils.training.inputs import Inputs, gather
 from memeutils.training.loop import Labelled, fit
+from memeutils.training.names import claimed
 from memeutils.training.network import Network
-from memeutils.training.record import describe_run, unit_names
+from memeutils.training.record import describe_run, score_columns, unit_names
 from memeutils.training.resume import Checkpoint, History, within_memory
 from memeutils.training.store import Place, Recipe
 
@@ -27,6 +28,7 @@ from memeutils.training.store import Place, Recipe
 def run_experiment(experiment: Experiment, dataset: Dataset, out: str | Path) -> Run:
     """Preprocess, train, predict and store, under `out`. A finished run with the same recipe is reused."""
     check_experiment(experiment, dataset, Path(out))
+    dataset = claimed(dataset, Path(out))
     inputs = gather(experiment, dataset)
     place, recipe = Place(experiment, dataset.name, Path(out)), Recipe.of(experiment, dataset, inputs)
     with place.locked():  # a second process that wants this very run waits, and then reuses it
@@ -75,6 +77,6 @@ def _predictions(network: Network, inputs: Inputs, seed: int) -> tuple[pd.DataFr
         found = network.predict([inputs.prepared[meme.id] for meme in memes], seed)
         scores.append(found[0])
         latents.append(found[1])
-    table = pd.DataFrame(np.vstack(scores).round(8), columns=["score"] if dataset.binary else list(dataset.classes))
+    table = pd.DataFrame(np.vstack(scores).round(8), columns=score_columns(dataset))
     arrays = {name: np.concatenate([part[name] for part in latents]) for name in latents[0]}
     return pd.concat([pd.DataFrame(rows, columns=["id", "split", "gold"]), table], axis=1), arrays

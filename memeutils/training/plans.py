@@ -9,10 +9,10 @@ from memeutils.core.files import digest
 from memeutils.core.messages import UserError
 from memeutils.core.options import in_effect
 from memeutils.data import Dataset
-from memeutils.data.load import BINARY
+from memeutils.data.load import BINARY, READERS
 from memeutils.evaluation import Experiment
 from memeutils.models import Model, caption_layout, dismultihate_layout, vlbert_layout
-from memeutils.models.systems import CPU_BY_DATASET, PAPER_BY_DATASET, SYSTEMS, TARGET_NAMES
+from memeutils.models.systems import BY_DATASET, CPU_BY_DATASET, PAPER_BY_DATASET, SYSTEMS
 from memeutils.settings import STORED, Settings, resolve
 from memeutils.training.own import system_named
 
@@ -34,7 +34,7 @@ def plan(
     if seed is not None and not 0 <= seed < 2**32:
         raise UserError(f"The seed cannot be {seed}. Give a whole number from 0 to {2**32 - 1}.")
     row, paper = SYSTEMS[system], profile == "paper"
-    layers: list[Mapping[str, Any]] = [TARGET_NAMES.get(name.partition("-")[0], {})]
+    layers: list[Mapping[str, Any]] = [_own_targets(dataset), BY_DATASET.get(name.partition("-")[0], {})]
     layers += [CPU_BY_DATASET.get(name, {})] if profile == "cpu" else []
     layers += [row.model.default_settings, row.settings, row.quick if profile == "quick" else {}]
     layers += [row.by_dataset.get(name, {})] + [row.paper, PAPER_BY_DATASET.get(name, {})] * paper
@@ -47,6 +47,14 @@ def plan(
     slug = ",".join(f"{name}={_in_a_name(getattr(settings, name))}" for name in changed)
     seed = (row.paper_seed if paper else 0) if seed is None else seed
     return Experiment(system, profile, seed, settings, slug, frozenset(ignored))
+
+
+def _own_targets(dataset: str | Dataset) -> dict[str, Any]:
+    """The names for `dismultihate-named`. It learns nothing of which meme has which."""
+    if isinstance(dataset, str):
+        return {}
+    names = sorted({name for meme in dataset.memes for name in dataset.targets_of(meme)})
+    return {"target_names": [name.replace("_", " ").replace(",", " ") for name in names]} if len(names) > 1 else {}
 
 
 def _in_a_name(value: Any) -> Any:
@@ -86,7 +94,7 @@ def settings_read(model: type[Model], settings: Settings, dataset: str | Dataset
         "loss": binary,  # one output always has a sigmoid
         "weigh_classes": settings.loss == "softmax" and not binary,
         "all_of_train": not carved or settings.folds,
-        "positive_label": not name.startswith("folder"),
+        "positive_label": name in READERS and name != "folder" and not settings.label_column,
         "tag_segment": not reads.segments,
         "use_emotion": reads.text is not vlbert_layout and not settings.use_demographics,
     }

@@ -10,11 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from memeutils.core.groups import Loop
-from memeutils.core.messages import notice
+from memeutils.core.messages import notice, some
 from memeutils.data import Dataset
+from memeutils.data.splits import together
+from memeutils.data.types import BLANK
 from memeutils.evaluation import Experiment
 from memeutils.evaluation.units import name_units
 from memeutils.models import truncation
+from memeutils.preprocess.layout import is_unread
 from memeutils.training.batches import Example
 from memeutils.training.building import checkpoint_file, starting_weights
 from memeutils.training.inputs import Inputs
@@ -61,6 +64,11 @@ def describe_run(
     }
 
 
+def score_columns(dataset: Dataset) -> list[str]:
+    """Of the predictions, after their first three."""
+    return ["score"] if dataset.binary else ["class " * (x in ("id", "split", "gold")) + x for x in dataset.classes]
+
+
 def unit_names(network: Network, inputs: Inputs, examples: Sequence[Example]) -> list[str]:
     """The model's own names for its latent units, or else the entities that fit them on the training memes."""
     if own := network.model.unit_names():
@@ -83,19 +91,42 @@ def _describe_data(dataset: Dataset, fingerprint: str) -> dict[str, Any]:
         "memes": {split: len(memes) for split, memes in dataset.splits.items()},
         "left_out": dataset.left_out,
         "duplicates": dataset.duplicates,
+        "groups": together(dataset),
+        "harmless": dataset.harmless,
+        "targets": {meme.id: meme.targets for meme in dataset.memes if meme.targets},
     }
 
 
 def _notes(network: Network, inputs: Inputs) -> list[str]:
-    notes = []
+    notes, memes = [], [(meme, inputs.prepared[meme.id]) for meme in inputs.dataset.used]
+    if failed := [meme.image.name for meme, found in memes if found.image == BLANK != meme.image]:
+        notes.append(f"These could not be preprocessed, and got a blank picture: {some(failed, 50)}.")
+    if unread := sum(meme.caption is None and is_unread(found.lines) for meme, found in memes):
+        notes.append(f"In {unread} of {len(memes)} memes, text was found that could not be read.")
+    if network.kind.reads.text and (unknown := _unknown_words(network, [found.caption for _, found in memes])):
+        notes.append(unknown)
     if set(inputs.train).intersection(inputs.dataset.splits["val"]):
         notes.append("It trained on the validation memes too, so only its test scores are held out.")
     reads_regions = network.encoder.config.num_hidden_layers and not network.shape.end_to_end  # GloVe has no layers
     if checkpoint_file(network.architecture, network.settings) and reads_regions and "regions" in inputs.backends:
         are_not = "may not be" if inputs.backends["regions"].id == "npy" else "are not"
         notes.append(f"Its region features {are_not} from the detector that the checkpoint was pre-trained with.")
-        notice(notes[-1])
+    for note in notes:
+        notice(f"{network.architecture}: {note}")
     return notes
+
+
+def _unknown_words(network: Network, captions: list[str]) -> str:
+    """A vocabulary for another language has no token for a word, or spells it out letter by letter."""
+    words = " ".join(word for text in captions[:500] for word in text.split() if any(map(str.isalpha, word)))
+    tokens = network.tokenizer(words, add_special_tokens=False, verbose=False)["input_ids"]
+    unknown = tokens.count(network.tokenizer.unk_token_id)
+    spelt_out = network.settings.language == "en" and sum(map(str.isalpha, words)) < 1.5 * len(tokens)
+    if not (unknown > len(tokens) / 4 or spelt_out):
+        return ""
+    how = f"{unknown / len(tokens):.0%} of the tokens are {network.tokenizer.unk_token}"
+    how = how if unknown > len(tokens) / 4 else "it spells them out"
+    return f"The encoder does not know the captions' words ({how}). Set language, or choose another encoder."
 
 
 def _commit() -> str | None:

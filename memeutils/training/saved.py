@@ -44,19 +44,28 @@ def save_model(network: Network, folder: Path, record: Mapping[str, Any], units:
             "encoder": config,
             "special_tokens": network.tokenizer.special_tokens_map,
         }
-        write_json(partial / "model.json", description)
+        _finish(partial, description)
 
 
 def save_ensemble(members: Sequence[Path], folder: Path, record: Mapping[str, Any]) -> None:
     """Copies of its members, best first, so that it too can be moved."""
     with atomic(folder) as partial:
         names = [shutil.copytree(member, partial / f"member{rank}").name for rank, member in enumerate(members)]
-        description = {"format": FORMAT, "key": record["key"], "made_from": record["made_from"], "members": names}
-        write_json(partial / "model.json", description)
+        _finish(partial, {"format": FORMAT, "key": record["key"], "made_from": record["made_from"], "members": names})
+
+
+def _finish(folder: Path, description: dict[str, Any]) -> None:
+    sizes = {file.relative_to(folder).as_posix(): file.stat().st_size for file in folder.rglob("*") if file.is_file()}
+    write_json(folder / "model.json", description | {"files": sizes})
 
 
 def is_saved(folder: Path, key: str) -> bool:
-    return (folder / "model.json").exists() and key in (folder / "model.json").read_text(encoding="utf-8")
+    """Whether the model of the run with this key is there, with every file at its full size."""
+    try:
+        stored = json.loads((folder / "model.json").read_bytes())
+        return stored["key"] == key and all((folder / x).stat().st_size == size for x, size in stored["files"].items())
+    except (OSError, ValueError, KeyError):
+        return False
 
 
 def describe_model(folder: Path) -> dict[str, Any]:

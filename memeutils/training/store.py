@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from memeutils.core.devices import pick_device, use_bfloat16
-from memeutils.core.files import atomic, digest, file_digest, locked, remove_drafts
+from memeutils.core.files import atomic, check_format, digest, file_digest, locked, remove_drafts
 from memeutils.core.groups import Loop
 from memeutils.core.messages import notice, some
 from memeutils.data import Dataset
 from memeutils.evaluation import Experiment, Run, load_run
+from memeutils.evaluation.runs import FORMAT, DamagedRun
 from memeutils.evaluation.woah import write_submissions
 from memeutils.models.systems import SYSTEMS
 from memeutils.training.building import starting_weights, tokenizer_source
@@ -82,11 +83,18 @@ class Place:
 
     def holds(self, recipe: Recipe) -> bool:
         """Whether the finished run and its model are here. If another run is, it says why that will be replaced."""
-        if not self.record.exists() or "made_from" not in (run := load_run(self.record)).record:
+        if not self.record.exists() or _is_earlier(self.record):
+            return False
+        try:
+            run = load_run(self.record)
+        except DamagedRun:
+            notice(f"training {self.title} again, since a file of its stored run is missing or damaged.")
             return False
         if changes := recipe.changes_since(run):
             notice(f"replacing the run {self.title}, since this has changed: {some(changes)}.")
-        elif is_saved(self.model, run.record["key"]):
+        elif not is_saved(self.model, run.record["key"]):
+            notice(f"training {self.title} again, since a file of its saved model is missing or damaged.")
+        else:
             notice(f"reusing the finished run {self.title}.")
             return True
         return False
@@ -121,6 +129,8 @@ class Place:
 
 def _is_earlier(path: Path) -> bool:
     try:
-        return "made_from" not in json.loads(path.read_bytes())
-    except (OSError, ValueError):
+        stored = dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError):
         return False
+    check_format(stored.get("format"), FORMAT, path)  # a later release's work is left alone
+    return "made_from" not in stored

@@ -76,14 +76,14 @@ def attention_map(meme: Prepared, found: Attention, show: bool, boxes: int = 4) 
 
 def units_by_target(units: Mapping[str, np.ndarray], targets: Sequence[str]) -> Figure:
     """For each system, how many memes of each target fall into each unit."""
-    figure = new_figure(1 + 3.2 * len(units), 3)
+    figure = new_figure(1 + 3.2 * len(units), max(3, 1 + 0.2 * len(set(targets))))
     for ax, (name, latents) in zip(
         figure.subplots(1, len(units), squeeze=False, sharey=True)[0], units.items(), strict=True
     ):
         counts = pd.crosstab(np.array(targets), latents.argmax(axis=1)).reindex(
             columns=range(latents.shape[1]), fill_value=0
         )
-        sns.heatmap(counts, annot=True, fmt="d", cmap="Blues", cbar=False, vmin=0, ax=ax)
+        sns.heatmap(counts, annot=counts.astype(str).replace("0", ""), fmt="", cmap="Blues", cbar=False, vmin=0, ax=ax)
         ax.set(title=name, xlabel="visual unit", ylabel="")
         ax.tick_params(axis="y", rotation=0)
     return figure

@@ -3,7 +3,6 @@
 import json
 import os
 import platform
-import random
 import shutil
 import subprocess
 import sys
@@ -22,6 +21,7 @@ from PIL import Image
 
 from memeutils.app.bench.plain import Found, PlainPreprocessing, plain_training
 from memeutils.app.bench.quality import word_f1
+from memeutils.app.bench.scale import KINDS, write_memes
 from memeutils.app.bench.tricks import TRICKS
 from memeutils.core.cache import cache_dir
 from memeutils.core.devices import pick_device, use_bfloat16
@@ -36,7 +36,7 @@ from memeutils.training.experiment import labelled
 from memeutils.training.inputs import gather
 from memeutils.training.loop import fit
 
-MEMES, PAPER_MEMES, SIZES = 16, 64, (1200, 12_000)
+MEMES, PAPER_MEMES = 16, 64
 
 
 def machine() -> str:
@@ -154,21 +154,16 @@ def job(session: Session) -> pd.DataFrame:
 
 
 def scale(session: Session) -> pd.DataFrame:
-    """Generated memes, at a tenth of FHM's size and at its size, each in a process of its own. See `scale.py`."""
+    """Generated memes of each kind at two sizes, each in a process of its own. See `scale.py`."""
     rows = {}
-    for count in SIZES:
-        with empty_cache() as folder:
-            rng, lines = random.Random(0), ["image,text,label"]
-            (data := folder / "data").mkdir()
-            for number in range(count):
-                Image.frombytes("RGB", (8, 8), rng.randbytes(192)).resize((160, 160)).save(data / f"{number}.jpg")
-                words = rng.choices(["cat", "coffee", "rocket", "again", "monday", "so", "very", "awful"], k=12)
-                lines.append(f"{number}.jpg,{' '.join(words)} {number},{number % 2}")
-            (data / "memes.csv").write_text("\n".join(lines), encoding="utf-8")
-            rows[f"{count} memes"] = json.loads(_python("-m", "memeutils.app.bench.scale", data)[1])
-    table = pd.DataFrame.from_dict(rows, orient="index")
-    table.loc["ratio"] = table.iloc[1] / table.iloc[0]
-    return table
+    for kind, (sizes, classes, on_one_template) in KINDS.items():
+        for count in sizes:
+            with empty_cache() as folder:
+                write_memes(folder / "data", count, classes, round(on_one_template * count))
+                rows[f"{kind}, {count}"] = json.loads(_python("-m", "memeutils.app.bench.scale", folder / "data")[1])
+        small, large = (rows[f"{kind}, {count}"] for count in sizes)
+        rows[f"{kind}, ratio"] = {name: large[name] / small[name] for name in large}
+    return pd.DataFrame.from_dict(rows, orient="index")
 
 
 def tricks(session: Session) -> pd.DataFrame:

@@ -1,0 +1,64 @@
+"""Which column of a table holds what."""
+
+from pathlib import PurePath
+
+import pandas as pd
+
+from memeutils.core.groups import Shared
+from memeutils.core.images import SUFFIXES
+from memeutils.core.messages import UserError, notice, some, unknown
+from memeutils.core.options import listed
+from memeutils.data.tables import normalise
+
+ALIASES = {  # the headings that a role is known by, best first. Groups and targets are never guessed
+    "image": ["image", "img", "file", "filename", "file_name", "image_name", "image_path", "path"],
+    "label": ["label", "labels", "class", "choice"],
+    "text": ["text", "caption", "sentence"],
+    "split": ["split", "set"],
+    "group": [],
+    "target": [],
+}
+TEXT_WORDS = {*ALIASES["text"], "captions", "ocr", "transcription", "tweet"}
+
+
+def named_columns(settings: Shared) -> dict[str, list[str]]:
+    """Those that the settings name, by role. Only the labels may have several."""
+    given = {role: getattr(settings, f"{role}_column") for role in ALIASES}
+    return {role: list(map(normalise, listed(x) if role == "label" else [x])) for role, x in given.items() if x}
+
+
+def headings_to_expect(settings: Shared) -> list[str]:
+    return [name for table in (ALIASES, named_columns(settings)) for names in table.values() for name in names]
+
+
+def choose_columns(frame: pd.DataFrame, settings: Shared, where: str) -> dict[str, list[str]]:
+    """By role. A column that is named wins, then one with a usual heading, then the only one that fits."""
+    chosen = named_columns(settings)
+    for role, names in chosen.items():
+        if absent := [name for name in names if name not in frame]:
+            raise unknown(f"{role}_column", absent[0], frame.columns)
+    for role in (role for role in ALIASES if role not in chosen):
+        free = [name for name in frame if not any(name in names for names in chosen.values())]
+        usual = [name for name in ALIASES[role] if name in free]
+        if len(usual) > 1:
+            notice(f"of {some(usual)}, the {role} is read from {usual[0]}. For another, give -p {role}_column NAME.")
+        found = usual[:1] or [name for name in free if _fits(role, frame[name])]
+        if len(found) > 1:
+            raise UserError(
+                f"In {where}, the {role} could be any of: {some(found)}. Choose one with -p {role}_column NAME."
+            )
+        chosen |= {role: found} if found else {}
+    if "label" not in chosen:
+        few = [name for name in frame if 1 < frame[name].astype(str).nunique() <= max(2, len(frame) // 4)]
+        raise UserError(
+            f"{where} has no label column. It could be: {some(few or frame.columns, 20)}. Give -p label_column NAME, "
+            "or a 0/1 column for each class as NAME,NAME."
+        )
+    return chosen
+
+
+def _fits(role: str, column: pd.Series) -> bool:
+    if role == "image":
+        return all(PurePath(str(value)).suffix.lower() in SUFFIXES for value in column.head(20))
+    words = set(str(column.name).split("_"))
+    return role == "text" and bool(words & TEXT_WORDS) and column.astype(str).str.contains(r"\w \w").any()
