@@ -197,7 +197,8 @@ def _systems(text: str) -> list[str]:
     """Names are parted by commas or spaces, but the path of a model's file may hold spaces."""
     names = []
     for part in listed(text):
-        names += [part] if Path(part.rpartition(":")[0]).expanduser().is_file() else part.split()
+        found = IN_A_FILE.fullmatch(part)
+        names += [part] if found and Path(found[1]).expanduser().is_file() else part.split()
     return names
 
 

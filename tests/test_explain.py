@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from helpers import fake_prepared, fake_run
 
 from memeutils.evaluation import units
@@ -17,7 +18,8 @@ def test_information_is_what_the_units_tell_beside_a_null():
     telling = units.information(np.eye(6)[np.arange(60) % 3], TARGETS)
     collapsed = units.information(np.eye(6)[[2] * 60], TARGETS)
     unrelated = units.information(np.eye(6)[np.arange(60) // 12], TARGETS)
-    assert telling["bits"] == pytest.approx(np.log2(3)) and telling["p"] < 0.01 and telling["null, mean"] > 0
+    assert telling["bits"] == pytest.approx(np.log2(3)) and telling["p"] < 0.01
+    assert telling["null, mean"] == pytest.approx(2 * 2 / (2 * 60 * np.log(2)), rel=0.2)  # chi-squared's, in bits
     assert (collapsed["units used"], collapsed["p"]) == (1, 1) and unrelated["p"] > 0.5
 
 
@@ -74,7 +76,7 @@ def answers(demo, rule):
 
 def test_a_model_of_the_words_alone_gets_no_pair_with_one_caption_right(demo):
     table = probes.confounder_pairs(answers(demo, lambda meme: not meme.id.endswith("b")), demo)
-    assert table.loc["same caption", "pairs"] >= 9 and table.loc["same picture", "pairs"] >= 5
+    assert table["pairs"]["same caption"] == 9 and 5 <= table["pairs"]["same picture"] <= 9  # a hash can miss a pair
     assert table["%"].tolist() == [0, 100]
 
 
@@ -94,13 +96,21 @@ def test_a_planted_word_is_found_on_train_and_scored_on_test(demo):
 
 def test_shuffles_and_swaps_move_only_what_a_model_reads(tiny):
     memes = [fake_prepared("cat " * (1 + i), i, people=i % 2) for i in range(12)]
+    torch.manual_seed(0)
     blind, seeing = (
         new_network(name, plan(name, "demo", overrides={"encoder": tiny}).settings, [0.5])
         for name in ("bert", "dismultihate")
     )
-    scores = blind.predict(memes)[0][:, 0].round(8)
-    table = probes.shuffled(fake_run((scores > np.median(scores)).astype(int), scores), blind, memes)
-    assert table["drop"]["pictures"] == table["drop"]["tags"] == 0 and table["drop"]["captions"] > 10
+
+    def drops(network, shown):  # the labels are the network's own, so that it starts from an AUROC of 100
+        scores = network.predict(shown)[0][:, 0].round(8)
+        table = probes.shuffled(fake_run((scores > np.median(scores)).astype(int), scores), network, shown)
+        return {name for name, drop in table["drop"].items() if drop > 10}, set(table.index[table["drop"] == 0])
+
+    assert drops(blind, memes) == ({"captions"}, {"pictures", "tags"})
+    assert drops(seeing, [fake_prepared("cat", i, people=0) for i in range(12)]) == ({"pictures"}, {"captions", "tags"})
+    tagged = [replace(memes[0], entities=(("cat",) * (1 + i),)) for i in range(12)]
+    assert drops(seeing, tagged) == ({"tags"}, {"captions", "pictures"})
     assert not probes.tag_swaps(blind, memes)["largest"].any()
     swaps = probes.tag_swaps(seeing, memes)["largest"]
     assert swaps["Male"] == 0 and swaps["Female"] != 0

@@ -9,9 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from memeutils.core.files import digest, file_digest
-from memeutils.core.messages import UserError
-
 SPLITS = ("train", "val", "test")
 BLANK = Path(__file__).with_name("blank.png")  # the picture of a caption that has none
 
@@ -94,22 +91,14 @@ class Dataset:
     @cached_property
     def fingerprint(self) -> str:
         """Changes when any picture, caption, label or split does, but not when the folder moves."""
-        rows = [
-            (split, meme.id, file_digest(meme.image), meme.caption, meme.labels, *filter(None, [meme.group]))
-            for split, memes in {**self.splits, **self.unlabelled}.items()
-            for meme in memes
-        ]
-        return digest(self.classes, rows)
+        from memeutils.data.fingerprint import fingerprint
+
+        return fingerprint(self)
 
     def targets(self, memes: Iterable[Meme]) -> np.ndarray:
         """Gold labels as zeros and ones: (memes, outputs)."""
         rows = [[name in meme.labels for name in self.outputs] for meme in memes]
         return np.array(rows, dtype=np.float32).reshape(-1, len(self.outputs))
-
-    def targets_of(self, meme: Meme) -> tuple[str, ...]:
-        """Whom a meme is about: its targets or, where the labels are targets, those."""
-        named = [] if self.binary else [name for name in meme.labels if not self.harmless or name != self.classes[0]]
-        return meme.targets or tuple(named)
 
     def label_counts(self, split: str) -> dict[str, int]:
         counts = Counter(label for meme in self.splits[split] for label in meme.labels)
@@ -117,19 +106,9 @@ class Dataset:
 
     def as_binary(self) -> "Dataset":
         """The same splits, labelled only by whether a meme has any target."""
-        if self.binary:
-            return self
-        if not self.harmless:
-            raise UserError(f"{self.name} has no harmless class to set the others against. Name that class `none`.")
-        classes = ("no_target", "target")
-        splits = {
-            split: tuple(
-                replace(meme, labels=(classes[meme.labels != self.classes[:1]],), targets=self.targets_of(meme))
-                for meme in memes
-            )
-            for split, memes in self.splits.items()
-        }
-        return replace(self, name=f"{self.name}-binary", splits=splits, classes=classes, binary=True, unlabelled={})
+        from memeutils.data.targets import any_target
+
+        return self if self.binary else any_target(self)
 
     def with_train(self, memes: Iterable[Meme]) -> "Dataset":
         return replace(self, splits={**self.splits, "train": tuple(memes)})

@@ -34,11 +34,6 @@ class Run:
     def classes(self) -> list[str]:
         return list(self.record["data"]["classes"])
 
-    @property
-    def harmful(self) -> slice:
-        """The columns of every class but the harmless one."""
-        return slice(int(self.record["data"].get("harmless", True)), None)
-
     def rows(self, split: str) -> np.ndarray:
         return (self.predictions["split"] == split).to_numpy()
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from memeutils.data import Dataset
+from memeutils.data import Dataset, targets_of
 from memeutils.evaluation import Run
 from memeutils.evaluation.metrics import all_metrics, wilson
 
@@ -17,11 +17,17 @@ def rate(hits: np.ndarray) -> dict[str, float]:
     return {"count": count, "of": total, "%": share, "low": low, "high": high}
 
 
+def harmful_columns(run: Run) -> slice:
+    """Those of every class but the harmless one."""
+    return slice(int(run.record["data"].get("harmless", True)), None)
+
+
 def outcomes(run: Run, units: Sequence[str] = (), split: str = "test") -> pd.DataFrame:
     """A row for each meme, the most confident errors first. `units` names a DisMultiHate's latent units."""
     gold, predicted, classes = run.gold(split), run.decisions(split), np.array(run.classes)
     missed, added = (
-        (first > second)[:, run.harmful].any(axis=1) for first, second in ((gold, predicted), (predicted, gold))
+        (first > second)[:, harmful_columns(run)].any(axis=1)
+        for first, second in ((gold, predicted), (predicted, gold))
     )
     kinds = [(gold == predicted).all(axis=1), missed & added, missed], ["right", "wrong target", "false negative"]
     table = pd.DataFrame(
@@ -47,8 +53,8 @@ def false_negatives(run: Run) -> pd.DataFrame:
 
 def errors_by_target(run: Run, dataset: Dataset) -> pd.DataFrame:
     """Whom it wrongs. For each target: the harmful test memes that it misses, and the harmless that it flags."""
-    about = {meme.id: dataset.targets_of(meme) for meme in dataset.memes}
-    harmful, flagged = (values[:, run.harmful].sum(axis=1) > 0 for values in (run.gold(), run.decisions()))
+    about = {meme.id: targets_of(dataset, meme) for meme in dataset.memes}
+    harmful, flagged = (values[:, harmful_columns(run)].sum(axis=1) > 0 for values in (run.gold(), run.decisions()))
     rows = {}
     for target in sorted({target for name in run.ids() for target in about[name]}):
         inside = np.array([target in about[name] for name in run.ids()])
@@ -75,7 +81,7 @@ def always_wrong(runs: Sequence[Run]) -> list[str]:
 
 def calibration(run: Run, bins: int = 5) -> pd.DataFrame:
     """Scores in bins of equal width, beside how often their memes really have the label."""
-    gold, scores = (values[:, run.harmful].ravel() for values in (run.gold(), run.scores()))
+    gold, scores = (values[:, harmful_columns(run)].ravel() for values in (run.gold(), run.scores()))
     where = np.minimum(scores * bins, bins - 1).astype(int)
     return pd.DataFrame([{"said": 100 * scores[where == b].mean(), **rate(gold[where == b])} for b in np.unique(where)])
 

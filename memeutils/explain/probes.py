@@ -14,7 +14,7 @@ from memeutils.data.duplicates import letters, signatures, similar_pictures
 from memeutils.evaluation import Run
 from memeutils.evaluation.comparisons import differences
 from memeutils.evaluation.tables import cell
-from memeutils.explain.errors import rate
+from memeutils.explain.errors import harmful_columns, rate
 from memeutils.preprocess import Prepared
 from memeutils.preprocess.demographics import GENDERS, RACES
 from memeutils.training.network import Network
@@ -62,7 +62,10 @@ def shuffled(run: Run, network: Network, memes: Sequence[Prepared], seed: int = 
 
 def false_positives_by_group(run: Run, memes: Sequence[Prepared]) -> pd.DataFrame:
     """Of the harmless test memes that show a face perceived as of some group, the share that is flagged."""
-    harmless, flagged = run.gold()[:, run.harmful].sum(axis=1) == 0, run.decisions()[:, run.harmful].sum(axis=1) > 0
+    harmless, flagged = (
+        run.gold()[:, harmful_columns(run)].sum(axis=1) == 0,
+        run.decisions()[:, harmful_columns(run)].sum(axis=1) > 0,
+    )
     groups = {"all": np.ones(len(memes), bool), "no face": np.array([not meme.people for meme in memes])}
     for tag, values in TAGS.items():
         for value in values:

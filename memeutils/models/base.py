@@ -67,7 +67,3 @@ class Model(nn.Module):
         """The prediction loss and the extra loss of each pass over a batch. The loop runs `backward` after each."""
         output = self(batch)
         yield self.training_loss(output, labels), output.loss
-
-    def unit_names(self) -> list[str]:
-        """Of its latent units, if it knows them. Otherwise they are fitted after training."""
-        return []

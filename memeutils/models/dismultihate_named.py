@@ -65,6 +65,7 @@ class NamedDisMultiHate(DisMultiHate):
         self.register_buffer("usual", torch.ones(2, 2 * units))  # the mean and deviation of `Batch.vectors`
 
     def unit_names(self) -> list[str]:
+        """They are stored with the model. Other models' units get their names after training."""
         return listed(self.config.target_names)
 
     def before_training(self, batches: Iterable[Batch], labels: Labels, tokenizer: Any) -> None:

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from memeutils.core.boxes import Box, Size
+from memeutils.preprocess.prepared_extras import PreparedExtras
 
 
 class Line(NamedTuple):
@@ -38,7 +39,7 @@ class Features(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Prepared:
+class Prepared(PreparedExtras):
     image: Path
     size: Size
     caption: str
@@ -52,24 +53,3 @@ class Prepared:
     key: str  # changes when any stage's result may have
     features: Callable[[], Features] = field(repr=False, compare=False)  # these two are read on demand
     cleaned: Callable[[], Image.Image] = field(repr=False, compare=False)  # resized, without its text
-
-    @classmethod
-    def of_caption(cls, image: Path, caption: str) -> "Prepared":
-        """A meme whose picture nobody will look at, for models that read only text."""
-
-        def never() -> NoReturn:
-            raise RuntimeError(f"The picture of {image} was not preprocessed.")
-
-        return cls(
-            image, (1, 1), caption, (0,) * len(caption), (), ((0, 0, 1, 1),), ((),), (), (), (), caption, never, never
-        )
-
-    def as_json(self) -> dict[str, Any]:
-        return {
-            "image": str(self.image),
-            "text": self.caption,
-            "patches": self.patches,
-            "entities": list(dict.fromkeys(name for names in self.entities for name in names)),
-            "people": [vars(person) for person in self.people],
-            "regions": len(self.regions),
-        }

@@ -11,7 +11,6 @@ from memeutils.evaluation import Experiment
 from memeutils.models import Model
 from memeutils.models.systems import SYSTEMS
 from memeutils.preprocess import Pipeline, Prepared
-from memeutils.preprocess.faults import or_blank
 from memeutils.settings import Settings
 from memeutils.training.plans import learns, needs_pipeline
 
@@ -47,7 +46,5 @@ def prepare_for(
     if needs_pipeline(model, settings):
         prepared, backends = pipeline.prepare_all(memes), pipeline.backends.by_stage(memes)
     else:
-        prepared = pipeline.for_each(memes, or_blank(pipeline.text_only, len(memes)), "reading")
-        unread = [meme for meme in memes if meme.caption is None]
-        backends = {"ocr": pipeline.backends.by_stage(unread)["ocr"]} if unread else {}
+        prepared, backends = pipeline.read_all(memes)
     return prepared, backends | (vectors(settings).backends() if vectors else {})

@@ -8,10 +8,10 @@ from memeutils.core import groups
 from memeutils.core.files import digest
 from memeutils.core.messages import UserError
 from memeutils.core.options import in_effect
-from memeutils.data import Dataset
+from memeutils.data import Dataset, targets_of
 from memeutils.data.load import BINARY, READERS
 from memeutils.evaluation import Experiment
-from memeutils.models import Model, caption_layout, dismultihate_layout, vlbert_layout
+from memeutils.models import Model, caption_layout, dismultihate_layout
 from memeutils.models.systems import BY_DATASET, CPU_BY_DATASET, PAPER_BY_DATASET, SYSTEMS
 from memeutils.settings import STORED, Settings, resolve
 from memeutils.training.own import system_named
@@ -53,7 +53,7 @@ def _own_targets(dataset: str | Dataset) -> dict[str, Any]:
     """The names for `dismultihate-named`. It learns nothing of which meme has which."""
     if isinstance(dataset, str):
         return {}
-    names = sorted({name for meme in dataset.memes for name in dataset.targets_of(meme)})
+    names = sorted({name for meme in dataset.memes for name in targets_of(dataset, meme)})
     return {"target_names": [name.replace("_", " ").replace(",", " ") for name in names]} if len(names) > 1 else {}
 
 
@@ -65,10 +65,17 @@ def learns(model: type[Model]) -> bool:
     return issubclass(model.Config, groups.Learning)
 
 
+def _reads_emotion(model: type[Model], settings: Settings) -> bool:
+    """DisMultiHate's layout has it only as a part of a person's demographics."""
+    return settings.use_demographics or model.reads.text not in (None, dismultihate_layout)
+
+
 def needs_pipeline(model: type[Model], settings: Settings) -> bool:
     """Whether it reads regions or tags. Otherwise only a meme without a caption has to be preprocessed."""
     takes_tags = model.reads.text not in (None, caption_layout) or issubclass(model.Config, groups.Tags)
-    uses_tags = settings.use_entities or settings.use_demographics or settings.use_emotion
+    uses_tags = (
+        settings.use_entities or settings.use_demographics or (settings.use_emotion and _reads_emotion(model, settings))
+    )
     return model.reads.sees(settings) or (takes_tags and uses_tags) or (learns(model) and "i" in settings.augment)
 
 
@@ -96,6 +103,6 @@ def settings_read(model: type[Model], settings: Settings, dataset: str | Dataset
         "all_of_train": not carved or settings.folds,
         "positive_label": name in READERS and name != "folder" and not settings.label_column,
         "tag_segment": not reads.segments,
-        "use_emotion": reads.text is not vlbert_layout and not settings.use_demographics,
+        "use_emotion": not _reads_emotion(model, settings),
     }
-    return {setting for setting in names if not idle.get(setting)}
+    return {setting for setting in names.intersection(STORED) if not idle.get(setting)}

@@ -17,6 +17,7 @@ from memeutils.data.types import BLANK
 from memeutils.evaluation import Experiment
 from memeutils.evaluation.units import name_units
 from memeutils.models import truncation
+from memeutils.models.dismultihate_named import NamedDisMultiHate
 from memeutils.preprocess.layout import is_unread
 from memeutils.training.batches import Example
 from memeutils.training.building import checkpoint_file, starting_weights
@@ -71,8 +72,8 @@ def score_columns(dataset: Dataset) -> list[str]:
 
 def unit_names(network: Network, inputs: Inputs, examples: Sequence[Example]) -> list[str]:
     """The model's own names for its latent units, or else the entities that fit them on the training memes."""
-    if own := network.model.unit_names():
-        return own
+    if isinstance(network.model, NamedDisMultiHate):
+        return network.model.unit_names()
     every = slice(None, None, 1 + len(inputs.train) // NAMING_MEMES)
     tags = [{tag for patch in inputs.prepared[meme.id].entities for tag in patch} for meme in inputs.train[every]]
     return name_units(network.outputs(examples[every])[1]["visual_latent"], tags)["name"].tolist()

@@ -10,7 +10,9 @@ from typing import Any
 from safetensors.torch import save
 
 from memeutils.core.files import atomic, check_format, write_json
+from memeutils.core.groups import Preprocessing
 from memeutils.core.messages import UserError, notice
+from memeutils.core.options import in_effect
 from memeutils.core.tensors import load_whole, read_checkpoint
 from memeutils.models.systems import SYSTEMS
 from memeutils.settings import Settings, portable
@@ -25,13 +27,14 @@ VOCABULARY = "vocabulary.txt"
 
 def save_model(network: Network, folder: Path, record: Mapping[str, Any], units: Sequence[str]) -> None:
     config = {name: value for name, value in network.encoder.config.to_dict().items() if name != "_name_or_path"}
+    in_use = in_effect(Preprocessing, network.settings)
     with atomic(folder) as partial:
         partial.mkdir()
         tensors = {name: value.cpu().contiguous().clone() for name, value in network.model.state_dict().items()}
         (partial / "model.safetensors").write_bytes(save(tensors))  # so that a full disk is Python's own OSError
         (partial / "tokenizer").mkdir()
         (partial / "tokenizer" / "tokenizer.json").write_text(network.tokenizer.backend_tokenizer.to_str(), "utf-8")
-        if network.settings.vocabulary:
+        if network.settings.vocabulary and "entities" in record["backends"] and "vocabulary" in in_use:
             shutil.copyfile(Path(network.settings.vocabulary).expanduser(), partial / VOCABULARY)
         description = {
             "format": FORMAT,
@@ -93,7 +96,7 @@ def load_model(folder: str | Path, system: str = "", **settings: Any) -> Network
     if "members" in stored:
         raise UserError(f"{folder} is an ensemble. Load one of its member folders, or use `Predictor`.")
     system = _system_of(folder, stored, system)
-    carried = {"vocabulary": str(folder / VOCABULARY)} if stored["settings"]["vocabulary"] else {}
+    carried = {"vocabulary": str(folder / VOCABULARY)} if (folder / VOCABULARY).exists() else {}
     own = Settings(**stored["settings"] | carried | settings)
     try:
         file = str(folder / "tokenizer" / "tokenizer.json")
