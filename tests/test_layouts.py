@@ -317,3 +317,9 @@ def test_two_folders_keep_their_own_results_also_when_edited_or_moved(root, tmp_
     assert stored_as(shutil.move(root, tmp_path / "moved"))[0] == "folder"
     assert stored_as(other, "-p", "data_name", "second")[0] == "second"
     assert len({run.record["data"]["name"] for run in memeutils.load_runs("outputs")}) == 3
+
+
+def test_a_broken_json_array_is_refused_at_its_line(root):
+    (root / "memes.json").write_text('[\n{"text": "a", "label": 0},\n{"text": "b" "label": 1}\n]')
+    with pytest.raises(UserError, match="memes.json line 3 is not valid JSON"):
+        load_dataset("folder", root)

@@ -189,7 +189,9 @@ def _json_records(path: Path, text: str) -> Iterator[tuple[str, dict[str, Any]]]
             if line.strip():
                 place = f"line {number}"
                 yield place, _flat(json.loads(line))
-    except (ValueError, AttributeError, TypeError, KeyError, RecursionError):
+    except (ValueError, AttributeError, TypeError, KeyError, RecursionError) as error:
+        if isinstance(error, json.JSONDecodeError) and error.lineno > 1:  # an array over many lines
+            raise UserError(f"{path} line {error.lineno} is not valid JSON: {error.msg}. Correct it there.") from None
         raise UserError(
             f"{path} {place} is not a JSON object. Write one whole object on each line, or one array of them."
         ) from None
