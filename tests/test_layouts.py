@@ -319,7 +319,7 @@ def test_two_folders_keep_their_own_results_also_when_edited_or_moved(root, tmp_
     assert len({run.record["data"]["name"] for run in memeutils.load_runs("outputs")}) == 3
 
 
-def test_a_broken_json_array_is_refused_at_its_line(root):
-    (root / "memes.json").write_text('[\n{"text": "a", "label": 0},\n{"text": "b" "label": 1}\n]')
+def test_a_broken_json_array_is_refused_at_its_line(tmp_path):
+    (tmp_path / "memes.json").write_text('[\n{"text": "a", "label": 0},\n{"text": "b" "label": 1}\n]')
     with pytest.raises(UserError, match="memes.json line 3 is not valid JSON"):
-        load_dataset("folder", root)
+        load_dataset("folder", tmp_path)
