@@ -225,3 +225,12 @@ def test_two_flat_panels_are_read_one_after_the_other(colours, divider, tmp_path
     picture.save(tmp_path / "panels.jpg")
     lines, text, _ = pipeline.stages(tmp_path / "panels.jpg").text()
     assert text.lower() == "when the cat wakes up time for breakfast" and {line.patch for line in lines} == {0, 1}
+
+
+def test_a_grid_of_flat_panels_is_cut_into_rows_first():
+    pixels, text = np.full((400, 600, 3), 255, np.uint8), np.zeros((400, 600), bool)
+    pixels[199:201], pixels[:, 299:301] = 0, 0
+    text[20:50, 350:550] = text[220:250, 50:250] = text[220:250, 350:550] = True  # the first panel has no words
+    assert np.array(find_patches(pixels, text)) == pytest.approx(
+        np.array([[0, 0, 600, 200], [0, 200, 300, 400], [300, 200, 600, 400]]), abs=2
+    )

@@ -18,13 +18,16 @@ def find_patches(pixels: np.ndarray, text: np.ndarray) -> list[list[int]]:
     def cut(box: list[int]) -> list[list[int]]:
         x1, y1, x2, y2 = box
         windows = [np.s_[x1:x2, y1:y2], np.s_[y1:y2, x1:x2]]
-        (level, y), (upright, x) = (
-            _best_seam(view[window], hidden[window], jump[window], max(24, int(MIN_SHARE * side)))
+        sides = [
+            (view[window], hidden[window], jump[window], max(24, int(MIN_SHARE * side)))
             for (view, hidden), jump, window, side in zip(views, jumps, windows, (height, width), strict=True)
-        )
-        if level and level >= upright - 0.15:
+        ]
+        (level, y), (upright, x) = (_best_seam(*side) for side in sides)
+        if not (level or upright):  # flat panels matter only side by side, where lines would be read across them
+            x = _seam_between_texts(*sides[1])
+            y = x and _seam_between_texts(*sides[0])
+        if y and level >= upright - 0.15:
             return cut([x1, y1, x2, y1 + y]) + cut([x1, y1 + y, x2, y2])
-        x = x or _seam_between_texts(values[windows[1]], text[windows[1]], jumps[1][windows[1]], int(MIN_SHARE * width))
         return cut([x1, y1, x1 + x, y2]) + cut([x1 + x, y1, x2, y2]) if x else [box]
 
     return sorted(cut([0, 0, width, height]), key=lambda box: (round(box[1] / height / MIN_SHARE), box[0]))
@@ -54,7 +57,6 @@ def _best_seam(values: np.ndarray, hidden: np.ndarray, jumps: np.ndarray, margin
 
 def _seam_between_texts(values: np.ndarray, hidden: np.ndarray, jumps: np.ndarray, margin: int) -> int:
     """The column of an unbroken upright seam between two flat panels that each have text of their own, or zero."""
-    margin = max(24, margin)
     for column in margin + np.flatnonzero(jumps.mean(axis=0)[margin:-margin] >= SURE_SEAM):
         sides = (np.s_[:, : column - 2], np.s_[:, column + 2 :])
         if all(hidden[side].any() and not _is_picture(values[side], hidden[side]) for side in sides):
