@@ -52,11 +52,14 @@ def timed(work: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
 
 
 @contextmanager
-def empty_cache() -> Iterator[Path]:
-    before = dict(os.environ)
+def empty_cache(vocabulary: bool = False) -> Iterator[Path]:
+    """It may keep the entities' vocabulary, which is embedded once for any number of memes."""
+    before, phrases = dict(os.environ), cache_dir() / "phrase"
     with tempfile.TemporaryDirectory() as folder:
         os.environ["MEMEUTILS_CACHE"] = folder
         try:
+            if vocabulary and phrases.is_dir():
+                shutil.copytree(phrases, cache_dir() / "phrase")
             yield Path(folder)
         finally:
             os.environ.clear()
@@ -155,10 +158,11 @@ def job(session: Session) -> pd.DataFrame:
 
 def scale(session: Session) -> pd.DataFrame:
     """Generated memes of each kind at two sizes, each in a process of its own. See `scale.py`."""
+    Pipeline(session.settings).prepare_all(session.data.memes[:1])
     rows = {}
     for kind, (sizes, classes, on_one_template) in KINDS.items():
         for count in sizes:
-            with empty_cache() as folder:
+            with empty_cache(vocabulary=True) as folder:
                 write_memes(folder / "data", count, classes, round(on_one_template * count))
                 rows[f"{kind}, {count}"] = json.loads(_python("-m", "memeutils.app.bench.scale", folder / "data")[1])
         small, large = (rows[f"{kind}, {count}"] for count in sizes)
@@ -169,7 +173,6 @@ def scale(session: Session) -> pd.DataFrame:
 def tricks(session: Session) -> pd.DataFrame:
     """Whole commands, start-up and all, with each trick and without it."""
     data, rows = session.data, {}
-    phrases = cache_dir() / "phrase"
     images = [meme.image for meme in data.splits["train"][: 3 * MEMES]]
     options = ["--profile", session.profile, *(word for pair in session.overrides.items() for word in ("-p", *pair))]
     source = ["--dataset", data.name, "--data-dir", session.data_dir]
@@ -177,8 +180,7 @@ def tricks(session: Session) -> pd.DataFrame:
 
     def seconds(program: list[str], job: list[str], folder: Path) -> float:
         if job == ["preprocess"]:
-            with empty_cache() as cache:  # but for the vocabulary, which is embedded once for any number of memes
-                shutil.copytree(phrases, cache / phrases.parent.name / phrases.name)
+            with empty_cache(vocabulary=True):
                 return _python("-m", *program, *job, *images, *options)[0]
         if job == ["run"]:
             return _python("-m", *program, *job, "--out", folder / "job")[0]
