@@ -64,7 +64,9 @@ def test_the_authors_protocol_takes_all_of_train_and_the_last_epoch(tiny, demo, 
     record = run_experiment(
         plan("bert", "demo", "quick", 0, overrides), replace(demo, carved_validation=True), tmp_path
     ).record
-    assert (record["trained_on"], record["chosen_epoch"]) == (72, 2) and "validation memes too" in record["notes"][0]
+    assert (record["trained_on"], record["chosen_epoch"]) == (72, 2) and "validation memes too" in " ".join(
+        record["notes"]
+    )
 
 
 def train_toy(tiny, device="cpu", contrary=False, before=lambda network: None, **overrides):

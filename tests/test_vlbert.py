@@ -130,9 +130,8 @@ def test_a_checkpoint_in_the_assets_is_used_and_foreign_features_are_marked(tmp_
     record = run_experiment(
         plan("vlbert-w", "demo-targets", "quick", 0, overrides), demo_targets, tmp_path / "out"
     ).record
-    assert (
-        record["started_from"].startswith("vl-bert-base-prec.model@")
-        and "are not from the detector" in record["notes"][0]
+    assert record["started_from"].startswith("vl-bert-base-prec.model@") and "are not from the detector" in " ".join(
+        record["notes"]
     )
 
 
