@@ -323,3 +323,10 @@ def test_a_broken_json_array_is_refused_at_its_line(tmp_path):
     (tmp_path / "memes.json").write_text('[\n{"text": "a", "label": 0},\n{"text": "b" "label": 1}\n]')
     with pytest.raises(UserError, match="memes.json line 3 is not valid JSON"):
         load_dataset("folder", tmp_path)
+
+
+def test_a_column_of_nested_lists_is_left_out(tmp_path):
+    rows = [{"text": t.text, "label": t.harmful, "boxes": [[0, 0, 9, 9], [1, 1, 5, 5]]} for t in TOYS]
+    (tmp_path / "memes.json").write_text(json.dumps(rows))
+    data = load_dataset("folder", tmp_path)
+    assert len(data.memes) == len(TOYS) and data.unused_columns == ("boxes",)

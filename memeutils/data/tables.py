@@ -65,7 +65,7 @@ def rows_of(frame: pd.DataFrame) -> list[Row]:
 
     def plain(value: Any) -> Any:
         if isinstance(value, list | tuple | set | np.ndarray):
-            return [item for item in value if not pd.isna(item)]
+            return [item for item in value if not (pd.api.types.is_scalar(item) and pd.isna(item))]
         return None if pd.isna(value) else value
 
     records = frame.astype(object).itertuples(name=None)
