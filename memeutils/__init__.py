@@ -15,9 +15,9 @@ __version__ = "0.2.0"
 
 _HOMES = {  # a name is imported when it is first used, so that `import memeutils` is instant
     "data": ["load_dataset", "Dataset", "Meme"],
-    "api": ["prepare", "train", "sweep", "compare"],
+    "api": ["prepare", "train", "sweep", "compare", "evaluate", "rerun"],
     "evaluation": ["Run", "load_runs"],
-    "prediction": ["Predictor"],
+    "prediction": ["predict", "Predictor"],
     "training": ["load_model", "add_system"],
     "models": ["Model", "Batch", "Output"],
     "session": ["start"],

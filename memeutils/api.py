@@ -1,20 +1,28 @@
-"""A study in four calls: prepare, train, sweep, compare. Any setting of `docs/parameters.md` is a keyword."""
+"""A study, one call for each step. Any setting of `docs/parameters.md` is a keyword."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from memeutils.core.messages import UserError, unknown
-from memeutils.data import Dataset
+from memeutils.core.messages import notice, some
+from memeutils.core.options import as_text
+from memeutils.data import Dataset, audit_dataset
+from memeutils.data.load import data_settings
 from memeutils.data.splits import subsample
-from memeutils.evaluation import Run, by_system, differences, main_metric, seed_table
-from memeutils.evaluation.tables import titles_for
+from memeutils.evaluation import Run
+from memeutils.evaluation.names import readable
+from memeutils.evaluation.paper_table import blocks, joined, runs_in, write_blocks
 from memeutils.preprocess import Pipeline, Prepared
 from memeutils.session import Session
+from memeutils.settings import checked_values
+from memeutils.training.checks import check_complete
+from memeutils.training.rerun import run_again
+from memeutils.training.scorer import Scorer
+from memeutils.training.transfer import tested
 
-__all__ = ["compare", "prepare", "sweep", "train"]
+__all__ = ["compare", "evaluate", "prepare", "rerun", "sweep", "train"]
 
 
 def _session(data: Dataset, profile: str, parameters: dict[str, Any]) -> Session:
@@ -66,25 +74,69 @@ def sweep(
     return session.run(session.chosen([]), subsample(data, session.settings.limit))
 
 
-def compare(runs: Sequence[Run], baseline: str = "", metric: str = "") -> pd.DataFrame:
-    """Each system's test score beside the floor, and its paired difference from the baseline, in points.
+def compare(
+    runs: str | Path | Sequence[Run | str | Path], baseline: str = "", metric: str = "", out: str | Path = ""
+) -> pd.DataFrame:
+    """Each system's test scores beside the floor, best first, and its paired difference from the baseline, in points.
 
-    Seeds are averaged and folds pooled. By default the baseline is the first system, and the metric the papers' own.
+    `runs` may be output folders. Seeds are averaged and folds pooled, and runs on other test memes stay apart.
+    By default the baseline is the first system that learns, and the metric the papers' own. `out` gets the table and a
+    forest plot.
 
-    >>> table = memeutils.compare(memeutils.sweep(["constant", "tfidf"], demo))
-    >>> list(table.index)
-    ['floor (constant predictor)', 'constant', 'tfidf']
-    >>> table.loc["constant", "AUROC"]
-    '50.0 [50.0, 50.0]'
+    >>> table = memeutils.compare(memeutils.sweep(["constant", "tfidf"], demo), out="paper")
+    >>> table.loc["constant", ["name", "AUROC"]].tolist()
+    ['Constant', '50.0 [50.0, 50.0]']
     """
-    if not (systems := by_system(runs)):
-        raise UserError("There is no finished run or whole cross-validation to compare. Train some first.")
-    baseline = baseline or next(iter(systems))
-    if baseline not in systems:
-        raise unknown("baseline", baseline, systems)
-    metric, titles = metric or main_metric(runs[0]), titles_for(runs[0])
-    if metric not in titles:
-        raise unknown("metric", metric, titles)
-    pairs = {name: (seeds, systems[baseline]) for name, seeds in systems.items()}
-    found = differences({name: pair for name, pair in pairs.items() if name != baseline}, metric)
-    return seed_table(runs, [metric]).join(found[["difference", "low", "high", "corrected p"]].round(3))
+    found = blocks(runs_in([runs] if isinstance(runs, str | Path) else runs), baseline, metric)
+    if out:
+        from memeutils.viz.charts import named_scores
+        from memeutils.viz.style import save, use_style
+
+        use_style()
+        write_blocks(found, Path(out).expanduser() / "compare")
+        for number, block in enumerate(found, 1):
+            figure = named_scores({readable(name): seeds for name, seeds in block.systems.items()})
+            save(figure, Path(out).expanduser() / f"compare{f'-{number}' * (number > 1)}.png")
+    return joined(found)
+
+
+def evaluate(
+    model: str | Path,
+    data: Dataset | str | Path = "",
+    by: str | Sequence[str] = "",
+    split: str = "",
+    classes: str | Mapping[str, str] = "",
+    dataset: str = "",
+    system: str = "",
+    **settings: Any,
+) -> dict[str, Any]:
+    """A saved model's scores on a data set or its folder: under `metrics`, and under `by` for each value of a column.
+
+    Two binary tasks match harmful to harmful. Otherwise `classes` says which of the model's each other class counts as.
+
+    >>> found = memeutils.evaluate(memeutils.train("constant", demo).model_folder, demo, by="label")
+    >>> {label: scores["accuracy"] for label, scores in found["by"].items()}
+    {'benign': 1.0, 'teasing': 0.0}
+    """
+    reading = data_settings(settings := checked_values(settings))
+    scorer = Scorer(Path(model).expanduser(), system, {k: x for k, x in settings.items() if k != "limit"})
+    if not isinstance(data, Dataset):
+        data = audit_dataset(dataset, data, reading).without_bad()
+        check_complete(data, reading)
+        if data.left_out:
+            notice(f"left out because the image is missing or unreadable: {some(data.left_out, 20)}.")
+    mapping = classes if isinstance(classes, str) else ",".join(map("=".join, classes.items()))
+    return tested(scorer, subsample(data, reading.limit), as_text(by), split, mapping)
+
+
+def rerun(
+    record: str | Path, out: str | Path, data: Dataset | str | Path = "", system: str = "", **settings: Any
+) -> Run:
+    """A run again, from its `seed<k>.json` and the data or its folder. Notices name whatever differs from the record.
+
+    >>> first = memeutils.train("tfidf", demo, out="first")
+    >>> again = memeutils.rerun("first/results/demo/quick/tfidf/seed0.json", out="again")
+    >>> again.predictions.equals(first.predictions)
+    True
+    """
+    return run_again(Path(record).expanduser(), Path(out).expanduser(), data, system, settings).run

@@ -1,28 +1,33 @@
 """Scoring new memes with a saved model."""
 
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from memeutils.core.devices import pick_device
-from memeutils.core.images import open_image
-from memeutils.core.messages import UserError, notice
-from memeutils.core.migrations import stored_backends
+from memeutils.core.files import write_json, write_text
+from memeutils.core.images import is_image
+from memeutils.core.messages import UserError, notice, progress
 from memeutils.data import Meme
+from memeutils.data.fhm import meme_id
+from memeutils.data.load import data_settings
+from memeutils.data.loose import loose_memes
 from memeutils.data.tables import whole_characters
-from memeutils.evaluation.ensemble import vote
+from memeutils.data.types import BLANK
+from memeutils.evaluation.export import as_csv
+from memeutils.evaluation.submissions import write_submission
 from memeutils.preprocess import Prepared
 from memeutils.settings import checked_values
-from memeutils.training.inputs import prepare_for
-from memeutils.training.saved import describe_model, load_model
+from memeutils.training.checks import check_writable
+from memeutils.training.scorer import Scorer
 
-__all__ = ["Predictor"]
+__all__ = ["Predictor", "predict"]
 
 WARNING = "This is a research model. It is often wrong, and is no basis for moderating people."
-CHOSEN_BY = {"ocr": "ocr", "text removal": "inpaint", "regions": "detector", "entities": "entities"}
-CHOSEN_BY |= {"perceived race and gender": "demographics"}  # the setting behind each stage
-LEFT_TO_AUTO = ("easyocr", "published")  # another machine may lack their files, and then falls back with a notice
+Result = dict[str, Any]
 
 
 class Predictor:
@@ -36,58 +41,139 @@ class Predictor:
     """
 
     def __init__(self, model: str | Path, system: str = "", **settings: Any) -> None:
-        folder, settings = Path(model).expanduser(), checked_values(settings)
-        members = describe_model(folder).get("members", ["."])
-        self._members = [_Member(folder / Path(name).name, system, settings) for name in members]
+        self._scorer = Scorer(Path(model).expanduser(), system, checked_values(settings))
         notice(WARNING)
 
-    def __call__(self, image: str | Path, text: str | None = None) -> dict[str, Any]:
+    def __call__(self, image: str | Path, text: str | None = None) -> Result:
         """One meme's text, tags and class probabilities. The text is read from the picture unless it is given."""
-        open_image(Path(image))  # even a model of the text alone does not score a file that is no picture
-        text = text and whole_characters(text)
-        prepared, scores, targets = zip(*(member(Meme("", Path(image), text)) for member in self._members), strict=True)
-        classes, found = self._members[0].stored["classes"], prepared[0].as_json()
+        [prepared] = self._scorer.prepare([Meme("", Path(image), text and whole_characters(text))])
+        if not isinstance(prepared, Prepared):
+            raise prepared
+        return _results(self._scorer, [prepared])[0] | {"image": str(image)}
+
+
+def predict(
+    model: str | Path,
+    memes: str | Path | Sequence[str | Path],
+    csv: str | Path = "",
+    explain: str | Path = "",
+    submission: str | Path = "",
+    text: str | None = None,
+    system: str = "",
+    reveal: bool = False,
+    **settings: Any,
+) -> list[Result]:
+    """What `Predictor` gives for each of some images, folders of them, or tables with captions.
+
+    `csv` gets a row for each meme, and `submission` the format of Facebook's challenge. The folder `explain` gets what
+    moved each score, as numbers and as a picture, which is blurred unless you `reveal` it.
+    If an image is unreadable this raises, but only once the files are written for the others.
+
+    >>> model = memeutils.train("tfidf", demo).model_folder
+    >>> [found] = memeutils.predict(model, demo.memes[0].image, text="so awful", csv="scores.csv", explain="why")
+    >>> [word["word"] for word in found["explanation"]["words"]]
+    ['so', 'awful']
+    """
+    return list(predictions(model, memes, csv, explain, submission, text, system, reveal, settings))
+
+
+def predictions(
+    model: str | Path,
+    sources: str | Path | Sequence[str | Path],
+    csv: str | Path,
+    explain: str | Path,
+    submission: str | Path,
+    text: str | None,
+    system: str,
+    reveal: bool,
+    settings: dict[str, Any],
+) -> Iterator[Result]:
+    """`predict`, one result at a time."""
+    paths = [Path(path).expanduser() for path in ([sources] if isinstance(sources, str | Path) else sources)]
+    memes = loose_memes(paths, data_settings(settings), text and whole_characters(text))
+    files = {kind: Path(path).expanduser() for kind, path in {"csv": csv, "submission": submission}.items() if path}
+    folder = Path(explain).expanduser() if explain else None
+    _check_targets(list(files.values()), folder, [*paths, *(meme.image for meme in memes)])
+    scorer = Predictor(model, system, **settings)._scorer
+    if submission and not scorer.binary:
+        raise UserError("The submission format is for two classes, and this model has more. Use --csv.")
+
+    outcomes = scorer.prepare(memes)
+    read = [(meme, found) for meme, found in zip(memes, outcomes, strict=True) if isinstance(found, Prepared)]
+    results = _results(scorer, [found for _, found in read]) if read else []
+    results = [({"id": meme.id} if meme.id else {}) | result for (meme, _), result in zip(read, results, strict=True)]
+    if csv and results:
+        write_text(files["csv"], as_csv(_spreadsheet(results), index=False))
+    if submission and results:
+        ids = [meme_id(meme.id or meme.image.stem) for meme, _ in read]
+        scores = np.array([list(result["scores"].values()) for result in results])
+        said = np.array([[name == result["label"] for name in scorer.classes] for result in results])
+        write_submission(files["submission"], ids, scores, said)
+    yield from _explained(scorer, [found for _, found in read], results, folder, reveal) if folder else results
+    if faults := [str(outcome) for outcome in outcomes if not isinstance(outcome, Prepared)]:
+        raise UserError("\n".join(faults))
+
+
+def _check_targets(files: Sequence[Path], folder: Path | None, given: Sequence[Path]) -> None:
+    inputs = {path.resolve() for path in given}
+    for file in files:
+        if file.resolve() in inputs or file.is_dir():
+            raise UserError(f"{file} is a folder or one of the files to score. Choose another name to write to.")
+        check_writable(file.parent)
+    if folder:
+        if folder.resolve() in {path.parent for path in inputs if is_image(path)}:
+            raise UserError(f"{folder} holds the originals, which are never overwritten. Choose another --explain.")
+        check_writable(folder)
+
+
+def _results(scorer: Scorer, memes: Sequence[Prepared]) -> list[Result]:
+    scores, said, units = scorer(memes)
+    results = []
+    for row, meme in enumerate(memes):
+        found = meme.as_json()
         result = {
-            "image": str(image),
+            "image": "" if meme.image == BLANK else found["image"],
             "text": found["text"],
-            "scores": dict(zip(classes, np.mean(scores, axis=0).tolist(), strict=True)),
-            "label": classes[vote(np.array(scores)[:, None])[0]],
+            "scores": dict(zip(scorer.classes, scores[row].tolist(), strict=True)),
+            "label": scorer.classes[(said[row] + scores[row] / 2).argmax()],  # the likeliest of those that it gives
+            "labels": [name for name, given in zip(scorer.classes, said[row], strict=True) if given],
             "entities": found["entities"],
             "people": found["people"],
         }
-        return result | ({"target": targets[0]} if targets[0] else {}) | {"warning": WARNING}
+        if len(units):
+            result["target"] = {"unit": int(units[row]), "name": scorer.stored["units"][units[row]]}
+        results.append(result | {"warning": WARNING})
+    return results
 
 
-class _Member:
-    def __init__(self, folder: Path, system: str, settings: dict[str, Any]) -> None:
-        self.stored = describe_model(folder)
-        if self.stored["settings"]["entities"] == "google" and "entities" not in settings:
-            raise UserError(
-                "This model reads Google's entities. To send your images to Google, which charges for them, "
-                "give -p entities google; or give -p entities siglip to use local ones."
-            )
-        self.backends = stored_backends(self.stored)
-        used = {CHOSEN_BY[stage]: backend.id for stage, backend in self.backends.items() if stage in CHOSEN_BY}
-        pins = {name: choice for name, choice in used.items() if choice not in LEFT_TO_AUTO}
-        self.network = load_model(folder, system, **pins | {"shuffle_regions": False, "augment": "none"} | settings)
-        self.network.model.to(pick_device(self.network.settings.device))
-        vectors = self.network.kind.reads.vectors
-        if vectors and self.network.shape.vector_width not in (0, vectors(self.network.settings).width):
-            raise UserError(
-                f"{folder} needs the frozen network that it was trained with. Give its file under --assets."
-            )
+def _spreadsheet(results: Sequence[Result]) -> pd.DataFrame:
+    rows = [
+        {name: result[name] for name in ("id", "image", "text") if name in result}
+        | {"label": "|".join(result["labels"])}
+        | {f"score {name}": round(score, 8) for name, score in result["scores"].items()}
+        for result in results
+    ]
+    return pd.DataFrame(rows)
 
-    def __call__(self, meme: Meme) -> tuple[Prepared, np.ndarray, dict[str, Any] | None]:
-        prepared, backends = prepare_for(self.network.kind, [meme], self.network.settings)
-        width = self.network.shape.region_width
-        if self.network.kind.reads.sees(self.network.settings) and backends["regions"].width != width:
-            raise UserError(f"This model reads regions that are {width} wide. Give its own features under --assets.")
-        for stage, now in backends.items():
-            if (then := self.backends.get(stage, now)).revision != now.revision:
-                notice(f"{stage} is now {now}, but the model was trained with {then}. Its scores may be off.")
-        scores, latents = self.network.predict([prepared[meme.id]])
-        both = np.append(1 - scores[0], scores[0]) if len(self.stored["classes"]) > scores.shape[1] else scores[0]
-        if "visual_latent" not in latents:
-            return prepared[meme.id], both, None
-        unit = int(latents["visual_latent"][0].argmax())
-        return prepared[meme.id], both, {"unit": unit, "name": self.stored["units"][unit]}
+
+def _explained(
+    scorer: Scorer, memes: Sequence[Prepared], results: Sequence[Result], folder: Path, reveal: bool
+) -> Iterator[Result]:
+    """A binary model's harmful class is explained, and otherwise the `label`."""
+    from memeutils.explain.occlusion import occlusion
+    from memeutils.viz.occlusion import effects
+    from memeutils.viz.style import save
+
+    if not reveal:
+        notice(f"the pictures in {folder} are blurred, and their words hidden. To see them, add --reveal.")
+    taken: Counter[str] = Counter()
+    for meme, result in progress(list(zip(memes, results, strict=True)), "explaining"):
+        found = occlusion(scorer, meme, 1 if scorer.binary else scorer.classes.index(result["label"]))
+        name = stem = "caption" if meme.image == BLANK else meme.image.stem
+        while taken[name.casefold()]:
+            taken[stem.casefold()] += 1
+            name = f"{stem}-{taken[stem.casefold()]}"
+        taken[name.casefold()] = 1
+        save(effects(meme.image, found, reveal), folder / f"{name}.png")
+        write_json(folder / f"{name}.json", {"image": result["image"]} | found)
+        yield result | {"explanation": found | {"figure": str(folder / f"{name}.png")}}

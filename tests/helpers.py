@@ -39,7 +39,7 @@ def command(capsys, *arguments):
     return status, [json.loads(line) for line in out.splitlines()], err
 
 
-def fake_prepared(caption="a cat", seed=0, regions=3, patches=1, people=0, entities=("dog",), width=2048, **changes):
+def fake_prepared(caption="a cat", seed=0, regions=3, patches=1, people=0, entities=("dog",), width=768, **changes):
     rng = np.random.default_rng(seed)
     features = Features(*(rng.random((count, width), np.float32) for count in (1, regions, patches, people)))
     values = {

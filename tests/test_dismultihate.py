@@ -1,11 +1,18 @@
 import math
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
-from helpers import fake_prepared
+from helpers import fake_prepared, fake_run
 
+import memeutils
+from memeutils.core.weights import MINILM
+from memeutils.evaluation import information_by_seed, matching_state
+from memeutils.models import read_text
+from memeutils.models.batch import Labels
 from memeutils.models.dismultihate import gumbel_noise, matching_loss, straight_through
+from memeutils.models.dismultihate_balanced import imbalance
 from memeutils.training import plan
 from memeutils.training.building import new_network
 from memeutils.training.loop import prediction_loss
@@ -109,3 +116,40 @@ def test_the_paper_profile_has_the_papers_settings():
     )
     assert (s.all_of_train, s.choose_epoch, s.schedule) == (True, "last", "constant")
     assert plan("dismultihate", "fhm", "paper").settings.choose_epoch == "validation"
+
+
+def test_the_balancing_term_prefers_sure_and_spread_units_to_one_unit_and_to_doubt():
+    spread, collapsed, unsure = 30 * torch.eye(6), 30 * torch.eye(6)[[0] * 6], torch.zeros(6, 6)
+    assert [imbalance(x).item() / math.log(6) for x in (spread, unsure, collapsed)] == pytest.approx(
+        [-2, -1, 0], abs=1e-4
+    )
+
+
+def test_the_papers_loss_collapses_and_the_balanced_one_does_not(demo, tmp_path):
+    papers, balanced = memeutils.sweep("dismultihate,dismultihate-balanced", demo, tmp_path)
+    assert matching_state(papers) == "collapsed" != matching_state(balanced)
+    assert information_by_seed([balanced], [])["AMI"][0] > 0.3 and balanced.metrics()["auroc"]["value"] > 0.9
+
+
+def test_a_loss_that_has_not_learnt_is_told_from_one_that_has_collapsed():
+    def state(visual, text):
+        run = fake_run(np.arange(90) % 2, np.full(90, 0.5))
+        run.arrays.update(
+            {f"{k}_latent": np.tile(np.eye(3)[x], (2, 1)) for k, x in {"visual": visual, "text": text}.items()}
+        )
+        return matching_state(run)
+
+    n = np.arange(90)
+    assert [state(0 * n, 0 * n), state(n % 3, n // 30), state(n % 3, n % 3)] == ["collapsed", "not learnt", "learnt"]
+
+
+def test_quiet_tags_move_the_text_less_but_still_move_it():
+    def moved(strength):
+        net = network("dismultihate", MINILM, quiet_tags=strength)
+        net.model.eval().before_training([], Labels(torch.eye(2)[:, :1], torch.arange(2)), net.tokenizer)
+        memes = [fake_prepared("what a day", entities=[tag]) for tag in ("soldier", "birthday cake")]
+        batch = net.batcher(net.batcher.examples(memes))
+        assert net.model(batch).logits.tolist() == [[0], [0]]  # every meme starts at the base rate
+        return torch.dist(*read_text(net.encoder, batch.tokens, batch.token_mask, batch.segments)[:, 0]).item()
+
+    assert 0 < moved(1) < 0.8 * moved(0)

@@ -39,6 +39,11 @@ def test_named_units_find_their_targets_without_target_labels(demo, demo_targets
     run, names = run_experiment(experiment, demo, tmp_path), demo_targets.classes[1:]
     queries = query_latents(load_model(experiment.path(tmp_path / "models", "demo")), names)
     assert [queries[name].argmax() for name in names] == [0, 1, 2] and min(map(max, queries.values())) > 0.5
+    other_words = {"cats": 0, "a cat": 0, "kitten": 0, "a cup of coffee": 1, "espresso": 1, "rockets": 2, "a launch": 2}
+    assert {
+        query: x.argmax() for query, x in query_latents(load_model(run.model_folder), other_words).items()
+    } == other_words
+    assert run.metrics()["auroc"]["value"] > 0.9
     teasing = [(i, meme.labels) for i, meme in enumerate(demo_targets.splits["test"]) if meme.labels != ("none",)]
     latents = run.arrays["visual_latent"][run.rows("test")]
     assert np.mean([names[latents[i].argmax()] in labels for i, labels in teasing]) > 0.75

@@ -4,7 +4,7 @@ import pytest
 from helpers import command
 
 from memeutils import UserError
-from memeutils.prediction import Predictor
+from memeutils.prediction import Predictor, predict
 from memeutils.session import Session
 
 SHORT = {"epochs": 1, "epoch_steps": 2}
@@ -30,6 +30,12 @@ def test_a_moved_model_gives_a_raw_image_the_score_of_its_stored_run(system, tin
     for meme, stored in list(zip(demo.splits["test"], run.scores(), strict=True))[12:15]:
         found = predictor(meme.image, meme.caption)
         assert found["scores"] == pytest.approx(dict(zip(demo.classes, stored, strict=True)), abs=1e-5)
+    [why] = predict(folder, meme.image, text="oh a cat", explain=tmp_path / "why")
+    why = why["explanation"]
+    effects = {
+        kind: any(abs(x["score without"] - why["score"]) > 1e-10 for x in why[kind]) for kind in ("words", "picture")
+    }
+    assert all(effects.values()) if system not in ("constant", "tfidf") else why["picture"] == []
     assert ("target" in found) == system.startswith("dismultihate")
     if system.endswith("named"):
         assert found["target"]["name"] == ["cat", "coffee", "rocket"][found["target"]["unit"]]
@@ -40,7 +46,7 @@ def test_an_ensemble_is_a_saved_model_too(tiny, demo_targets, tmp_path):
     meme = demo_targets.splits["test"][0]
     found = Predictor(folder)(meme.image, meme.caption)
     assert list(found["scores"].values()) == pytest.approx(run.scores()[0], abs=1e-5)
-    assert found["label"] == run.classes[run.decisions()[0].argmax()]
+    assert [name in found["labels"] for name in run.classes] == list(run.decisions()[0])
 
 
 def test_the_command_takes_folders_reads_the_text_and_names_what_it_cannot_read(tiny, demo, tmp_path, capsys):

@@ -44,7 +44,7 @@ def test_the_command_reads_splits_tags_and_cleans_and_names_what_it_cannot_read(
     assert status == 2 and "cut.png is damaged" in error
     assert word_f1(found["text"], "when the cat wakes time for breakfast") > 0.8 and found["text"].startswith("WHEN")
     assert np.allclose(found["patches"], [[0, 0, 480, 360], [480, 0, 960, 360]], atol=4)
-    assert "cat" in found["entities"] and found["regions"] == 36
+    assert "cat" in found["entities"] and found["regions"] == 14
     [person] = found["people"]
     assert person["race"] in RACES and person["gender"] in GENDERS and person["emotion"] in EMOTIONS
     assert person["box"] != person["face"] and 650 < person["face"][0] < person["face"][2] < 770
@@ -73,7 +73,7 @@ def test_the_small_print_of_a_long_caption_is_removed(tmp_path, pipeline):
 def test_a_picture_of_nothing_is_ordinary(size, tmp_path, pipeline):
     Image.new("RGB", size, "teal").save(tmp_path / "plain.png")
     found = pipeline.prepare(tmp_path / "plain.png")
-    assert (found.caption, found.people, len(found.patches), len(found.regions)) == ("", (), 1, 8)
+    assert (found.caption, found.people, len(found.patches), len(found.regions)) == ("", (), 1, 5)
     assert all(np.isfinite(vectors).all() for vectors in found.features())
 
 
@@ -96,8 +96,9 @@ def test_a_change_recomputes_only_its_stage_and_what_follows(tmp_path, empty_cac
     everything = computed()
     assert computed() == set()
     assert computed(entities_per_patch=2) == {"entities"}
-    assert computed(entity_size=64) == {"patch_vectors", "entities"}
-    assert computed(detector_size=128) == {"regions"}
+    assert computed(regions=3) == {"regions", "entities"}  # of a single patch, they come from the same pass
+    assert computed(detector="detr", detector_size=64) == {"regions", "patch_vectors", "entities"}
+    assert computed(detector="detr", detector_size=96) == {"regions"}
     assert computed(ocr_canvas=96) == everything - {"size"}
     for entry in (cache_dir() / "patches").rglob("*.npz"):
         entry.write_bytes(b"damaged")

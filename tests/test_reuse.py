@@ -83,9 +83,10 @@ def test_what_a_system_is_said_to_ignore_changes_none_of_its_scores(system, demo
 
 
 def test_every_setting_has_a_reader_and_one_default():
-    on = {"augment": "it", "similar": "folder", "assets": "somewhere"}
+    on = {"augment": "it", "similar": "folder", "assets": "somewhere", "folds": 2}
     unread = set.intersection(*(set(plan(name, "folder", overrides=on).ignored) for name in SYSTEMS))
-    assert not unread and len(STORED) >= 81
+    assert unread == {"all_of_train"} and len(STORED) >= 81  # which only folds switch off
+    assert "all_of_train" not in plan("bert", "folder").ignored
     assert all(x.default == FIELDS[x.name].default for row in SYSTEMS.values() for x in fields(row.model.Config))
 
 

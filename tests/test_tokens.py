@@ -13,6 +13,7 @@ def encode(tiny):
     tokenizer = AutoTokenizer.from_pretrained(tiny)
 
     def encode(meme, layout=dismultihate_layout, **values):
+        values = {"max_tokens": 64} | values
         tokens = tokenize(layout(meme, Settings(**values)), tokenizer, Settings(**values))
         return " ".join(tokenizer.convert_ids_to_tokens(tokens.ids)), tokens
 
@@ -34,8 +35,8 @@ def test_a_long_caption_pushes_the_tags_out_only_in_the_papers_cut_and_it_is_cou
     meme = fake_prepared("a " * 100, people=1, entities=["dog"] * 30)
     (papers, lost), (ours, kept) = encode(meme, tag_tokens=0), encode(meme)
     assert papers == "[CLS] " + "a " * 62 + "[SEP]"
-    assert ours.endswith("dog [SEP] latino hispanic male [SEP]") and len(kept.ids) == 64
-    assert truncation([lost, kept])["entities"] == {"memes": 2, "partly cut": 1, "wholly cut": 1, "tokens cut": 45}
+    assert ours.endswith("dog [SEP] latino hispanic male [SEP]") and len(kept.ids) == 58
+    assert truncation([lost, kept])["entities"] == {"memes": 2, "partly cut": 1, "wholly cut": 1, "tokens cut": 51}
 
 
 def test_vlbert_links_words_to_patches_and_tags_to_people(encode):

@@ -186,17 +186,9 @@ def test_every_box_follows_the_resize_and_the_flip(end_to_end):
 )
 def test_it_runs_over_other_bert_like_encoders(config, tiny):
     batcher = new_network("vlbert", plan("vlbert-w", "demo", "cpu", 0, {"encoder": tiny}).settings, [0.5]).batcher
-    model = build(VLBert, AutoModel.from_config(config), 3)
+    model = VLBert(AutoModel.from_config(config), 3, VLBert.Config(), 768).eval()
     examples = batcher.examples([fake_prepared(), fake_prepared("a b c a", 1, regions=5)])
     torch.testing.assert_close(model(batcher(examples)).logits[:1], model(batcher(examples[:1])).logits)
-
-
-def test_on_a_cpu_the_transformers_get_one_epoch_of_harm_c_s_targets():
-    def epochs(system, profile="cpu", **overrides):
-        return plan(system, "harmeme-targets", profile, 0, overrides).settings.epochs
-
-    assert {epochs(system) for system in (*VLBERT_ROWS, "bert", "visualbert")} == {1}
-    assert (epochs("bilstm"), epochs("vlbert-w", "paper"), epochs("vlbert-w", epochs=3)) == (20, 10, 3)
 
 
 @pytest.mark.parametrize("system", ["vlbert-w", "visualbert", "vilbert"])

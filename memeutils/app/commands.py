@@ -56,7 +56,7 @@ def preprocess(args: argparse.Namespace) -> Results:
 
 def train(args: argparse.Namespace) -> Results:
     session = _session(args)
-    from memeutils.evaluation.tables import score_table
+    from memeutils.evaluation.tables import coin_floors, score_table
 
     last = session.run_one(session.data)
     scores = {split: last.metrics(split) for split in ("val", "test")}
@@ -64,6 +64,8 @@ def train(args: argparse.Namespace) -> Results:
         "model": str(session.model_folder(last)),
         "metrics": {split: {name: score["value"] for name, score in found.items()} for split, found in scores.items()},
         "intervals": scores,
+        "coin_floors": coin_floors(last),
+        "threshold": last.threshold,
     }
     table = score_table([last]).to_string()
     yield result, f"Test scores on {session.data.name} ({session.data.release}):\n{table}\nSaved: {result['model']}"
@@ -89,17 +91,52 @@ def sweep(args: argparse.Namespace) -> Results:
         raise Failed(error) from None
 
 
-def predict(args: argparse.Namespace) -> Results:
-    from memeutils.prediction import Predictor
-    from memeutils.preprocess.loose_files import each_readable, image_files
+def compare(args: argparse.Namespace) -> Results:
+    from memeutils import api
 
-    files = image_files(args.images)
-    predictor = Predictor(args.model, args.system, **_parameters(args))
-    for found in each_readable(files, lambda file: predictor(file, args.text)):
-        lines = [found["image"], f"text: {found['text']}"]
+    table = api.compare(args.folders, args.baseline, args.metric, args.out)
+    result = {"files": sorted(map(str, args.out.glob("compare*"))), "rows": table.reset_index().to_dict("records")}
+    shown = table.drop(columns=["name", "sides differ in"]).round(3).to_string(na_rep="")
+    yield result, f"{shown}\nWritten, with what else differs between the systems: {some(result['files'])}"
+
+
+def evaluate(args: argparse.Namespace) -> Results:
+    from memeutils import api
+    from memeutils.evaluation.tables import tested_table
+
+    given = _parameters(args)
+    found = api.evaluate(
+        args.model, given.pop("data_dir", ""), args.by, args.split, args.map, system=args.system, **given
+    )
+    yield found, f"Scores on {found['data']}, split: {found['split']}\n{tested_table(found).to_string()}"
+
+
+def rerun(args: argparse.Namespace) -> Results:
+    from memeutils.evaluation.tables import score_table
+    from memeutils.training.rerun import run_again
+
+    given = _parameters(args)
+    again, differences, change = run_again(args.record, args.out, given.pop("data_dir", ""), args.system, given)
+    result: dict[str, Any] = {"model": str(again.model_folder), "differences": differences, "largest_change": change}
+    result["metrics"] = {x: {name: s["value"] for name, s in again.metrics(x).items()} for x in ("val", "test")}
+    lines = [score_table([again]).to_string(), "What differs from the record:" + " nothing" * (not differences)]
+    lines += [f"- {difference}" for difference in differences]
+    if change is not None:
+        lines += [f"A test probability differs by up to {change:.2g}." if change else "The predictions are the same."]
+    yield result, "\n".join([*lines, f"Saved: {result['model']}"])
+
+
+def predict(args: argparse.Namespace) -> Results:
+    from memeutils.prediction import predictions
+
+    files = args.csv, args.explain, args.submission
+    for found in predictions(args.model, args.images, *files, args.text, args.system, args.reveal, _parameters(args)):
+        lines = [found["image"] or "(no picture)", f"text: {found['text']}"]
         lines += [f"entities: {some(found['entities'], 40)}"] * bool(found["entities"])
         lines += [f"people, as perceived: {_people(found)}"] * bool(found["people"])
         lines += ["scores: " + ", ".join(f"{name} {score:.3f}" for name, score in found["scores"].items())]
+        lines += [f"label: {some(found['labels']) or 'none'}"]
+        lines += ["explained in {figure}".format(**found["explanation"])] if "explanation" in found else []
         lines += ["target: unit {unit}, {name}".format(**found["target"])] if "target" in found else []
         yield found, "\n  ".join(lines)
 

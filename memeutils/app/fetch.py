@@ -6,7 +6,7 @@ from pathlib import Path
 from memeutils.augment.text import wordnet_files
 from memeutils.core.files import atomic
 from memeutils.core.messages import notice
-from memeutils.core.weights import DETR, MINILM, SIGLIP, fetched_dir, model_folder
+from memeutils.core.weights import DETR, MINILM, NO_ENCODER, SIGLIP, fetched_dir, model_folder
 from memeutils.preprocess.ocr import EASYOCR_FILES, EasyOcr, choose_ocr, easyocr_folder
 from memeutils.settings import Settings
 
@@ -21,8 +21,8 @@ def fetch_models(folder: Path | None, settings: Settings) -> tuple[Path, list[st
                 (shutil.copytree if source.is_dir() else shutil.copyfile)(source, partial)  # links are followed
 
     words = wordnet_files()
-    for name in dict.fromkeys([MINILM, DETR, SIGLIP, settings.encoder, settings.mlm]):
-        if not Path(name).is_dir():
+    for name in dict.fromkeys([MINILM, DETR, SIGLIP, settings.encoder, settings.mlm, settings.picture_encoder]):
+        if name != NO_ENCODER and not Path(name).is_dir():
             copy(model_folder(name), folder / name.replace("/", "--") / model_folder(name).name)
             held.append(name)
     if isinstance(choose_ocr("auto", "cpu"), EasyOcr):

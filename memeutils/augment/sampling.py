@@ -22,8 +22,13 @@ def undersample(dataset: Dataset, ratio: float = 1.0, seed: int = 0) -> Dataset:
     return dataset.with_train(meme for meme in train if meme.id not in dropped)
 
 
-def balanced_order(labels: Sequence[int], rng: np.random.Generator) -> np.ndarray:
+def shuffled_order(memes: int, rng: np.random.Generator, length: int) -> np.ndarray:
+    """One epoch's indices. No meme comes again before all have come."""
+    return np.concatenate([rng.permutation(memes) for _ in range(0, length, memes)])[:length]
+
+
+def balanced_order(labels: Sequence[int], rng: np.random.Generator, length: int = 0) -> np.ndarray:
     """One epoch's indices, drawn with replacement so that every class is as likely as any other."""
     counts = Counter(labels)
     chances = np.array([1 / counts[label] for label in labels])
-    return rng.choice(len(labels), len(labels), p=chances / chances.sum())
+    return rng.choice(len(labels), length or len(labels), p=chances / chances.sum())

@@ -4,9 +4,10 @@ The defaults are the `cpu` profile. A model's `Config` extends the groups that i
 """
 
 from dataclasses import KW_ONLY, dataclass
+from typing import ClassVar
 
 from memeutils.core.options import choice, code, number, option
-from memeutils.core.weights import DISTILBERT, MINILM
+from memeutils.core.weights import DISTILBERT, MINILM, NO_ENCODER, SIGLIP
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Bookkeeping:
     data_name: str = ""
     target_column: str = ""
     allow_missing: bool = False
+    for_training: ClassVar[bool] = True  # data that is only scored may lack a training split, and pictures
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Data:
     limit: int = number(0, 0)
     folds: int = number(0, 0, 50)
     fold: int = number(0, 0, 50)
+    spare_test: bool = option(False, when=lambda s: s.folds)
     image_column: str = ""
     text_column: str = ""
     label_column: str = ""
@@ -59,12 +62,18 @@ class Ocr(Resizing):
     reading_canvas: int = number(704, 64, 4000)
 
 
+def only_encoder(s: "Shared") -> bool:
+    """Whether the regions are sure to come from `picture_encoder`. Under `auto`, published files come first."""
+    return s.picture_encoder != NO_ENCODER and (s.detector == "encoder" or (s.detector == "auto" and not s.assets))
+
+
 @dataclass(frozen=True)
 class Preprocessing(Ocr):
     ocr_canvas: int = number(320, 64, 4000)
-    inpaint: str = choice("auto", "opencv", "lama")
-    detector: str = choice("auto", "detr", "faster-rcnn", "npy")
-    detector_size: int = number(256, 64, 2000, when=lambda s: s.detector != "npy")
+    inpaint: str = choice("auto", "opencv", "lama", "off")
+    detector: str = choice("auto", "encoder", "detr", "faster-rcnn", "npy")
+    picture_encoder: str = option(SIGLIP, when=lambda s: s.detector in ("auto", "encoder"))
+    detector_size: int = number(256, 64, 2000, when=lambda s: s.detector != "npy" and not only_encoder(s))
     regions: int = number(36, 1, 100)
     max_faces: int = number(4, 1)
     face_size: int = number(160, 32, 512, when=lambda s: s.demographics in ("auto", "siglip"))
@@ -79,10 +88,16 @@ class Preprocessing(Ocr):
 # What a model is shown
 
 
+def _any_tags(s: "Tags") -> bool:
+    return s.use_entities or s.use_demographics or s.use_emotion
+
+
 @dataclass(frozen=True)
 class Text:
     encoder: str = MINILM
-    max_tokens: int = number(64, 8, 500)
+    max_tokens: int = number(96, 8, 500)
+    tag_tokens: int = number(20, 0, when=lambda s: s.fixed_places or _any_tags(s))
+    fixed_places: bool = option(True, when=lambda s: s.tag_tokens)
     use_caption: bool = True
 
 
@@ -95,8 +110,7 @@ class Tags:
 
 @dataclass(frozen=True)
 class TaggedText(Tags, Text):
-    tag_tokens: int = number(20, 0, when=lambda s: s.use_entities or s.use_demographics or s.use_emotion)
-    tag_segment: int = number(1, 0, 1, when=lambda s: s.use_entities or s.use_demographics or s.use_emotion)
+    tag_segment: int = number(1, 0, 1, when=_any_tags)
 
 
 @dataclass(frozen=True)
@@ -133,6 +147,7 @@ class Learning(Augmentation):
     weigh_classes: bool = False
     balanced: bool = False
     all_of_train: bool = False
+    choose_threshold: bool = True
 
 
 @dataclass(frozen=True)
@@ -141,6 +156,7 @@ class Loop(Learning):
 
     epochs: int = number(4, 1)
     epoch_steps: int = number(0, 0)
+    equal_steps: bool = option(True, when=lambda s: s.augment != "none" or s.undersample)
     batch_size: int = number(16, 1)
     micro_batch: int = number(8, 1)
     new_layer_rate: float = number(3e-4, 0)
@@ -157,14 +173,14 @@ class FineTuning(Loop):
     """For one that is built on the pre-trained encoder."""
 
     layers: int = number(0, 0)
-    attention_dropout: bool = True
+    attention_dropout: bool = False
     learning_rate: float = number(1e-4, 0)
     freeze_words: bool = True
 
 
 @dataclass(frozen=True)
 class TopLayers(FineTuning):
-    """For one whose encoder sees only text, so that its lower layers can stay as they are."""
+    """For one that leaves the encoder's tables and lower layers as they are."""
 
     trained_layers: int = number(2, 0)
 
@@ -176,13 +192,32 @@ class Dropout(FineTuning):
 
 @dataclass(frozen=True)
 class RegionRate(FineTuning):
-    """For one that adds the regions to every word, so that large steps in those layers would drown the text."""
+    """For one whose layers for the regions need a rate of their own: large steps there would drown the text."""
 
     region_rate: float = number(5e-5, 0)
 
 
 @dataclass(frozen=True)
-class Shared(RegionRate, Dropout, TopLayers, Regions, LinkedText, Preprocessing, Data, Machine):
+class GentleStart(RegionRate):
+    """See `models/gentle_start.py`."""
+
+    plain_start: bool = False
+    quiet_tags: float = number(0.0, 0, when=lambda s: s.tag_segment and _any_tags(s))
+
+
+@dataclass(frozen=True)
+class Matching(Dropout, TopLayers):
+    """For DisMultiHate, both as written and as released."""
+
+    disentangle: bool = True
+    mu: float = number(0.04, 0, when=lambda s: s.disentangle)  # the weight of the matching loss
+    tau: float = number(0.3, 1e-3, when=lambda s: s.disentangle and s.mu)  # the Gumbel softmax's temperature
+    units: int = number(6, 2)
+    heads: int = number(8, 1)
+
+
+@dataclass(frozen=True)
+class Shared(GentleStart, Dropout, TopLayers, Regions, LinkedText, Preprocessing, Data, Machine):
     """All the groups. `Settings` adds the models' own."""
 
     checkpoint: str = "auto"  # for a model that has published weights

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from memeutils.core.backend import Backend
+from memeutils.core.weights import NO_ENCODER
 
 IDS = {  # how the sentences of 0.1.0 start
     "EasyOCR": "easyocr",
@@ -20,6 +21,14 @@ IDS = {  # how the sentences of 0.1.0 start
     "published": "published",
     "off": "off",
 }
+# How version 0.1.0 worked, which lacked these settings.
+FORMERLY = {"picture_encoder": NO_ENCODER, "equal_steps": False, "guess_weight": 0.0}
+FORMERLY |= {"fixed_places": False, "choose_threshold": False}
+
+
+def stored_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's or a model's. Any other setting that it lacks has a default that changes nothing."""
+    return FORMERLY | dict(stored["settings"])
 
 
 def stored_backends(stored: Mapping[str, Any]) -> dict[str, Backend]:

@@ -21,6 +21,7 @@ MULTILINGUAL_BERT = "google-bert/bert-base-multilingual-cased"
 DISTILBERT = "distilbert/distilbert-base-uncased"
 DETR = "facebook/detr-resnet-50"
 SIGLIP = "google/siglip2-base-patch16-224"
+NO_ENCODER = "none"  # for `picture_encoder`: a detector gives the regions
 VGG16 = "timm/vgg16.tv_in1k"
 MEGABYTES = {
     MINILM: 90,

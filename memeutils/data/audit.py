@@ -32,7 +32,7 @@ class Audit:
         return pd.DataFrame(rows, list(SPLITS), ["memes", *data.classes])
 
     def as_json(self) -> dict[str, Any]:
-        data, usable = self.dataset, self._without_bad()
+        data, usable = self.dataset, self.without_bad()
         return {
             "dataset": data.name,
             "release": data.release,
@@ -77,7 +77,7 @@ class Audit:
 
     def usable(self) -> Dataset:
         """The data set without the memes whose image cannot be used. They are named."""
-        data = self._without_bad()
+        data = self.without_bad()
         bad = f"{len(data.left_out)} of {len(self.dataset.memes)} images are missing or unreadable"
         for split in (split for split in SPLITS if not data.splits[split]):
             fix = f"{bad} ({some(data.left_out, 3)}). Put them under {data.root}."
@@ -89,7 +89,7 @@ class Audit:
             notice(f"left out because the image is missing or unreadable: {some(data.left_out, 20)}.")
         return data
 
-    def _without_bad(self) -> Dataset:
+    def without_bad(self) -> Dataset:
         data, bad = self.dataset, {*self.missing, *self.unreadable}
         splits, unlabelled = (
             {name: tuple(meme for meme in memes if meme not in bad) for name, memes in parts.items()}

@@ -1,5 +1,6 @@
 """Which column of a table holds what."""
 
+from collections.abc import Collection
 from pathlib import PurePath
 
 import pandas as pd
@@ -31,13 +32,15 @@ def headings_to_expect(settings: Shared) -> list[str]:
     return [name for table in (ALIASES, named_columns(settings)) for names in table.values() for name in names]
 
 
-def choose_columns(frame: pd.DataFrame, settings: Shared, where: str) -> dict[str, list[str]]:
+def choose_columns(
+    frame: pd.DataFrame, settings: Shared, where: str, roles: Collection[str] = ALIASES
+) -> dict[str, list[str]]:
     """By role. A column that is named wins, then one with a usual heading, then the only one that fits."""
     chosen = named_columns(settings)
     for role, names in chosen.items():
         if absent := [name for name in names if name not in frame]:
             raise unknown(f"{role}_column", absent[0], frame.columns)
-    for role in (role for role in ALIASES if role not in chosen):
+    for role in (role for role in roles if role not in chosen):
         free = [name for name in frame if not any(name in names for names in chosen.values())]
         usual = [name for name in ALIASES[role] if name in free]
         if len(usual) > 1:
@@ -48,7 +51,7 @@ def choose_columns(frame: pd.DataFrame, settings: Shared, where: str) -> dict[st
                 f"In {where}, the {role} could be any of: {some(found)}. Choose one with -p {role}_column NAME."
             )
         chosen |= {role: found} if found else {}
-    if "label" not in chosen:
+    if "label" in roles and "label" not in chosen:
         few = [name for name in frame if 1 < frame[name].astype(str).nunique() <= max(2, len(frame) // 4)]
         raise UserError(
             f"{where} has no label column. It could be: {some(few or frame.columns, 20)}. Give -p label_column NAME, "

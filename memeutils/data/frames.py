@@ -13,7 +13,7 @@ from memeutils.data.columns import choose_columns
 from memeutils.data.labels import Classes, classes_of, label_lists
 from memeutils.data.splits import carve
 from memeutils.data.tables import Row, normalise, rows_of
-from memeutils.data.types import BLANK, Dataset, Meme
+from memeutils.data.types import BLANK, SPLITS, Dataset, Meme
 
 SPLIT_NAMES = {
     **dict.fromkeys(["train", "training"], "train"),
@@ -43,39 +43,45 @@ def dataset_of(
         single["id"] = "id"
     rows = rows_of(frame[list(single.values())].set_axis(list(single), axis=1))
     labels = label_lists(rows_of(frame[columns["label"]]), columns["label"])
-    images = [find_image(row) if "image" in single else BLANK for row in rows]
+    pictured = ["image" in single and (settings.for_training or row.text("image")) for row in rows]
+    images = [find_image(row) if has_one else BLANK for row, has_one in zip(rows, pictured, strict=True)]
     splits = _splits(rows, images)
 
     # A split with no label at all is one to predict. Hugging Face marks such rows with -1.
     in_train = [own for own, split in zip(labels, splits, strict=True) if split == "train"]
     unset = [[]] if ["-1"] in in_train else [[], ["-1"]]
     labelled = {split for own, split in zip(labels, splits, strict=True) if own not in unset}
-    if "train" not in labelled:
+    if "train" not in labelled and (settings.for_training or not labelled):
         raise UserError(f"{where} has no labelled training rows. Fill in the label column, and mark some rows train.")
     known = [own for own, split in zip(labels, splits, strict=True) if split in labelled]
     classes = classes or classes_of(known, settings.positive_label)
 
     memes: dict[str, list[Meme]] = {}
-    for name, row, own, image, split in zip(_ids(rows, images, splits), rows, labels, images, splits, strict=True):
+    ids = _ids(rows, images, splits)
+    for name, row, own, image, split in zip(ids, rows, labels, images, splits, strict=True):
         given = _classes(row, own, classes, where) if split in labelled else ()
         targets = tuple(target for target in map(normalise, row.items("target")) if target != "none")
         meme = Meme(name, image, row.text("text") or None, given, group=row.text("group"), targets=targets)
         memes.setdefault(split, []).append(meme)
 
     parts = {split: tuple(part) for split, part in memes.items() if split in labelled}
-    absent = {split: share for split, share in SHARES.items() if split not in parts}
+    absent = {split: share for split, share in SHARES.items() if split not in parts and "train" in parts}
     used = {role: ", ".join(names) for role, names in columns.items()} | single
     return Dataset(
         "folder",
-        parts | (carve(parts["train"], **absent) if absent else {}),
+        dict.fromkeys(() if "train" in parts else SPLITS, ())
+        | parts
+        | (carve(parts["train"], **absent) if absent else {}),
         classes.names,
         classes.binary,
         f"the labels of {where}" + (f"; {' and '.join(absent)} made from train" if absent else ""),
         root,
         unlabelled={split: tuple(part) for split, part in memes.items() if split not in labelled},
         carved_validation="val" in absent,
+        carved_test="test" in absent,
         harmless=classes.harmless,
         columns=used,
+        table=frame.set_axis(ids),
         unused_columns=tuple(name for name in frame if name not in (*single.values(), *columns["label"])),
     )
 
@@ -102,7 +108,7 @@ def _splits(rows: Sequence[Row], images: Sequence[Path]) -> list[str]:
             if normalise(row.need("split")) not in SPLIT_NAMES:
                 raise UserError(f"{row.where} has the unknown split {row.text('split')!r}. Use train, val or test.")
         return [SPLIT_NAMES[normalise(row.text("split"))] for row in rows]
-    root = common_folder(images)
+    root = common_folder([image for image in images if image != BLANK] or images)
     splits = [split_in(image, root) for image in images]
     if len(set(splits) - {""}) < 2:
         return ["train"] * len(rows)

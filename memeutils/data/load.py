@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import fields, replace
 from operator import methodcaller
 from pathlib import Path
@@ -18,6 +18,7 @@ from memeutils.data import fhm, folder, known
 from memeutils.data.audit import Audit, audit
 from memeutils.data.columns import named_columns
 from memeutils.data.demo import demo_dataset
+from memeutils.data.for_scoring import ForScoring
 from memeutils.data.frames import dataset_of
 from memeutils.data.source import Source
 from memeutils.data.splits import subsample
@@ -113,6 +114,11 @@ def load_frame(frame: pd.DataFrame, data_dir: str | Path = "", **more: Any) -> D
     origin = digest([(meme.id, meme.caption, meme.labels) for meme in data.memes])
     data = replace(data, name=settings.data_name or data.name, root=root, origin=origin)
     return subsample(audit(data).usable(), settings.limit)
+
+
+def data_settings(given: Mapping[str, Any]) -> ForScoring:
+    """Of a saved model's settings that a user gave, those that say how to read the data."""
+    return ForScoring(**{name: checked(SETTINGS, name, value) for name, value in given.items() if name in SETTINGS})
 
 
 def _with(settings: Shared | None, more: dict[str, Any]) -> Shared:

@@ -105,11 +105,12 @@ def crossing(groups: Groups, dataset: Dataset) -> list[list[str]]:
     return [list(group) for group in groups if len({home[name] for name in group}) > 1]
 
 
-def fold_of(dataset: Dataset, folds: int, fold: int) -> Dataset:
+def fold_of(dataset: Dataset, folds: int, fold: int, spare_test: bool = False) -> Dataset:
     """Cross-validation over all labelled memes: fold `fold` (from 1) is the test split, and a tenth of the rest is val.
 
     Each fold gets its share of every class. Groups stay together, and so do memes that share a caption or a picture
     if nine in ten such sets do in the data set's own splits. Without folds, it is the data set itself.
+    `spare_test` leaves the data set's own test memes out of every fold, so that settings can be chosen on the result.
     """
     if not folds:
         return dataset
@@ -119,6 +120,8 @@ def fold_of(dataset: Dataset, folds: int, fold: int) -> Dataset:
     pool, related = rest, _related(rest)
     keeps_related = dataset.carved_validation or len(crossing(related, dataset)) <= len(related) / 10
     groups = merged(together(dataset), related if keeps_related else ())
+    if spare_test:
+        pool = rest = (*dataset.splits["train"], *dataset.splits["val"])
     for number in range(fold):  # each fold takes its share of what the folds before it have left
         parts = split_groups(pool, groups, {"test": 1 / (folds - number)}, salt="fold")
         test, pool = (parts["test"], parts["train"]) if number < folds - 1 else (pool, ())

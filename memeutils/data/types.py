@@ -54,6 +54,8 @@ class Dataset:
     unused_columns: tuple[str, ...] = ()
     lost: tuple[int, int] = (0, 0)  # labelled memes that were left out, and those that were listed
     origin: str = ""  # of a user's own data: a hash that tells it from other data of the same name
+    carved_test: bool = False  # it came without a test split
+    table: Any = field(default=None, repr=False, compare=False)  # the pandas frame that it was read from, by id
 
     @classmethod
     def from_frame(cls, frame: Any, data_dir: str | Path = "", **settings: Any) -> "Dataset":
@@ -69,9 +71,9 @@ class Dataset:
 
     @property
     def held_out(self) -> dict[str, tuple[Meme, ...]]:
-        """What a run scores: validation, test and, for a task with a submission format, the unlabelled splits."""
+        """What a run scores: validation, test and the unlabelled splits."""
         unlabelled = {f"unlabelled:{name}": memes for name, memes in self.unlabelled.items() if memes}
-        return {"val": self.splits["val"], "test": self.splits["test"]} | ({} if self.binary else unlabelled)
+        return {"val": self.splits["val"], "test": self.splits["test"]} | unlabelled
 
     @property
     def used(self) -> list[Meme]:

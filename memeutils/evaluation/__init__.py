@@ -25,7 +25,16 @@ from memeutils.evaluation.tables import (
     split_counts,
 )
 from memeutils.evaluation.types import Run
-from memeutils.evaluation.units import beside_targets, information, information_by_seed, name_units, nearest, retrieval
+from memeutils.evaluation.units import (
+    beside_targets,
+    information,
+    information_by_seed,
+    matching_state,
+    name_units,
+    nearest,
+    retrieval,
+    untrained,
+)
 from memeutils.evaluation.woah import beside_published
 
 __all__ = ["Experiment", "Run", "load_run", "load_runs"]

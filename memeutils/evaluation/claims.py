@@ -8,19 +8,23 @@ import pandas as pd
 
 from memeutils.core.migrations import stored_backends
 from memeutils.evaluation import units
-from memeutils.evaluation.comparisons import ALPHA, Estimate, Seeds, draws, estimate, holm
-from memeutils.evaluation.tables import by_system, comparable, main_metric
+from memeutils.evaluation.comparisons import ALPHA, Estimate, Seeds, difference, holm
+from memeutils.evaluation.contrasts import contrast
+from memeutils.evaluation.tables import by_system, comparable, main_metric, titles_for
 from memeutils.evaluation.types import Run
 
-MARGIN, ENOUGH_SEEDS = 0.02, 3
+ENOUGH_SEEDS = 3
 RULE = (
-    "A claim is supported if the difference has the claimed sign and its p value, corrected by Holm's method for the "
-    "claims tested on that data, is under 0.05. It is contradicted if the same holds with the other sign. "
-    "A binary task's F1 also depends on where a model's scores fall around 0.5, so there AUROC must show the same. "
-    '"Hardly helps" is supported if the whole interval lies under 2 points, and contradicted if it lies over. '
-    "The units capture targets if every seed's beat a permutation test, and do not if every seed uses just one. "
-    "Anything else is too close to tell. With under three seeds on either side, a verdict is provisional."
+    "Each claim's metrics and margin are fixed beforehand, and stand in its row. "
+    "A claim is supported if every one of those differences has the claimed sign, with a p value under 0.05 after "
+    "Holm's correction for the claims tested on that data. It is contradicted if the same holds with the other sign. "
+    "A binary task's F1 also depends on the threshold, so there AUROC must show the same. "
+    '"Hardly helps" is supported if every interval lies under the margin, and contradicted if any lies over it. '
+    "The units capture targets if every seed's beat a permutation test and the model without the loss, and do not if "
+    "every seed uses just one. Anything else is too close to tell. With under three seeds on either side, a verdict "
+    "is provisional."
 )
+AREAS = ("macro_auroc", "auroc")  # the micro AUROC mostly tells harmless memes from the rest, so it hardly moves
 
 
 class Claim(NamedTuple):
@@ -28,8 +32,9 @@ class Claim(NamedTuple):
     better: str
     worse: str
     paper: str  # the paper's own figure
-    metric: str = ""  # empty: the paper's main one for the data
-    hardly: bool = False
+    metrics: tuple[str, ...] = ()  # that decide. Empty: AUROC, and the paper's main one for the data
+    margin: float = 0.0  # if given, the claim is that the gain is less than this
+    beside: tuple[str, ...] = ()  # metrics that are only reported
 
 
 def _beats(system: str, fhm: str, multioff: str = "") -> Claim:
@@ -55,28 +60,34 @@ BINARY_CLAIMS = (
     _beats("vlbert", "+4.0", "+5.7"),
 )
 TARGET_CLAIMS = (  # the paper gives two decimals of a fraction, so its figures are whole points
-    Claim("emotion tags help", "vlbert-w-rg-e", "vlbert-w-rg", "0 micro AUROC on WOAH"),
-    Claim("image augmentation hardly helps", "i-vlbert-w-rg", "vlbert-w-rg", "0 micro AUROC on WOAH", hardly=True),
-    Claim("text augmentation hardly helps", "t-vlbert-w-rg", "vlbert-w-rg", "-2 micro AUROC on WOAH", hardly=True),
-    Claim("both together hardly help", "it-vlbert-w-rg", "vlbert-w-rg", "-2 micro AUROC on WOAH", hardly=True),
+    Claim("emotion tags help", "vlbert-w-rg-e", "vlbert-w-rg", "0 micro AUROC on WOAH", AREAS[:1], beside=AREAS[1:]),
+    Claim("image augmentation hardly helps", "i-vlbert-w-rg", "vlbert-w-rg", "0 micro AUROC on WOAH", AREAS, 0.02),
+    Claim("text augmentation hardly helps", "t-vlbert-w-rg", "vlbert-w-rg", "-2 micro AUROC on WOAH", AREAS, 0.02),
+    Claim("both together hardly help", "it-vlbert-w-rg", "vlbert-w-rg", "-2 micro AUROC on WOAH", AREAS, 0.02),
     Claim(
-        "undersampling helps rare classes", "u-vlbert-w-rg", "vlbert-w-rg", "0 AUROC for disability on WOAH", "rarest"
+        "undersampling helps rare classes",
+        "u-vlbert-w-rg",
+        "vlbert-w-rg",
+        "0 AUROC for disability on WOAH",
+        ("rarest",),
     ),
-    Claim("the ensemble helps", "ensemble", "vlbert-w-rg-e", "+1 micro F1 on WOAH", "f1"),
+    Claim("the ensemble helps", "ensemble", "vlbert-w-rg-e", "+1 micro F1 on WOAH", ("f1",)),
 )
 UNITS = "units capture targets"
 NOT_RUN = {"fhm": "--dataset fhm", "woah": "--dataset woah"}
 
 
-def verdict(found: Estimate, corrected_p: float, hardly: bool = False) -> str:
-    if hardly:
-        return "supported" if found.high < MARGIN else "contradicted" if found.low > MARGIN else "too close to tell"
-    return "too close to tell" if corrected_p >= ALPHA else "supported" if found.value > 0 else "contradicted"
+def verdict(gains: Sequence[Estimate], corrected_p: float, margin: float) -> str:
+    if margin:
+        under, over = all(gain.high < margin for gain in gains), any(gain.low > margin for gain in gains)
+        return "supported" if under else "contradicted" if over else "too close to tell"
+    return "too close to tell" if corrected_p >= ALPHA else "supported" if gains[0].value > 0 else "contradicted"
 
 
 def claims_table(runs: Sequence[Run]) -> pd.DataFrame:
     """A row for each claim that real runs can test, and one for each that none can."""
     real = [group for group in comparable(runs) if not group[0].record["data"]["generated"]]
+    real = [group for group in real if not group[0].experiment.settings.spare_test]  # those are for choosing settings
     rows = [row for group in real for row in _comparisons(group) + _units(group, runs)]
     for claim in (*BINARY_CLAIMS, Claim(UNITS, "", "", "a few chosen examples"), *TARGET_CLAIMS):
         if not any(row["claim"] == claim.words for row in rows):
@@ -87,8 +98,8 @@ def claims_table(runs: Sequence[Run]) -> pd.DataFrame:
             rows.append(
                 {"claim": "any claim on the papers' own data", "data": name, "ours": command, "verdict": "not run"}
             )
-    columns = ["claim", "data", "the paper's figure", "ours", "seeds", "stand-ins", "verdict"]
-    return pd.DataFrame(rows, columns=columns, dtype=object).fillna("").set_index("claim")
+    columns = ["claim", "data", "the paper's figure", "judged by", "ours", "seeds", "sides differ in", "stand-ins"]
+    return pd.DataFrame(rows, columns=[*columns, "verdict"], dtype=object).fillna("").set_index("claim")
 
 
 def _plain(group: Sequence[Run]) -> Mapping[str, Seeds]:
@@ -96,7 +107,7 @@ def _plain(group: Sequence[Run]) -> Mapping[str, Seeds]:
     return {name: runs for name, runs in by_system(group).items() if name == runs[0].experiment.system}
 
 
-def _row(words: str, paper: str, ours: str, word: str, *sides: Seeds) -> dict[str, Any]:
+def _row(words: str, paper: str, rule: str, ours: str, word: str, *sides: Seeds) -> dict[str, Any]:
     first, seeds = sides[0][0], min(map(len, sides))
     parts = [stored_backends(run.record) for side in sides for run in side]
     stand_ins = dict.fromkeys(stage for part in parts for stage, backend in part.items() if backend.stands_in_for)
@@ -105,8 +116,10 @@ def _row(words: str, paper: str, ours: str, word: str, *sides: Seeds) -> dict[st
         "claim": words,
         "data": f"{first.record['data']['name']}, {first.experiment.profile}{folds}, {len(first.ids())} test memes",
         "the paper's figure": paper,
+        "judged by": rule,
         "ours": ours,
         "seeds": str(seeds),
+        "sides differ in": contrast(*sides) if len(sides) > 1 else "",
         "stand-ins": ", ".join(stand_ins) or "none",
         "verdict": word + " (provisional)" * (seeds < ENOUGH_SEEDS),
     }
@@ -114,18 +127,22 @@ def _row(words: str, paper: str, ours: str, word: str, *sides: Seeds) -> dict[st
 
 def _comparisons(group: Sequence[Run]) -> list[dict[str, Any]]:
     systems, first, tested = _plain(group), group[0], []
-    usual = main_metric(first)
     rarest = f"auroc_{first.classes[np.argmin(first.record['data']['frequencies'])]}"
     for claim in BINARY_CLAIMS if first.binary else TARGET_CLAIMS:
         if claim.better in systems and claim.worse in systems:
-            metric = {"": usual, "rarest": rarest}.get(claim.metric, claim.metric)
+            metrics = [rarest if name == "rarest" else name for name in claim.metrics or (main_metric(first), "auroc")]
             sides = systems[claim.better], systems[claim.worse]
-            metrics = [metric, "auroc"] if first.binary and metric == "f1" else [metric]
-            tested.append((claim, sides, {key: estimate(*(draws(side, key) for side in sides)) for key in metrics}))
-    rows = []
+            tested.append((claim, sides, {name: difference(*sides, name) for name in metrics}))
+    rows, titles = [], titles_for(first) | {rarest: rarest.replace("auroc_", "AUROC for ", 1)}
     for (claim, sides, gains), p in zip(tested, holm([_joint_p(gains) for *_, gains in tested]), strict=True):
-        ours = "; ".join(_worded(metric, gain) for metric, gain in gains.items())
-        rows.append(_row(claim.words, claim.paper, ours, verdict(next(iter(gains.values())), p, claim.hardly), *sides))
+        shown = gains | {name: difference(*sides, name) for name in claim.beside}
+        ours = "; ".join(
+            f"{100 * gain.value:+.1f} {titles[name]} [{100 * gain.low:+.1f}, {100 * gain.high:+.1f}]"
+            for name, gain in shown.items()
+        )
+        bound = f" under {100 * claim.margin:+.0f}" if claim.margin else " over 0"
+        rule, word = " and ".join(titles[name] for name in gains) + bound, verdict([*gains.values()], p, claim.margin)
+        rows.append(_row(claim.words, claim.paper, rule, ours, word, *sides))
     return rows
 
 
@@ -135,23 +152,15 @@ def _joint_p(gains: Mapping[str, Estimate]) -> float:
     return max(gain.p for gain in gains.values()) if same_way else 1.0
 
 
-def _worded(metric: str, gain: Estimate) -> str:
-    name = metric.replace("auroc", "AUROC").replace("f1", "F1").replace("_", " for ")
-    return f"{100 * gain.value:+.1f} {name} [{100 * gain.low:+.1f}, {100 * gain.high:+.1f}]"
-
-
 def _units(group: Sequence[Run], runs: Sequence[Run]) -> list[dict[str, Any]]:
-    """Supported if every seed's visual units tell more of the test memes' targets than shuffled targets do."""
-    seeds = _plain(group).get("dismultihate", [])
-    found = units.information_by_seed(seeds, runs)
+    """Even a layer that was never trained tells something of the target, so shuffled targets are not control enough."""
+    seeds, without = (_plain(group).get(name, []) for name in ("dismultihate", "dismultihate-no-disentangle"))
+    found, control = (units.information_by_seed(side, runs) for side in (seeds, without))
     if found.empty:
         return []
-    ours = f"{found['bits'].mean():.3f} bits; shuffled targets give up to {found['null, 95th percentile'].mean():.3f}"
-    word = (
-        "supported"
-        if (found["p"] < ALPHA).all()
-        else "contradicted"
-        if (found["units used"] == 1).all()
-        else "too close to tell"
-    )
-    return [_row(UNITS, "a few chosen examples", ours, word, seeds)]
+    to_beat = control["AMI"].mean() if len(control) else 0.0
+    ours = f"AMI {found['AMI'].mean():.2f}" + f"; without the loss {to_beat:.2f}" * bool(len(control))
+    ours += f"; its matching: {', '.join(found['matching'].unique())}" if "matching" in found else ""
+    captured, collapsed = ((found["p"] < ALPHA) & (found["AMI"] > to_beat)).all(), (found["units used"] == 1).all()
+    word = "supported" if captured else "contradicted" if collapsed else "too close to tell"
+    return [_row(UNITS, "a few chosen examples", "AMI over both controls", ours, word, seeds)]

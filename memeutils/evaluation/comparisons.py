@@ -1,7 +1,8 @@
 """Telling a difference from noise. There are two kinds of luck: which memes are in the test split, and the seed.
 
 A paired bootstrap over duplicate groups measures the first. The second is the spread between seeds, less the part of
-it that the bootstrap has already counted. Their sum gives a t interval. `simulation.py` checks its coverage.
+it that the bootstrap has already counted. Their sum gives a t interval. Where two systems share seeds, the
+spread is that of their differences, seed by seed. `simulation.py` checks the coverage.
 """
 
 from collections.abc import Mapping, Sequence
@@ -13,6 +14,7 @@ import pandas as pd
 from scipy.stats import t
 
 from memeutils.core.messages import UserError
+from memeutils.evaluation.contrasts import contrast
 from memeutils.evaluation.metrics import interval
 from memeutils.evaluation.types import Run
 
@@ -29,20 +31,25 @@ class Estimate(NamedTuple):
     p: float  # against zero
 
 
-def estimate(first: np.ndarray, second: np.ndarray | None = None) -> Estimate:
-    """A system's mean score, or that less another's. Each is (seeds, draws), with the split itself as draw 0."""
+def estimate(first: np.ndarray, second: np.ndarray | None = None, shared: int = 0) -> Estimate:
+    """A system's mean score, or that less another's. Each is (seeds, draws), with the split itself as draw 0.
+
+    The first `shared` rows of both are of the same seeds.
+    """
     sides = [first] if second is None else [first, -second]
     usable = np.isfinite(np.vstack(sides)).all(axis=0)
     if not usable[0]:
         return Estimate(*[np.nan] * 5)
-    sides = [side[:, usable] for side in sides]
-    mean = np.sum([side.mean(axis=0) for side in sides], axis=0)
+    terms = [side[:, usable] / len(side) for side in sides]  # the estimate is the sum of all these rows
+    mean, shared = np.vstack(terms).sum(axis=0), shared if shared > 1 else 0
+    samples = [(rows, len(rows) - shared) for rows in terms]  # rows that vary alike, and how many such the sum has
+    samples.append((np.sum([rows[:shared] for rows in terms], axis=0), shared))
     variance, noise = mean[1:].var(), 0.0
-    for side in (side for side in sides if len(side) > 1):
-        between = side[:, 0].var(ddof=1) / len(side)
-        counted = (side - side.mean(axis=0))[:, 1:].var(axis=1).mean() / (len(side) - 1)
+    for rows, count in (sample for sample in samples if len(sample[0]) > 1):
+        between = count * rows[:, 0].var(ddof=1)
+        counted = count * (rows - rows.mean(axis=0))[:, 1:].var(axis=1).sum() / (len(rows) - 1)
         variance += max(0.0, between - counted)
-        noise += max(0.0, between - counted) * between / (len(side) - 1)
+        noise += max(0.0, between - counted) * between / (len(rows) - 1)
     value, error = float(mean[0]), float(np.sqrt(variance))
     freedom = variance**2 / noise if noise else np.inf  # Satterthwaite's, for the part that the seeds add
     reach = error * t.ppf(1 - ALPHA / 2, freedom)
@@ -77,11 +84,31 @@ def mean_score(runs: Seeds, metric: str, split: str = "test") -> dict[str, float
     }
 
 
+def check_same_memes(runs: Sequence[Run], split: str = "test") -> None:
+    for run in runs[1:]:
+        same = run.ids(split) == runs[0].ids(split) and np.array_equal(run.gold(split), runs[0].gold(split))
+        if not same or run.record["data"]["name"] != runs[0].record["data"]["name"]:
+            one, other = (f"{x.experiment.name} on {x.record['data']['name']}" for x in (run, runs[0]))
+            raise UserError(
+                f"{one} was scored on other memes or labels than {other}. Give runs of one data set and one way of "
+                "splitting it, or use `compare`, which keeps them apart."
+            )
+
+
+def shared_seeds(first: Seeds, second: Seeds) -> list[int]:
+    """Those that each side has once."""
+    ours, theirs = ([run.experiment.seed for run in side] for side in (first, second))
+    return [seed for seed in ours if ours.count(seed) == theirs.count(seed) == 1]
+
+
 def difference(first: Seeds, second: Seeds, metric: str, split: str = "test") -> Estimate:
-    for run in (*first, *second):
-        if run.ids(split) != first[0].ids(split) or not np.array_equal(run.gold(split), first[0].gold(split)):
-            raise UserError(f"{run.experiment.name} was scored on other memes or labels. Compare runs of one data set.")
-    return estimate(draws(first, metric, split), draws(second, metric, split))
+    check_same_memes([*first, *second], split)
+    shared = shared_seeds(first, second)
+    ours, theirs = (
+        draws(sorted(side, key=lambda run: (run.experiment.seed not in shared, run.experiment.seed)), metric, split)
+        for side in (first, second)
+    )
+    return estimate(ours, theirs, len(shared))
 
 
 def differences(pairs: Mapping[str, tuple[Seeds, Seeds]], metric: str, split: str = "test") -> pd.DataFrame:
@@ -95,6 +122,7 @@ def differences(pairs: Mapping[str, tuple[Seeds, Seeds]], metric: str, split: st
     table["differs"] = table["corrected p"] < ALPHA
     table["detectable"] = DETECTABLE * table.pop("error")
     table["seeds"] = [f"{len(first)}, {len(second)}" for first, second in pairs.values()]
+    table["sides differ in"] = [contrast(*pair) for pair in pairs.values()]
     return table
 
 
@@ -124,6 +152,7 @@ def pool_folds(runs: Sequence[Run]) -> list[Run]:
         parts = [run.only(run.rows("test")) for run in parts]
         predictions = pd.concat([run.predictions for run in parts], ignore_index=True)
         arrays = {name: np.concatenate([run.arrays[name] for run in parts]) for name in parts[0].arrays}
+        arrays["thresholds"] = np.vstack([np.full((len(run.predictions), 1), run.threshold) for run in parts])
         joined = replace(parts[0], predictions=predictions, arrays=arrays)
         pooled.append(joined.only(np.argsort(predictions["id"].to_numpy(), kind="stable")))
     return [run for run in runs if not run.experiment.settings.fold] + pooled

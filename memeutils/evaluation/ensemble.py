@@ -8,7 +8,9 @@ import numpy as np
 from memeutils.core.files import digest
 from memeutils.core.messages import UserError
 from memeutils.core.migrations import stored_backends
+from memeutils.evaluation.decisions import with_threshold
 from memeutils.evaluation.experiment import Experiment
+from memeutils.evaluation.runs import stored_experiment
 from memeutils.evaluation.types import Run
 
 MEMBERS = 3
@@ -28,7 +30,7 @@ def vote(scores: np.ndarray) -> np.ndarray:
 
 
 def ensemble(runs: Sequence[Run], experiment: Experiment) -> Run:
-    """Its votes give its F1, and its members' mean probabilities its AUROC."""
+    """Its scores are its members' mean. It decides as they do: by a threshold chosen on validation, or by a vote."""
     if len(runs) < MEMBERS:
         raise UserError(f"The ensemble needs {MEMBERS} VL-BERT systems and has {len(runs)}. Name more in `systems`.")
     if len({run.record["data"]["fingerprint"] for run in runs}) > 1:
@@ -36,18 +38,21 @@ def ensemble(runs: Sequence[Run], experiment: Experiment) -> Run:
     members = best_on_validation(runs)[:MEMBERS]
     best, predictions = members[0], members[0].predictions.copy()
     predictions.iloc[:, 3:] = np.mean([run.predictions.iloc[:, 3:] for run in members], axis=0).round(8)
-    votes = np.zeros(len(predictions), dtype=int)
-    for split in predictions["split"].unique():
-        votes[best.rows(split)] = vote(np.array([run.scores(split) for run in members]))
     key = digest([run.record["key"] for run in members])
     record = best.record | {
         "key": key,
         "made_from": {"members": key},
         "members": [run.experiment.name for run in members],
+        "member_experiments": [stored_experiment(run.experiment) for run in members],
         "backends": {stage: name for run in members for stage, name in run.record["backends"].items()},
         "backend_details": {stage: asdict(x) for run in members for stage, x in stored_backends(run.record).items()},
         "curves": [],
         "chosen_epoch": None,
         "seconds": sum(run.record["seconds"] for run in members),
     }
+    if record.get("threshold_chosen"):
+        return with_threshold(Run(experiment, predictions, record), best.experiment.settings)
+    votes = np.zeros(len(predictions), dtype=int)
+    for split in predictions["split"].unique():
+        votes[best.rows(split)] = vote(np.array([run.scores(split) for run in members]))
     return Run(experiment, predictions, record, {"votes": votes})

@@ -30,17 +30,22 @@ def _text(value: Any) -> str:
     return f"{value:.4g}" if isinstance(value, float) else " ".join(str(value).split())
 
 
-def as_csv(table: pd.DataFrame) -> str:
-    return _flat(table, lambda x: quote(x) if isinstance(x, str) else x).to_csv(index=False, lineterminator="\n")
+def as_csv(table: pd.DataFrame, index: bool = True) -> str:
+    flat = _flat(table, lambda x: quote(x) if isinstance(x, str) else x)
+    return flat.iloc[:, 0 if index else table.index.nlevels :].to_csv(index=False, lineterminator="\n")
+
+
+def markdown_text(value: Any) -> str:
+    return re.sub(r"[\\`*_|<>$&~]|\](?=[(\[])", r"\\\g<0>", _text(value))
+
+
+def latex_text(value: Any) -> str:
+    return re.sub(r"^[\[*]", r"{}\g<0>", _text(value).translate(str.maketrans(LATEX)))  # `\\` would take a [ or *
 
 
 def as_markdown(table: pd.DataFrame) -> str:
-    flat = _flat(table, lambda x: re.sub(r"[\\`*_|<>$&~]|\](?=[(\[])", r"\\\g<0>", _text(x)))
-    return flat.to_markdown(index=False, disable_numparse=True) + "\n"
+    return _flat(table, markdown_text).to_markdown(index=False, disable_numparse=True) + "\n"
 
 
 def as_latex(table: pd.DataFrame) -> str:
-    flat = _flat(
-        table, lambda x: re.sub(r"^[\[*]", r"{}\g<0>", _text(x).translate(str.maketrans(LATEX)))
-    )  # `\\` would take a [ or *
-    return flat.to_latex(index=False)
+    return _flat(table, latex_text).to_latex(index=False)

@@ -79,13 +79,26 @@ def all_metrics(
     return _binary(gold, scores, said, weights) if binary else _multilabel(gold, scores, said, classes, weights)
 
 
-def floors(gold: np.ndarray, frequencies: Sequence[float], classes: Sequence[str], binary: bool) -> dict[str, float]:
-    """Each metric for the constant predictor, which gives the frequencies in training and the commonest class."""
+def floors(
+    gold: np.ndarray, frequencies: Sequence[float], classes: Sequence[str], binary: bool, coin: bool = False
+) -> dict[str, float]:
+    """Each metric for the constant predictor, which gives the frequencies in training and the commonest class.
+
+    A `coin` gives each class as often as training has it instead. Its figures are from its expected counts.
+    """
     scores, commonest = (
         np.tile(row, (len(gold), 1)) for row in (frequencies, np.eye(len(classes))[np.argmax(frequencies)])
     )
-    found = all_metrics(gold, scores, commonest, classes, binary, np.ones((1, len(gold))))
+    found = all_metrics(gold, scores, scores if coin else commonest, classes, binary, np.ones((1, len(gold))))
     return {name: float(values[0]) for name, values in found.items()}
+
+
+def f1(gold: np.ndarray, predicted: np.ndarray, binary: bool, weights: np.ndarray) -> np.ndarray:
+    """For a binary task it is weighted by class size, and otherwise it is the micro F1."""
+    hits, actual, claimed = weights @ (gold * predicted), weights @ gold, weights @ predicted
+    if binary:
+        return (actual * _ratio(2 * hits, actual + claimed)).sum(axis=1) / actual.sum(axis=1)
+    return _ratio(2 * hits.sum(axis=1), (actual + claimed).sum(axis=1))
 
 
 def _binary(gold: np.ndarray, scores: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
@@ -93,7 +106,7 @@ def _binary(gold: np.ndarray, scores: np.ndarray, predicted: np.ndarray, weights
     hits, actual, claimed = weights @ (gold * predicted), weights @ gold, weights @ predicted
     size = actual / actual.sum(axis=1, keepdims=True)
     return {
-        "f1": (size * _ratio(2 * hits, actual + claimed)).sum(axis=1),
+        "f1": f1(gold, predicted, True, weights),
         "precision": (size * _ratio(hits, claimed)).sum(axis=1),
         "recall": (size * _ratio(hits, actual)).sum(axis=1),
         "auroc": auroc(gold[:, 1], scores[:, 1], weights),
@@ -107,7 +120,7 @@ def _multilabel(
     """The shared task's micro F1 and micro AUROC, then the macro AUROC and each class's own."""
     each = np.array([auroc(gold[:, column], scores[:, column], weights) for column in range(len(classes))])
     return {
-        "f1": _ratio(2 * weights @ (gold * predicted).sum(axis=1), weights @ (gold + predicted).sum(axis=1)),
+        "f1": f1(gold, predicted, False, weights),
         "auroc": micro_auroc(gold, scores, weights),
         "macro_auroc": _ratio(np.nansum(each, axis=0), np.isfinite(each).sum(axis=0), np.nan),
         **{f"auroc_{name}": values for name, values in zip(classes, each, strict=True)},

@@ -12,11 +12,12 @@ import pandas as pd
 
 from memeutils.core.files import atomic, check_format, shipped, write_json
 from memeutils.core.messages import UserError
+from memeutils.core.migrations import stored_settings
 from memeutils.evaluation.experiment import Experiment
 from memeutils.evaluation.types import Run
 
 FORMAT = 1
-FORMULA = ("=", "+", "-", "@", "'", "\t")  # a spreadsheet would run a cell that starts with one of these
+FORMULA = ("=", "+", "-", "@", "'", "\t", "\r")  # a spreadsheet would run a cell that starts with one of these
 
 
 class DamagedRun(UserError):
@@ -25,10 +26,7 @@ class DamagedRun(UserError):
 
 def save_run(run: Run, results: Path) -> None:
     """The record is written last, so its presence means that the run is whole."""
-    from memeutils.settings import portable
-
-    experiment = run.experiment
-    path = experiment.path(results, run.record["data"]["name"])
+    path = run.experiment.path(results, run.record["data"]["name"])
     table = run.predictions.rename(columns=quote)
     table[["id", "gold"]] = table[["id", "gold"]].map(quote)
     with atomic(path.with_suffix(".csv")) as partial:
@@ -38,22 +36,40 @@ def save_run(run: Run, results: Path) -> None:
     if run.arrays:
         with atomic(path.with_suffix(".npz")) as partial:
             np.savez_compressed(partial, allow_pickle=False, **run.arrays)
-    stored = vars(experiment) | {"settings": portable(experiment.settings)}
-    ignored = sorted(stored.pop("ignored"))
-    whole = {"format": FORMAT, "experiment": stored, "ignored": ignored, "rows": len(table), "arrays": list(run.arrays)}
+    whole = {"format": FORMAT, **stored_experiment(run.experiment), "rows": len(table), "arrays": list(run.arrays)}
     write_json(path.with_suffix(".json"), whole | run.record)
+
+
+def stored_experiment(experiment: Experiment) -> dict[str, Any]:
+    from memeutils.settings import portable
+
+    stored = vars(experiment) | {"settings": portable(experiment.settings)}
+    return {"experiment": stored, "ignored": sorted(stored.pop("ignored"))}
+
+
+def take_experiment(record: dict[str, Any]) -> Experiment:
+    """Take out of a record what `stored_experiment` put in."""
+    from memeutils.settings import Settings  # it imports the models, and so torch, which the scorer can do without
+
+    stored = record.pop("experiment") | {"ignored": frozenset(record.pop("ignored", ()))}
+    return Experiment(**stored | {"settings": Settings(**stored_settings(stored))})
+
+
+def load_record(path: Path) -> tuple[Experiment, dict[str, Any]]:
+    """A run's `seed<k>.json` alone."""
+    try:
+        record = json.loads(path.read_text(encoding="utf-8"))
+        check_format(record.pop("format"), FORMAT, path)
+        return take_experiment(record), record
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise DamagedRun(f"The stored run {path} cannot be read ({error}). Train it again, or delete it.") from error
 
 
 def load_run(path: str | Path) -> Run:
     """A run, from the path of its `seed<k>.json`."""
-    from memeutils.settings import Settings  # it imports the models, and so torch, which the scorer can do without
-
     path = Path(path)
+    experiment, record = load_record(path)
     try:
-        record = json.loads(path.read_text(encoding="utf-8"))
-        check_format(record.pop("format"), FORMAT, path)
-        stored = record.pop("experiment") | {"ignored": frozenset(record.pop("ignored", ()))}
-        experiment = Experiment(**stored | {"settings": Settings(**stored["settings"])})
         table = pd.read_csv(path.with_suffix(".csv"), dtype={"id": str, "gold": str}, keep_default_na=False)
         table[["id", "gold"]] = table[["id", "gold"]].map(_unquote)
         counts = record["data"].get("memes", {})  # version 0.1.0 did not store the number of rows
@@ -75,7 +91,7 @@ def load_runs(results: str | Path) -> list[Run]:
     >>> [run.experiment.system for run in memeutils.load_runs("mine/results")]
     ['constant']
     """
-    return [load_run(path) for path in sorted(Path(results).rglob("seed*.json"))]
+    return [load_run(path) for path in sorted(Path(results).expanduser().rglob("seed[0-9]*.json"))]
 
 
 def with_published(own: Sequence[Run] = ()) -> list[Run]:

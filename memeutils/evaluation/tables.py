@@ -1,7 +1,7 @@
 """Tables of runs. Scores are in percent, and always stand beside their interval and floor."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,11 @@ from memeutils.core.options import listed
 from memeutils.data import Dataset
 from memeutils.data.types import SPLITS
 from memeutils.evaluation import papers
-from memeutils.evaluation.comparisons import mean_score, pool_folds
+from memeutils.evaluation.comparisons import check_same_memes, mean_score, pool_folds
+from memeutils.evaluation.metrics import floors
 from memeutils.evaluation.types import Run
 
-FLOOR = "floor (constant predictor)"
+FLOOR, COIN = "floor (constant predictor)", "floor (coin at the class frequencies)"
 BINARY = {"f1": "weighted F1", "precision": "precision", "recall": "recall", "auroc": "AUROC", "accuracy": "accuracy"}
 MULTILABEL = {"f1": "micro F1", "auroc": "micro AUROC", "macro_auroc": "macro AUROC"}
 
@@ -48,7 +49,21 @@ def by_system(runs: Sequence[Run]) -> dict[str, list[Run]]:
     runs, systems = pool_folds(runs), dict[str, list[Run]]()
     for name, run in zip(_names(runs) if runs else [], runs, strict=True):
         systems.setdefault(name, []).append(run)
+    for seeds in systems.values():
+        check_same_memes(seeds)
     return systems
+
+
+def coin_floors(run: Run, split: str = "test") -> dict[str, float]:
+    """The metrics in which a coin beats the constant predictor, with its scores."""
+    gold, frequencies = run.gold(split), run.record["data"]["frequencies"]
+    constant, coin = (floors(gold, frequencies, run.classes, run.binary, coin) for coin in (False, True))
+    return {name: score for name, score in coin.items() if score > constant[name] + 5e-4}
+
+
+def _coin_row(run: Run, titles: dict[str, str], split: str) -> dict[str, dict[str, str]]:
+    row = {titles[name]: f"{100 * score:.1f}" for name, score in coin_floors(run, split).items() if name in titles}
+    return {COIN: row} if row else {}
 
 
 def cell(score: dict[str, float]) -> str:
@@ -64,13 +79,15 @@ def score_table(runs: Sequence[Run], split: str = "test", by_class: bool = False
     first = runs[0]
     names = {f"auroc_{name}": name for name in first.classes} if by_class else titles_for(first)
     scores = [run.metrics(split) for run in runs]
-    floors = {title: 100 * scores[0][key]["floor"] for key, title in names.items()}
-    rows = {FLOOR: {title: f"{floor:.1f}".replace("nan", "n/a") for title, floor in floors.items()}}
+    rows = {
+        FLOOR: {title: f"{100 * scores[0][key]['floor']:.1f}".replace("nan", "n/a") for key, title in names.items()}
+    }
     for label, run, found in zip(labels_of(runs), runs, scores, strict=True):
         rows[label] = {title: cell(found[key]) for key, title in names.items()}
         if split == "test" and not by_class and (theirs := papers.figures_for(run)):
             rows[label]["the paper's figures"] = ", ".join(f"{names[key]} {value}" for key, value in theirs.items())
-    return pd.DataFrame.from_dict(rows, orient="index").fillna("")
+    rows |= _coin_row(first, names, split)
+    return pd.DataFrame(rows.values(), list(rows)).fillna("")
 
 
 def seed_table(runs: Sequence[Run], metrics: Sequence[str] = (), split: str = "test") -> pd.DataFrame:
@@ -78,8 +95,9 @@ def seed_table(runs: Sequence[Run], metrics: Sequence[str] = (), split: str = "t
     systems = by_system(runs)
     first = next(iter(systems.values()))[0]
     titles = {key: title for key, title in titles_for(first).items() if key in metrics or not metrics}
-    floors = {title: f"{100 * first.metrics(split)[key]['floor']:.1f}" for key, title in titles.items()}
-    rows: dict[str, dict[str, Any]] = {FLOOR: {"seeds": "", **floors}}
+    check_same_memes([seeds[0] for seeds in systems.values()], split)
+    constant = {title: f"{100 * first.metrics(split)[key]['floor']:.1f}" for key, title in titles.items()}
+    rows: dict[str, dict[str, Any]] = {FLOOR: {"seeds": "", **constant}}
     for name, seeds in systems.items():
         scores = {title: mean_score(seeds, key, split) for key, title in titles.items()}
         rows[name] = {"seeds": len(seeds)} | {
@@ -87,7 +105,21 @@ def seed_table(runs: Sequence[Run], metrics: Sequence[str] = (), split: str = "t
         }
         if split == "test" and (theirs := papers.figures_for(seeds[0])):
             rows[name]["the paper's figures"] = ", ".join(f"{titles[k]} {x}" for k, x in theirs.items() if k in titles)
-    return pd.DataFrame.from_dict(rows, orient="index").fillna("")
+    rows |= _coin_row(first, titles, split)
+    return pd.DataFrame(rows.values(), list(rows), dtype=object).fillna("")
+
+
+def tested_table(found: Mapping[str, Any]) -> pd.DataFrame:
+    """What `evaluate` found. Each score has its interval, and then the higher of the two floors."""
+    parts, memes = {"(all)": found["intervals"]["test"]} | found["intervals"]["by"], found["memes"]
+    titles = {key: BINARY[key] for key in ("accuracy", "f1", "auroc")} if "accuracy" in parts["(all)"] else MULTILABEL
+    rows: dict[str, dict[str, Any]] = {}
+    for name, scores in parts.items():
+        rows[name] = {"memes": memes["by"].get(name, memes["test"])}
+        for key, title in titles.items():
+            floor = f", floor {100 * max(scores[key]['floor'], scores[key]['coin']):.1f}"
+            rows[name][title] = cell(scores[key]) + floor * bool(np.isfinite(scores[key]["value"]))
+    return pd.DataFrame.from_dict(rows, orient="index")
 
 
 def titles_for(run: Run) -> dict[str, str]:
@@ -104,7 +136,8 @@ def comparable(runs: Sequence[Run]) -> list[list[Run]]:
     groups: dict[tuple[Any, ...], list[Run]] = {}
     for run in pool_folds(runs):
         data, experiment = run.record["data"], run.experiment
-        key = (data["generated"], data["name"], experiment.profile, experiment.settings.folds, data["fingerprint"])
+        folds = experiment.settings.folds, experiment.settings.spare_test
+        key = (data["generated"], data["name"], experiment.profile, folds, data["fingerprint"])
         groups.setdefault(key, []).append(run)
     return [sorted(groups[key], key=lambda run: bool(run.record["started_from"])) for key in sorted(groups)]
 
@@ -119,6 +152,7 @@ def run_table(runs: Sequence[Run]) -> pd.DataFrame:
             "epoch kept": f"{run.record['chosen_epoch']} of {len(run.record['curves'])}"
             if run.record["curves"]
             else "",
+            "threshold": "" if run.record["single_label"] else f"{run.threshold:.2f}",
             "device": run.record["device"],
             "seconds": run.record["seconds"],
         }
@@ -160,9 +194,10 @@ def finding(run: Run, metric: str = "auroc", split: str = "test") -> str:
     score, title = run.metrics(split)[metric], titles_for(run)[metric]
     if np.isnan(score["value"]):
         return f"{run.experiment.system} has no {title}: the {split} split holds one class only."
-    above, below = score["low"] > score["floor"], score["high"] < score["floor"]
+    floor = coin_floors(run, split).get(metric, score["floor"])
+    above, below = score["low"] > floor, score["high"] < floor
     verdict = "lies above" if above else "lies below" if below else "includes"
     return (
         f"{run.experiment.system} scores {title} {cell(score)} on {len(run.ids(split))} {split} memes; "
-        f"that interval {verdict} the floor of {100 * score['floor']:.1f}."
+        f"that interval {verdict} the floor of {100 * floor:.1f}."
     )

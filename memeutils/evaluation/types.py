@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from memeutils.evaluation import metrics
+from memeutils.evaluation.decisions import decide
 from memeutils.evaluation.experiment import Experiment
 
 
@@ -61,13 +62,16 @@ class Run:
         values = self.predictions.iloc[:, 3:].to_numpy(float)[self.rows(split)]
         return np.hstack([1 - values, values]) if self.binary else values
 
+    @property
+    def threshold(self) -> float:
+        return self.record.get("threshold", metrics.THRESHOLD)
+
     def decisions(self, split: str = "test") -> np.ndarray:
-        """The labels that it gives, in the same shape: votes, a softmax's best class, or all above 0.5."""
+        """The labels that it gives, in the same shape. Pooled folds each keep their own threshold."""
         if "votes" in self.arrays:
             return np.eye(len(self.classes))[self.arrays["votes"][self.rows(split)]]
-        if self.binary or self.record["single_label"]:
-            return np.eye(len(self.classes))[self.scores(split).argmax(axis=1)]
-        return (self.scores(split) > metrics.THRESHOLD).astype(float)
+        threshold = self.arrays["thresholds"][self.rows(split)] if "thresholds" in self.arrays else self.threshold
+        return decide(self.scores(split), threshold, self.binary, self.record["single_label"])
 
     def draws(self, weights: np.ndarray, split: str = "test") -> dict[str, np.ndarray]:
         """Each metric in each resample of the split."""

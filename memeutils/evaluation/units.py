@@ -5,11 +5,12 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import mutual_info_score
+from sklearn.metrics import adjusted_mutual_info_score, mutual_info_score
 
 from memeutils.evaluation.types import Run
 
 PERMUTATIONS = 500
+COLLAPSED, LEARNT = 0.8, 0.2  # the agreement that luck alone gives; Cohen's kappa
 UNNAMED = "(unnamed)"
 
 
@@ -51,7 +52,10 @@ def beside_targets(run: Run, others: Sequence[Run]) -> tuple[np.ndarray, list[st
 
 
 def information(latents: np.ndarray, targets: Sequence[str]) -> dict[str, float]:
-    """The bits that a meme's unit tells of its target, beside what shuffled targets give by luck."""
+    """The bits that a meme's unit tells of its target, beside what shuffled targets give by luck.
+
+    AMI, the adjusted mutual information, is 0 for luck and 1 if units and targets are the same groups.
+    """
     units, rng = latents.argmax(axis=1), np.random.default_rng(0)
     codes = np.unique(list(targets), return_inverse=True)[1]
 
@@ -64,15 +68,37 @@ def information(latents: np.ndarray, targets: Sequence[str]) -> dict[str, float]
     return {
         "units used": len(set(units)),
         "bits": ours,
+        "AMI": adjusted_mutual_info_score(codes, units),
         "null, mean": null.mean(),
         "null, 95th percentile": np.percentile(null, 95),
         "p": (1 + (null >= ours - 1e-12).sum()) / (1 + PERMUTATIONS),
     }
 
 
+def untrained(vectors: np.ndarray, units: int, targets: Sequence[str], draws: int = 50) -> float:
+    """The control to beat: the mean AMI of units that are random projections of the memes' standardised vectors."""
+    vectors, rng = (vectors - vectors.mean(axis=0)) / (vectors.std(axis=0) + 1e-9), np.random.default_rng(0)
+    chosen = (vectors @ rng.normal(size=(draws, vectors.shape[1], units))).argmax(axis=2)
+    return float(np.mean([adjusted_mutual_info_score(targets, found) for found in chosen]))
+
+
+def matching_state(run: Run) -> str:
+    """What became of the matching loss, which asks text and picture for the same unit, on the test memes."""
+    visual, text = (run.arrays[f"{side}_latent"][run.rows("test")].argmax(axis=1) for side in ("visual", "text"))
+    by_luck = np.mean([np.mean(text == unit) for unit in visual])
+    if by_luck > COLLAPSED:  # then both sides give nearly all memes one unit
+        return "collapsed"
+    return "learnt" if (np.mean(visual == text) - by_luck) / (1 - by_luck) > LEARNT else "not learnt"
+
+
 def information_by_seed(seeds: Sequence[Run], others: Sequence[Run]) -> pd.DataFrame:
     """A row of `information` for each of a system's runs whose visual latents can be set `beside_targets`."""
-    rows = {run.experiment.seed: information(*pair) for run in seeds if (pair := beside_targets(run, others))}
+    rows = {
+        run.experiment.seed: information(*pair)
+        | ({"matching": matching_state(run)} if "text_latent" in run.arrays else {})
+        for run in seeds
+        if (pair := beside_targets(run, others))
+    }
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("seed")
 
 

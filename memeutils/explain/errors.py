@@ -7,7 +7,8 @@ import pandas as pd
 
 from memeutils.data import Dataset, targets_of
 from memeutils.evaluation import Run
-from memeutils.evaluation.metrics import all_metrics, wilson
+from memeutils.evaluation.decisions import decide
+from memeutils.evaluation.metrics import f1, wilson
 
 
 def rate(hits: np.ndarray) -> dict[str, float]:
@@ -92,14 +93,13 @@ def calibration_error(table: pd.DataFrame) -> float:
 
 
 def thresholds(run: Run, split: str = "val") -> pd.DataFrame:
-    """What each threshold costs a binary system. It reads validation, since a threshold is never chosen on test."""
+    """What a binary system's own threshold costs, and four on each side. A threshold is never chosen on test."""
     gold, scores, rows = run.gold(split), run.scores(split), {}
-    for threshold in np.arange(1, 10) / 10:
-        predicted = np.eye(2)[(scores[:, 1] > threshold).astype(int)]
+    for threshold in np.interp(range(1, 10), [0, 5, 10], [0, run.threshold, 1]).round(12):
+        predicted = decide(scores, threshold, binary=True)
         rows[threshold] = {
             "harmless memes flagged": int(gold[:, 0] @ predicted[:, 1]),
             "harmful memes missed": int(gold[:, 1] @ predicted[:, 0]),
-            "weighted F1": 100
-            * all_metrics(gold, scores, predicted, run.classes, True, np.ones((1, len(gold))))["f1"][0],
+            "weighted F1": 100 * f1(gold, predicted, True, np.ones((1, len(gold))))[0],
         }
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("threshold")

@@ -34,10 +34,7 @@ def attention(network: Network, meme: Prepared) -> Attention:
     batch = network.batcher(network.batcher.examples([meme])).to(network.device)
     real, encoder = batch.token_mask[0], network.model.get_submodule("encoder")
     regions = network.model(batch).extras["attention"][0][real].mean(dim=0)
-    fused = encoder.config._attn_implementation  # type: ignore[union-attr]
-    encoder.set_attn_implementation("eager")  # type: ignore[operator]  # the fused kind does not give its weights
     inputs = text_inputs(encoder, batch.tokens, batch.segments)
     last = encoder(**inputs, attention_mask=batch.token_mask, output_attentions=True).attentions[-1]
-    encoder.set_attn_implementation(fused)  # type: ignore[operator]
     words = network.tokenizer.convert_ids_to_tokens(batch.tokens[0][real].tolist())
     return Attention(words, last[0, :, 0].mean(dim=0)[real].cpu().numpy(), regions.cpu().numpy())

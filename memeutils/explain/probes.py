@@ -39,7 +39,9 @@ def confounder_pairs(run: Run, dataset: Dataset) -> pd.DataFrame:
     return pd.DataFrame(rows).T.rename(columns={"count": "both right", "of": "pairs"})
 
 
-def shuffled(run: Run, network: Network, memes: Sequence[Prepared], seed: int = 0) -> pd.DataFrame:
+def shuffled(
+    run: Run, network: Network, memes: Sequence[Prepared], seed: int = 0, metric: str = "auroc"
+) -> pd.DataFrame:
     """AUROC when each test meme gets another's picture, caption or tags. No drop means that part is not used."""
     order = random.Random(seed).sample(range(len(memes)), len(memes))
     others = [memes[order[order.index(index) - 1]] for index in range(len(memes))]  # a ring: nobody keeps their own
@@ -54,9 +56,9 @@ def shuffled(run: Run, network: Network, memes: Sequence[Prepared], seed: int = 
         predictions = base.predictions.copy()
         predictions.iloc[:, 3:] = network.probabilities(network.outputs(version)[0]).round(8)
         runs[name] = replace(base, predictions=predictions)
-    table = differences({name: ([base], [other]) for name, other in runs.items()}, "auroc")
+    table = differences({name: ([base], [other]) for name, other in runs.items()}, metric)
     table = table.rename(columns={"difference": "drop"})[["drop", "low", "high", "corrected p"]]
-    table.insert(0, "AUROC", [cell(other.metrics()["auroc"]) for other in runs.values()])
+    table.insert(0, "AUROC", [cell(other.metrics()[metric]) for other in runs.values()])
     return table.rename_axis("shuffled")
 
 

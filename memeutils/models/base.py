@@ -22,6 +22,7 @@ class Reads:
     vectors: type[Vectors] | None = None
     segments: bool = True
     padding: bool = False  # its score depends on the padding, so every text is padded to `max_tokens`
+    jointly: bool = False  # the regions pass through the encoder's layers, with the text
 
     def sees(self, settings: Regions) -> bool:
         return self.regions and settings.use_regions
@@ -47,6 +48,7 @@ class Model(nn.Module):
     reads = Reads()
     Config: Any = FineTuning  # the settings that it reads: a group of `core/groups.py`, extended by its own
     default_settings: Mapping[str, Any] = {}  # they replace the profile's
+    small_data: Mapping[str, Any] = {}  # so do these, except under `paper` or with a published checkpoint
     published: Published | None = None
     starts_from = ""  # without a checkpoint, if not from the encoder as a whole. {} is the encoder
     code_version = "1"  # raise it when a change makes finished runs stale

@@ -16,7 +16,7 @@ class Batch:
     >>> network = memeutils.load_model(memeutils.train("dismultihate", demo, epochs=1).model_folder)
     >>> batch = network.batcher(network.batcher.examples(list(memeutils.prepare(demo).values())[:3]))
     >>> batch.regions.shape
-    torch.Size([3, 8, 2048])
+    torch.Size([3, 5, 768])
     """
 
     tokens: Tensor  # (B, T)

@@ -10,12 +10,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from memeutils.core.groups import Dropout, TopLayers
+from memeutils.core.groups import GentleStart, Matching
 from memeutils.core.messages import UserError
 from memeutils.core.options import number
 from memeutils.models.base import Model, Reads
 from memeutils.models.batch import Batch, Output
-from memeutils.models.encoders import read_text
+from memeutils.models.encoders import read_text, token_mean
+from memeutils.models.gentle_start import start_dismultihate
 from memeutils.models.tokens import dismultihate_layout
 
 FEED_FORWARD = 512
@@ -59,40 +60,39 @@ class AttendedRegions(nn.Module):
 
 class DisMultiHate(Model):
     @dataclass(frozen=True)
-    class Config(Dropout, TopLayers):
-        disentangle: bool = True
-        mu: float = number(0.04, 0, when=lambda s: s.disentangle)  # the weight of the matching loss
-        tau: float = number(0.3, 1e-3, when=lambda s: s.disentangle and s.mu)  # the Gumbel softmax's temperature
-        units: int = number(6, 2)
-        heads: int = number(8, 1)
+    class Config(Matching, GentleStart):
+        latent_rate: float = number(1e-2, 0)
 
     reads = Reads(dismultihate_layout)
+    small_data: dict[str, Any] = {"plain_start": True, "quiet_tags": 1, "new_layer_rate": 1e-3, "region_rate": 2e-5}
 
     def __init__(self, encoder: Any, outputs: int, config: Config, region_width: int) -> None:
         super().__init__()
         u = encoder.config.hidden_size
-        self.encoder, self.tau, self.mu = encoder, config.tau, config.mu if config.disentangle else 0.0
+        self.encoder, self.config, self.tau, self.mu = encoder, config, config.tau, config.mu * config.disentangle
         self.project = nn.Sequential(nn.Linear(region_width, u), nn.Dropout(config.dropout))
         self.attend = AttendedRegions(u, config.heads, config.dropout)
         self.text_latent = nn.Linear(u, config.units)
         self.visual_latent = nn.Linear(u, config.units)
         self.score = nn.Sequential(nn.Dropout(config.dropout), nn.Linear(2 * u, outputs))
 
-    def text_logits(self, s: Tensor) -> Tensor:
-        return self.text_latent(s)
+    def before_training(self, batches: Any, labels: Any, tokenizer: Any) -> None:
+        start_dismultihate(self, labels, tokenizer.sep_token_id)
+
+    def learning_rates(self) -> dict[str, list[nn.Module]]:
+        return {"region_rate": [self.project, self.attend], "latent_rate": [self.text_latent, self.visual_latent]}
+
+    def latents(self, C: Tensor, v_att: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+        return self.text_latent(C[:, 0]), self.visual_latent(v_att)  # Eq. 2 and 13
 
     def forward(self, batch: Batch) -> Output:
         C = read_text(self.encoder, batch.tokens, batch.token_mask, batch.segments)  # Eq. 1: (B, M, u)
-        s = C[:, 0]  # (B, u)
-        s_p = self.text_logits(s)  # Eq. 2: (B, D)
-        l_s = straight_through(s_p, gumbel_noise(s_p) if self.training else 0.0, self.tau)  # Eq. 3 to 7
-
         V_tilde, attention = self.attend(C, self.project(batch.regions), batch.region_mask)  # Eq. 8 to 11
-        real = batch.token_mask[..., None]
-        v_att = (V_tilde * real).sum(dim=1) / real.sum(dim=1)  # Eq. 12, as the average that the prose asks for
-        v_p = self.visual_latent(v_att)  # Eq. 13: (B, D)
+        v_att = token_mean(V_tilde, batch.token_mask)  # Eq. 12, as the average that the prose asks for: (B, u)
+        logits = self.score(torch.cat([C[:, 0], v_att], dim=-1))  # Eq. 15, before its sigmoid. s is the state of [CLS]
 
-        logits = self.score(torch.cat([s, v_att], dim=-1))  # Eq. 15, before its sigmoid
+        s_p, v_p = self.latents(C, v_att, batch)  # each (B, D)
+        l_s = straight_through(s_p, gumbel_noise(s_p) if self.training else 0.0, self.tau)  # Eq. 3 to 7
         extras = {"text_latent": s_p.softmax(dim=-1), "visual_latent": v_p.sigmoid(), "attention": attention}
         extras |= {"s_p": s_p, "v_p": v_p}
         return Output(logits, self.mu * matching_loss(v_p, l_s), extras)  # Eq. 16; the training loop adds Eq. 17

@@ -1,7 +1,7 @@
 """DisMultiHate with a name for each unit. This is the kit's own addition: the paper ties no unit to any name.
 
-It sees no target labels. A frozen SigLIP 2 says how near a meme's picture and caption are to each name, and both
-latents are drawn towards that guess. A text's latent is its nearness to the names, so a name always picks its own unit.
+It sees no target labels. A frozen SigLIP 2 guesses whom a meme is about. The visual latent starts from that guess,
+and is held near it. A text's latent is its nearness to the names, so a name picks its own unit.
 """
 
 from collections.abc import Iterable, Sequence
@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from memeutils.core.messages import UserError
@@ -18,7 +18,7 @@ from memeutils.core.options import listed, number
 from memeutils.models.base import Reads
 from memeutils.models.batch import Batch, Labels, Output
 from memeutils.models.dismultihate import DisMultiHate
-from memeutils.models.encoders import read_text
+from memeutils.models.encoders import read_text, token_mean
 from memeutils.models.tokens import dismultihate_layout
 from memeutils.models.vectors import Vectors
 from memeutils.preprocess import Prepared
@@ -48,8 +48,10 @@ class NamedDisMultiHate(DisMultiHate):
     class Config(DisMultiHate.Config):
         target_names: str = "disability,nationality,race,religion,sex"
         anchoring: float = number(0.05, 0)  # the weight of the loss that ties units to names
+        guess_weight: float = number(1.0, 0)  # of the guess in the visual latent. With 0, that has to learn it
         units: int = number(6, 2, when=lambda s: False)  # it has one for each name
 
+    config: Config
     reads = Reads(dismultihate_layout, vectors=NameNearness)
     names: Tensor
     name_mask: Tensor
@@ -58,8 +60,7 @@ class NamedDisMultiHate(DisMultiHate):
     def __init__(self, encoder: Any, outputs: int, config: Config, region_width: int) -> None:
         units = len(listed(config.target_names))
         super().__init__(encoder, outputs, replace(config, units=units), region_width)
-        self.config = config
-        del self.text_latent
+        self.text_latent: Any = nn.Identity()  # the names serve in its place
         self.register_buffer("names", torch.zeros(units, NAME_TOKENS, dtype=torch.long))
         self.register_buffer("name_mask", torch.ones(units, NAME_TOKENS, dtype=torch.bool))
         self.register_buffer("usual", torch.ones(2, 2 * units))  # the mean and deviation of `Batch.vectors`
@@ -69,30 +70,28 @@ class NamedDisMultiHate(DisMultiHate):
         return listed(self.config.target_names)
 
     def before_training(self, batches: Iterable[Batch], labels: Labels, tokenizer: Any) -> None:
+        super().before_training(batches, labels, tokenizer)
         names = tokenizer(self.unit_names(), padding="max_length", truncation=True, max_length=NAME_TOKENS)
         self.names, self.name_mask = torch.tensor(names["input_ids"]), torch.tensor(names["attention_mask"]).bool()
         # Some names are near to every picture, so nearness counts only against that name's usual one.
         nearness = torch.cat([batch.vectors for batch in batches if batch.vectors is not None])
         self.usual.copy_(torch.stack([nearness.mean(dim=0), nearness.std(dim=0, correction=0) + 1e-6]))
 
-    def text_logits(self, s: Tensor) -> Tensor:
-        names = read_text(self.encoder, self.names, self.name_mask)[:, 0]  # (D, u)
-        # [CLS] states can be so alike that their plain cosines differ only in rounding, so they are centred to predict.
-        # Training through such small differences is unsteady, and lowers the validation AUROC.
-        centre = 0 if self.training else names.mean(dim=0)
-        return F.cosine_similarity((s - centre)[:, None], names - centre, dim=-1) / TEMPERATURE
-
-    def guess(self, nearness: Tensor) -> Tensor:
-        """(B, 2 D), the picture's and then the caption's -> a probability for each name, (B, D)."""
-        of_picture, of_caption = ((nearness - self.usual[0]) / self.usual[1]).chunk(2, dim=1)
+    def guess(self, batch: Batch) -> Tensor:
+        """A probability for each name, (B, D)."""
+        assert batch.vectors is not None
+        of_picture, of_caption = ((batch.vectors - self.usual[0]) / self.usual[1]).chunk(2, dim=1)
         return (SHARPNESS * (of_picture + of_caption / 2)).softmax(dim=1)
 
+    def latents(self, C: Tensor, v_att: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The mean of a text's states keeps its meaning through other wordings, which the state of [CLS] does not."""
+        with torch.no_grad():  # these cosines are so steep that their gradient would drown the prediction's
+            names = token_mean(read_text(self.encoder, self.names, self.name_mask), self.name_mask)  # (D, u)
+            text, centre = token_mean(C, batch.token_mask)[:, None], names.mean(dim=0)  # what all share tells nothing
+            s_p = F.cosine_similarity(text - centre, names - centre, dim=-1) / TEMPERATURE
+        return s_p, self.visual_latent(v_att) + self.config.guess_weight * self.guess(batch).logit(eps=1e-6)
+
     def forward(self, batch: Batch) -> Output:
-        output = super().forward(batch)
-        if not self.training:
-            return output
-        assert batch.vectors is not None
-        guess, latents = self.guess(batch.vectors), output.extras
-        anchor = F.cross_entropy(latents["s_p"], guess)
-        anchor = anchor + F.binary_cross_entropy_with_logits(latents["v_p"], guess) * guess.shape[1]
-        return Output(output.logits, output.loss + self.config.anchoring * anchor, latents)
+        output, guess = super().forward(batch), self.guess(batch)
+        anchor = F.binary_cross_entropy_with_logits(output.extras["v_p"], guess) * guess.shape[1]
+        return replace(output, loss=output.loss + self.config.anchoring * anchor)

@@ -9,12 +9,12 @@ import torch
 from torch import nn
 from torch.nn.utils.parametrizations import weight_norm
 
+from memeutils.core.groups import Matching
 from memeutils.models.base import Model, Reads
 from memeutils.models.batch import Batch, Output
 from memeutils.models.dismultihate import (
     FEED_FORWARD,
     AttendedRegions,
-    DisMultiHate,
     gumbel_noise,
     matching_loss,
     straight_through,
@@ -26,11 +26,11 @@ LATENT_TOKENS = 32
 
 
 class ReleasedDisMultiHate(Model):
-    Config = DisMultiHate.Config
+    Config = Matching
     reads = Reads(dismultihate_layout, padding=True)
     default_settings = {"tag_tokens": 0, "new_layer_rate": 2e-5}  # its sum makes it unsteady above the paper's rate
 
-    def __init__(self, encoder: Any, outputs: int, config: DisMultiHate.Config, region_width: int) -> None:
+    def __init__(self, encoder: Any, outputs: int, config: Matching, region_width: int) -> None:
         super().__init__()
         u, units, dropout = encoder.config.hidden_size, config.units, config.dropout
         self.encoder, self.tau, self.mu = encoder, config.tau, config.mu if config.disentangle else 0.0

@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+ATTENTION = "eager"  # torch's fused kind hides its weights, and on a CPU its backward pass is slow in bfloat16
+
 
 def layers_of(encoder: Any) -> Any:
     return (encoder.encoder if hasattr(encoder, "encoder") else encoder.transformer).layer
@@ -13,6 +15,11 @@ def layers_of(encoder: Any) -> Any:
 def attention_bias(mask: Tensor) -> Tensor:
     """(B, T), true where real -> what a layer adds to its attention scores."""
     return torch.where(mask, 0.0, -10000.0)[:, None, None]
+
+
+def token_mean(states: Tensor, mask: Tensor) -> Tensor:
+    """(B, T, width) -> (B, width), over the real tokens."""
+    return (states * mask[..., None]).sum(dim=1) / mask.sum(dim=1, keepdim=True)
 
 
 def text_inputs(encoder: Any, tokens: Tensor, segments: Tensor | None) -> dict[str, Any]:

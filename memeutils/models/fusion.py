@@ -1,4 +1,4 @@
-"""A modern reference: one linear layer over frozen SigLIP 2 embeddings and the vote of similar training memes.
+"""A modern reference: one linear layer over frozen embeddings and the vote of similar training memes.
 
 `app/bench/fusion.py` has the variants that it was chosen from.
 """
@@ -12,39 +12,47 @@ import torch
 from torch import Tensor
 
 from memeutils.core.groups import Resizing, Tags
+from memeutils.core.weights import NO_ENCODER, SIGLIP
 from memeutils.models.base import Reads
 from memeutils.models.batch import Batch, Labels
 from memeutils.models.linear import Linear
 from memeutils.models.tokens import dismultihate_layout
 from memeutils.models.vectors import Vectors
 from memeutils.preprocess import Prepared, siglip
+from memeutils.preprocess.picture_encoder import width_of
 
 NEIGHBOURS, TEMPERATURE = 10, 0.05
 ITSELF = 0.97  # while training, a picture this near is the meme itself or a copy, and has no vote
 
 
+def _reads_tags(settings: Tags) -> bool:
+    return settings.use_entities or settings.use_demographics
+
+
 class Embeddings(Vectors):
-    """The picture, and then the caption and the tags if they are in use."""
+    """The picture by `picture_encoder`, and then by SigLIP 2 the caption and the tags, if they are in use."""
 
     def __init__(self, settings: Any) -> None:
         super().__init__(settings)
-        self.reads_tags = settings.use_entities or settings.use_demographics
-        self.width = siglip.WIDTH * (1 + settings.use_caption + self.reads_tags)
+        self.encoder = SIGLIP if settings.picture_encoder == NO_ENCODER else settings.picture_encoder
+        self.part = max(width_of(self.encoder), siglip.WIDTH)  # a narrower part is filled up with zeros
+        self.width = self.part * (1 + settings.use_caption + _reads_tags(settings))
 
     def __call__(self, memes: Sequence[Prepared], pictures: Sequence[Prepared]) -> np.ndarray:
         parts = [self.of_pictures(pictures)]
         if self.settings.use_caption:
             parts.append(self.of_texts([meme.caption for meme in memes]))
-        if self.reads_tags:
+        if _reads_tags(self.settings):
             tags = (dismultihate_layout(meme, self.settings)[1:] for meme in memes)
             parts.append(self.of_texts([" ".join(section.text.strip() for section in own) for own in tags]))
-        return np.hstack(parts)
+        return np.hstack([np.pad(part, [(0, 0), (0, self.part - part.shape[1])]) for part in parts])
 
 
 class Fusion(Linear):
     @dataclass(frozen=True)
     class Config(Linear.Config, Tags, Resizing):
         use_caption: bool = True
+        picture_encoder: str = SIGLIP
 
     reads = Reads(text=None, regions=False, vectors=Embeddings)
     starts_from = "logistic regression over frozen embeddings"
@@ -58,10 +66,10 @@ class Fusion(Linear):
 
     def __init__(self, encoder: Any, outputs: int, config: Config, vector_width: int, training_memes: int) -> None:
         super().__init__(vector_width + outputs, outputs, config)
-        parts = vector_width // siglip.WIDTH
-        self.register_buffer("centre", torch.zeros(parts, siglip.WIDTH))
+        parts = 1 + config.use_caption + _reads_tags(config)
+        self.register_buffer("centre", torch.zeros(parts, vector_width // parts))
         self.register_buffer("spread", torch.ones(parts, 1))
-        self.register_buffer("pictures", torch.zeros(training_memes, siglip.WIDTH))
+        self.register_buffer("pictures", torch.zeros(training_memes, vector_width // parts))
         self.register_buffer("labels", torch.zeros(training_memes, outputs))
 
     def before_training(self, batches: Iterable[Batch], labels: Labels, tokenizer: Any) -> None:

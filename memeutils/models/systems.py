@@ -15,6 +15,7 @@ from memeutils.models.baselines.vilbert import ErnieVil, VilBert, VilBertCc
 from memeutils.models.baselines.villa import Villa
 from memeutils.models.baselines.visualbert import VisualBert, VisualBertCoco
 from memeutils.models.dismultihate import DisMultiHate
+from memeutils.models.dismultihate_balanced import BalancedDisMultiHate
 from memeutils.models.dismultihate_named import NamedDisMultiHate
 from memeutils.models.dismultihate_released import ReleasedDisMultiHate
 from memeutils.models.fusion import Fusion
@@ -39,8 +40,6 @@ BY_DATASET: dict[str, dict[str, Any]] = {  # by how its name starts. Without nam
     "woah": {"target_names": "disability,nationality,race,religion,sex"},
     "multi3hate": {"units": 15},
 }
-# Twelve large rows, for which four epochs would take a working day. In one epoch no meme is seen twice.
-CPU_BY_DATASET = {"harmeme-targets": {"epochs": 1, "attention_dropout": False}}
 PAPER_BY_DATASET = {"fhm": {"mu": 0.05}, "multioff": {"mu": 0.03}}
 VLBERT_PAPER = {
     "encoder": BERT_LARGE,
@@ -61,6 +60,8 @@ VLBERT_PAPER = {
 # The authors ran +W with one version of their code and the other rows with another. The limits count [CLS] and [SEP].
 V4 = {**VLBERT_PAPER, "head": "cls", "tag_segment": 1, "join_entities": True, "max_tokens": 122}
 V5 = {**VLBERT_PAPER, "head": "layers", "tag_segment": 0, "max_tokens": 130}
+TAGS_TELL = {name: {"quiet_tags": 0} for name in ("multi3hate-targets", "demo-targets")}  # more than the caption does
+FEW_STEPS = {"visual_gain": 0.03, "region_rate": 5e-5}  # two layers must hear the picture within 80 steps
 SMOKE = {"epochs": 2, "epoch_steps": 2}  # a few steps, to show that it runs
 NO_TAGS = {"use_entities": False, "use_demographics": False}
 FOURTEEN_UPDATES = {"epochs": 7, "epoch_steps": 2, "choose_epoch": "last"}  # all that MultiOFF's authors gave theirs
@@ -69,12 +70,12 @@ FOURTEEN_UPDATES = {"epochs": 7, "epoch_steps": 2, "choose_epoch": "last"}  # al
 def _mmf(model: type[Model], rate: float, batch: int) -> System:
     """Under `paper`, MMF's recipe: about 22,000 updates on FHM, 2,000 of them to warm up."""
     paper = {"learning_rate": rate, "new_layer_rate": rate, "schedule": "linear", "warmup_steps": 2000}
-    paper |= {"region_rate": rate, "batch_size": batch, "epochs": round(22_000 * batch / 7650)}
+    paper |= {"region_rate": rate, "max_tokens": 128, "batch_size": batch, "epochs": round(22_000 * batch / 7650)}
     return System(model, paper=paper, quick=SMOKE)
 
 
 def _with_entities(model: type[Model], **paper: Any) -> System:
-    return System(model, paper={"tag_tokens": 0, **paper}, quick=SMOKE)
+    return System(model, paper={"max_tokens": 128, **paper}, quick=SMOKE)
 
 
 def _dismultihate(**settings: Any) -> System:
@@ -84,7 +85,7 @@ def _dismultihate(**settings: Any) -> System:
 def _vlbert(race_gender: bool = False, emotion: bool = False, **more: Any) -> System:
     settings = {"use_demographics": race_gender, "use_emotion": emotion, **more}
     paper, seed = (V5, 21349) if race_gender or emotion else (V4, 13350)
-    return System(VLBert, settings, {**paper, "tag_tokens": 0}, seed)
+    return System(VLBert, settings, paper, seed, quick=FEW_STEPS, by_dataset=TAGS_TELL)
 
 
 VLBERT_ROWS = {  # VL-BERT+, Table 2
@@ -144,6 +145,7 @@ SYSTEMS = {
     "dismultihate-released": System(
         ReleasedDisMultiHate, paper={"all_of_train": True, "choose_epoch": "last"}, paper_seed=1111
     ),
+    "dismultihate-balanced": System(BalancedDisMultiHate, paper_seed=1111),
     "dismultihate-named": System(NamedDisMultiHate, paper_seed=1111),
     **ABLATIONS,
     **BASELINES,
@@ -152,4 +154,4 @@ SYSTEMS = {
 }
 BINARY_SYSTEMS = ("constant", "bert", "dismultihate", "dismultihate-released", "dismultihate-no-disentangle")  # 03
 TARGET_SYSTEMS = ("constant", "bert", "visualbert", "fusion", *VLBERT_ROWS, "ensemble")  # notebook 04
-CASE_STUDY_SYSTEMS = ("dismultihate", "dismultihate-no-disentangle", "dismultihate-named")  # notebook 07
+CASE_STUDY_SYSTEMS = ("dismultihate", "dismultihate-no-disentangle", "dismultihate-balanced", "dismultihate-named")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from memeutils.core.groups import LinkedText
+from memeutils.models.cuts import places
 from memeutils.preprocess import Prepared
 from memeutils.preprocess.prepared import Person
 
@@ -78,40 +79,24 @@ def vlbert_layout(meme: Prepared, settings: LinkedText) -> list[Section]:
 
 
 def tokenize(sections: list[Section], tokenizer: Any, settings: LinkedText) -> Tokens:
-    """Join the sections and cut them to `max_tokens`.
-
-    The papers cut on the right, so a long caption pushes out every tag. Here up to `tag_tokens` are kept for the
-    tags, half of them for people. With 0 it is the papers' cut.
-    """
+    """Join the sections, and cut them to `max_tokens`."""
     kinds: dict[str, list[tuple[int, int]]] = {"caption": [], "entities": [], "people": []}  # (token, anchor)
     separator = (tokenizer.sep_token_id, FIRST_PATCH)
     for section in sections:
         # split_special_tokens: a caption that says "[SEP]" stays text
-        pieces = tokenizer(
-            section.text,
-            add_special_tokens=False,
-            return_offsets_mapping=True,
-            split_special_tokens=True,
-            verbose=False,
-        )
+        options = {"add_special_tokens": False, "return_offsets_mapping": True, "split_special_tokens": True}
+        pieces = tokenizer(section.text, **options, verbose=False)
         links = [
             Counter(section.anchors[a:b] or [FIRST_PATCH]).most_common(1)[0][0] for a, b in pieces["offset_mapping"]
         ]
         kinds[section.kind] += [*zip(pieces["input_ids"], links, strict=True), separator]
 
-    room, reserve = settings.max_tokens - 1, min(settings.tag_tokens, settings.max_tokens // 2)
-    held_back = {
-        "caption": min(reserve, len(kinds["entities"]) + len(kinds["people"])),
-        "entities": min(reserve // 2, len(kinds["people"])),
-        "people": 0,
-    }
     sequence, segments, kept = [(tokenizer.cls_token_id, FIRST_PATCH)], [0], Counter[str]()
-    for kind, tokens in kinds.items():
-        length = min(len(tokens), room - held_back[kind])
+    for (kind, tokens), length in zip(kinds.items(), places(settings, *map(len, kinds.values())), strict=True):
         part = [*tokens[: length - 1], separator] if length > 0 else []
         sequence += part
         segments += [0 if kind == "caption" else settings.tag_segment] * len(part)
-        kept[kind], room = sum(token != separator for token in part), room - len(part)
+        kept[kind] = sum(token != separator for token in part)
     offered = Counter({kind: sum(token != separator for token in tokens) for kind, tokens in kinds.items()})
     for section in sections[1:]:
         if section.text.strip() == NO_TAGS:  # nothing is lost when this is cut

@@ -6,8 +6,11 @@ from typing import Any
 import numpy as np
 
 from memeutils.core.backend import Backend
+from memeutils.core.boxes import as_boxes
+from memeutils.core.weights import SIGLIP, revision
 from memeutils.data import Meme
 from memeutils.preprocess import Pipeline, Prepared, siglip
+from memeutils.preprocess.picture_encoder import PictureEncoder, width_of
 from memeutils.preprocess.stages import Stages
 
 
@@ -15,6 +18,7 @@ class Vectors:
     """A model's file extends this. With a `width` of 0 there are none, and the model reads the regions instead."""
 
     width: int
+    encoder = SIGLIP  # of the pictures
 
     def __init__(self, settings: Any) -> None:
         self.settings, self.pipeline = settings, Pipeline(settings)
@@ -24,16 +28,17 @@ class Vectors:
         return self.of_pictures(pictures)
 
     def backends(self) -> dict[str, Backend]:
-        return {"embeddings": Backend("siglip", siglip.revision_at(siglip.SIDE), width=siglip.WIDTH)}
+        kind = "siglip" if self.encoder == SIGLIP else "encoder"
+        return {"embeddings": Backend(kind, revision(self.encoder), width=width_of(self.encoder))}
 
     def of_picture(self, stages: Stages) -> np.ndarray:
         """The meme as it is, text and all."""
-        use, inputs = stages.use, [stages.sizes["key"], siglip.revision_at(siglip.SIDE)]
 
         def embed() -> dict[str, np.ndarray]:
-            return {"vectors": siglip.embed_pictures([stages.resized], use.device, half=use.half)}
+            pool = PictureEncoder(self.encoder, stages.use.device, stages.use.half).pooling(stages.resized)
+            return {"vectors": siglip.unit(pool(as_boxes([0, 0, *stages.size])))}
 
-        return stages.run("picture_vector", inputs, embed)["vectors"][0]
+        return stages.run("picture_vector", [stages.sizes["key"], revision(self.encoder)], embed)["vectors"][0]
 
     def of_pictures(self, pictures: Sequence[Prepared]) -> np.ndarray:
         files = [Meme(str(index), picture.image) for index, picture in enumerate(pictures)]

@@ -11,12 +11,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from memeutils.core.groups import RegionRate
+from memeutils.core.groups import GentleStart, TopLayers
 from memeutils.core.options import choice, number
 from memeutils.models.base import Model, Reads
 from memeutils.models.batch import Batch, Output
 from memeutils.models.checkpoints import Published, vlbert
 from memeutils.models.encoders import attention_bias, layers_of
+from memeutils.models.gentle_start import start_vlbert
 from memeutils.models.tokens import vlbert_layout
 
 EPSILON = 1e-12
@@ -60,19 +61,19 @@ class VLBert(Model):
     """It takes over a BERT-like encoder's tables and layers. A published checkpoint then overwrites all of it."""
 
     @dataclass(frozen=True)
-    class Config(RegionRate):
+    class Config(GentleStart, TopLayers):
         head: str = choice("cls", "layers")
         head_dropout: float = number(0.1, 0, 0.99)
         visual_gain: float = number(0.015, 0)
         short_side: int = number(400, 32, when=lambda s: s.assets or s.checkpoint != "auto")  # only end to end
 
-    reads = Reads(vlbert_layout)
-    default_settings = {"max_tokens": 128, "tag_tokens": 40}
+    reads = Reads(vlbert_layout, jointly=True)
+    small_data = {"plain_start": True, "quiet_tags": 1, "new_layer_rate": 1e-3, "region_rate": 2e-4}
     published = Published("VL-BERT", vlbert, vlbert.FILES, "github.com/jackroos/VL-BERT")
 
     def __init__(self, encoder: Any, outputs: int, config: Config, region_width: int) -> None:
         super().__init__()
-        tables, H = encoder.embeddings, encoder.config.hidden_size
+        self.config, tables, H = config, encoder.embeddings, encoder.config.hidden_size
         self.words, self.positions, self.norm = tables.word_embeddings, tables.position_embeddings, tables.LayerNorm
         self.first_position = getattr(tables, "padding_idx", -1) + 1  # RoBERTa counts from 2
         self.layers = layers_of(encoder)
@@ -98,6 +99,9 @@ class VLBert(Model):
             self.text_visual_norm.weight.fill_(config.visual_gain)
             self.region_visual_norm.weight.fill_(config.visual_gain)
             self.region_layer.weight[:, :GEOMETRY] = 0
+
+    def before_training(self, batches: Any, labels: Any, tokenizer: Any) -> None:
+        start_vlbert(self, labels, tokenizer.sep_token_id)
 
     def learning_rates(self) -> dict[str, list[nn.Module]]:
         return {

@@ -20,8 +20,7 @@ def assemble(new_stages: Callable[[], Stages]) -> Prepared:
         return as_tuples(rescale(boxes, stages.size, stages.file_size))
 
     lines, caption, links = stages.text()
-    patches, faces = stages.patches["boxes"], stages.tagged_faces()
-    anchors = [[0, 0, *stages.size], *patches, *(face["box"] for face in faces)]
+    patches, faces, anchors = stages.patches["boxes"], stages.tagged_faces(), stages.anchors
     regions = stages.regions(anchors)
     boxes, names, key = regions["boxes"], regions["names"], regions["key"]
     owners = [None if face.get("is_person") else person_of(face["box"], boxes, names) for face in faces]

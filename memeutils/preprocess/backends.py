@@ -10,14 +10,16 @@ from memeutils.core.backend import OFF, Backend
 from memeutils.core.devices import pick_device, use_bfloat16
 from memeutils.core.groups import Shared
 from memeutils.core.messages import UserError, notice
+from memeutils.core.weights import NO_ENCODER, SIGLIP
 from memeutils.data import Meme
 from memeutils.preprocess.demographics import FAIRFACE_FILES, FairFaceTagger, ZeroShotTagger
 from memeutils.preprocess.emotion import EmotionTagger
 from memeutils.preprocess.entities import VocabularyTagger
 from memeutils.preprocess.faces import FaceFinder
-from memeutils.preprocess.inpaint import LAMA_FILE, LamaInpainter, OpenCvInpainter
+from memeutils.preprocess.inpaint import LAMA_FILE, LamaInpainter, NoInpainter, OpenCvInpainter
 from memeutils.preprocess.npy_features import NpyFeatures
 from memeutils.preprocess.ocr import EasyOcr, RapidOcr, choose_ocr
+from memeutils.preprocess.picture_encoder import PictureEncoder
 from memeutils.preprocess.published import Published
 from memeutils.preprocess.regions import FASTER_RCNN_FILE, Detr, FasterRcnn
 from memeutils.preprocess.vision_api import WebDetection
@@ -71,18 +73,27 @@ class Backends:
         return choose_ocr(self.settings.ocr, self.device, self.half, self.settings.language)
 
     @cached_property
-    def inpainter(self) -> OpenCvInpainter | LamaInpainter:
+    def inpainter(self) -> OpenCvInpainter | LamaInpainter | NoInpainter:
+        if self.settings.inpaint == "off":
+            return NoInpainter()
         return LamaInpainter(self.lama, self.device) if self.lama else OpenCvInpainter()
 
     @cached_property
     def detector(self) -> Any:
-        """A `Detr`, a `FasterRcnn` or `NpyFeatures`."""
+        """A `PictureEncoder`, a `Detr`, a `FasterRcnn` or `NpyFeatures`."""
         settings = self.settings
         if settings.detector == "npy" or (settings.detector == "auto" and find_asset(settings.assets, "*.npy")):
             return NpyFeatures(settings.assets)
         if self.faster_rcnn:
             return FasterRcnn(self.faster_rcnn, settings.detector_size, self.device)
-        return Detr(settings.detector_size, self.device, self.half)
+        if settings.detector == "detr" or settings.picture_encoder == NO_ENCODER:
+            return Detr(settings.detector_size, self.device, self.half)
+        return PictureEncoder(settings.picture_encoder, self.device, self.half)
+
+    @property
+    def one_pass(self) -> bool:
+        """Whether the regions come from the very network that finds the entities."""
+        return self.detector.backend.id == "encoder" and self.settings.picture_encoder == SIGLIP
 
     @cached_property
     def demographics(self) -> ZeroShotTagger | FairFaceTagger:

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 import torch
 
-from memeutils.core.backend import Backend
+from memeutils.core.backend import OFF, Backend
 from memeutils.core.boxes import Size
 from memeutils.core.files import file_revision
 from memeutils.core.messages import UserError
@@ -31,6 +31,15 @@ def text_mask(polygons: Sequence[Polygon], size: Size) -> np.ndarray:
         cv2.fillPoly(mask, [corners], 1)
         cv2.polylines(mask, [corners], True, 1, thickness=int(np.clip(height / 6, 3, 10)))
     return mask.astype(bool)
+
+
+class NoInpainter:
+    """The text stays on the picture, where an encoder such as SigLIP can read it."""
+
+    backend = OFF
+
+    def __call__(self, pixels: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        return pixels
 
 
 class OpenCvInpainter:

@@ -9,26 +9,18 @@ from PIL import Image
 
 from memeutils.core.files import atomic
 from memeutils.core.groups import Shared
-from memeutils.core.images import UnreadableImage, is_image
+from memeutils.core.images import UnreadableImage
 from memeutils.core.messages import UserError, some
 from memeutils.core.threads import in_threads
 from memeutils.data import Meme
 from memeutils.data.duplicates import signature
+from memeutils.data.loose import image_files
 from memeutils.preprocess.faults import blamed_on_image
 from memeutils.preprocess.pipeline import Pipeline
 from memeutils.preprocess.prepared import Prepared
 from memeutils.preprocess.stages import Stages
 
 T = TypeVar("T")
-
-
-def image_files(paths: Sequence[Path]) -> list[Path]:
-    """Files as they are given, and the images in folders."""
-    found = (file for path in paths for file in (sorted(filter(is_image, path.iterdir())) if path.is_dir() else [path]))
-    files = list(dict.fromkeys(found))
-    if not files:
-        raise UserError(f"There are no images in {some(paths)}. Give image files, or a folder that holds some.")
-    return files
 
 
 def each_readable(files: Sequence[Path], work: Callable[[Path], T], workers: int = 1) -> Iterator[T]:

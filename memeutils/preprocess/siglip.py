@@ -8,24 +8,18 @@ import torch
 from PIL import Image
 
 from memeutils.core import cache as disk
-from memeutils.core.devices import for_inference, mixed_precision
+from memeutils.core.devices import mixed_precision
 from memeutils.core.files import digest
 from memeutils.core.messages import progress
 from memeutils.core.threads import once
 from memeutils.core.weights import SIGLIP, model_folder, pretrained, revision
+from memeutils.preprocess.picture_encoder import vision_tower
 
 WIDTH, SIDE = 768, 224
 
 
 def revision_at(side: int) -> str:
     return revision(SIGLIP) + (f" at {side} px" if side != SIDE else "")
-
-
-@once
-def _vision_tower(device: str, half: bool) -> Any:
-    from transformers import SiglipVisionModel
-
-    return for_inference(pretrained(SiglipVisionModel, SIGLIP), device, half)
 
 
 @torch.no_grad()
@@ -37,8 +31,8 @@ def embed_pictures(pictures: Sequence[Image.Image], device: str, side: int = SID
         return np.zeros((0, WIDTH), np.float32)
     pixels = torch.stack([to_tensor(picture.resize((side, side), Image.Resampling.BILINEAR)) for picture in pictures])
     with mixed_precision(device, half):
-        found = _vision_tower(device, half)(2 * pixels.to(device) - 1, interpolate_pos_encoding=side != SIDE)
-    return _unit(found.pooler_output)
+        found = vision_tower(SIGLIP, device, half)(2 * pixels.to(device) - 1, interpolate_pos_encoding=side != SIDE)
+    return unit(found.pooler_output.float().cpu().numpy())
 
 
 @once
@@ -68,11 +62,12 @@ def embed_phrases(phrases: tuple[str, ...], device: str) -> np.ndarray:
         for start in progress(range(0, len(new), 8), "embedding phrases, once"):
             batch = new[start : start + 8]
             ids = [item.ids for item in _tokenizer().encode_batch([phrase.lower() for phrase in batch])]
-            for phrase, vector in zip(batch, _unit(tower(torch.tensor(ids, device=device)).pooler_output), strict=True):
+            vectors = unit(tower(torch.tensor(ids, device=device)).pooler_output.cpu().numpy())
+            for phrase, vector in zip(batch, vectors, strict=True):
                 disk.store("phrase", keys[phrase], {"vector": vector})
                 known[phrase] = vector
     return np.stack([known[phrase] for phrase in phrases])
 
 
-def _unit(vectors: torch.Tensor) -> np.ndarray:
-    return torch.nn.functional.normalize(vectors.float(), dim=-1).cpu().numpy()
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.linalg.norm(vectors.astype(np.float32), axis=-1, keepdims=True)

@@ -128,6 +128,9 @@ class Stages:
     @cached_property
     def patch_vectors(self) -> Entry:
         side, use = self.settings.entity_size, self.use
+        if use.one_pass and len(self.patches["boxes"]) == 1:  # the regions' pass has seen just that
+            regions = self.regions(self.anchors)
+            return {"vectors": siglip.unit(regions["extra"][:1]), "key": regions["key"]}
         inputs = [self.inpainting["key"], self.patches["boxes"], siglip.revision_at(side)]
         return self.run(
             "patch_vectors",
@@ -139,6 +142,11 @@ class Stages:
     def entities(self) -> Entry:
         inputs = [self.patch_vectors["key"], self.use.entities.backend.revision]
         return self.run("entities", inputs, lambda: {"names": self.use.entities(self.patch_vectors["vectors"])})
+
+    @cached_property
+    def anchors(self) -> list[Any]:
+        """The boxes that a token can be linked to: the whole picture, the patches and the faces."""
+        return [[0, 0, *self.size], *self.patches["boxes"], *(face["box"] for face in self.tagged_faces())]
 
     def regions(self, anchors: list[Any]) -> Entry:
         """The best boxes with their names and vectors, and the vectors of some further boxes."""

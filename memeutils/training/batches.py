@@ -20,6 +20,7 @@ from memeutils.models.vectors import Vectors
 from memeutils.preprocess import Prepared
 from memeutils.settings import Settings
 from memeutils.training.pixels import with_pixels
+from memeutils.training.shape import Shape
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,8 @@ class Batcher:
     tokenizer: Any
     reads: Reads
     settings: Settings
-    region_width: int
+    shape: Shape
     vectors: Vectors | None
-    pixels: bool
 
     def examples(self, memes: Sequence[Prepared], seed: int = 0, pictures: Sequence[Prepared] = ()) -> list[Example]:
         """Each meme is shown with its own picture, unless `pictures` are given or the settings shuffle them."""
@@ -44,7 +44,7 @@ class Batcher:
         if settings.shuffle_regions:
             random.Random(seed).shuffle(pictures)
         tokens = [tokenize(layout(meme, settings), self.tokenizer, settings) for meme in memes]
-        shown = pictures if self.reads.sees(settings) else [None] * len(memes)
+        shown = self.shape.fitting(pictures, settings) if self.reads.sees(settings) else [None] * len(memes)
         vectors = list(self.vectors(memes, pictures)) if self.vectors else [None] * len(memes)
         return [Example(*parts) for parts in zip(tokens, shown, vectors, strict=True)]
 
@@ -76,14 +76,13 @@ class Batcher:
     def _view(self, meme: Prepared | None, flips: str) -> dict[str, Tensor]:
         """One meme's share of a batch's visual fields. Without a picture it has one blank anchor and no region."""
         count, boxes, size = 1, as_boxes([0, 0, 1, 1]), (1, 1)
-        vectors: Any = np.zeros((1, self.region_width), np.float32)
+        vectors: Any = np.zeros((1, self.shape.region_width), np.float32)
         view: dict[str, Any] = {}
         if meme:
-            size, features = meme.size, meme.features()
+            size, vectors = meme.size, self.shape.region_vectors(meme)
             anchors = [(0, 0, size[0] - 1, size[1] - 1), *meme.patches, *(person.box for person in meme.people)]
             count, boxes = len(anchors), as_boxes([*anchors, *meme.regions])
-            vectors = np.vstack([features.whole, features.patches, features.people, features.regions])
-            if self.pixels:
+            if self.shape.end_to_end:
                 view["pixels"], boxes, size = with_pixels(meme, boxes, self.settings.short_side, flips)
         real, view["sizes"] = np.ones(len(boxes), bool), np.array(size, np.float32)
         view |= {"anchors": vectors[:count], "anchor_boxes": boxes[:count], "anchor_mask": real[:count]}

@@ -1,18 +1,20 @@
 """Building a network, and finding the weights that it starts from."""
 
 import inspect
+from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from memeutils.core.assets import find_asset, need_asset
 from memeutils.core.backend import RESNET_WIDTH, Backend
 from memeutils.core.files import file_revision
+from memeutils.core.groups import TopLayers
 from memeutils.core.messages import UserError
 from memeutils.core.weights import BERT, pretrained, revision
 from memeutils.models import Model
+from memeutils.models.encoders import ATTENTION, layers_of
 from memeutils.models.systems import SYSTEMS
-from memeutils.preprocess import Pipeline
+from memeutils.preprocess import Pipeline, Prepared
 from memeutils.settings import FIELDS, Settings
 from memeutils.training.network import Network
 from memeutils.training.plans import learns
@@ -24,13 +26,10 @@ class NeedsCheckpoint(UserError):
 
 
 def checkpoint_file(system: str, settings: Settings) -> Path | None:
-    published, choice = SYSTEMS[system].model.published, settings.checkpoint
+    published = SYSTEMS[system].model.published
     if published is None:
         return None
-    if choice.lower() not in ("auto", "none", "off", ""):
-        path = Path(choice).expanduser()
-        return path if path.is_file() else need_asset(settings.assets, f"checkpoint = {choice}", path.name)
-    found = find_asset(settings.assets, *published.files) if choice == "auto" else None
+    found = published.find(settings.checkpoint, settings.assets)
     if published.required and not found:
         raise NeedsCheckpoint(
             f"{system} needs checkpoint {published.files[0]}, from {published.source}. Put it under --assets."
@@ -60,21 +59,25 @@ def tokenizer_source(system: str, settings: Settings) -> str:
     return settings.encoder
 
 
-def new_network(system: str, settings: Settings, frequencies: list[float], memes: int = 1) -> Network:
-    """A model ready to train."""
+def new_network(system: str, settings: Settings, frequencies: list[float], train: Sequence[Prepared] = ()) -> Network:
+    """A model ready to train on these memes."""
     from transformers import AutoConfig, AutoModel, AutoTokenizer, BertConfig
 
     model, path = SYSTEMS[system].model, checkpoint_file(system, settings)
     published = model.published if path else None
     if published:
         tensors = (published.reader or published.loader).read(path)
-        encoder = AutoModel.from_config(_with_dropout(BertConfig(**published.loader.sizes(tensors, path)), settings))
+        config = _with_dropout(BertConfig(**published.loader.sizes(tensors, path)), settings)
+        encoder = AutoModel.from_config(config, attn_implementation=ATTENTION)
     else:
         config = _with_dropout(pretrained(AutoConfig, settings.encoder), settings)
         config.num_hidden_layers = min(settings.layers or config.num_hidden_layers, config.num_hidden_layers)
-        encoder = pretrained(AutoModel, settings.encoder, config=config)
+        encoder = pretrained(AutoModel, settings.encoder, config=config, attn_implementation=ATTENTION)
     if settings.freeze_words:
         encoder.get_input_embeddings().requires_grad_(False)
+    if issubclass(model.Config, TopLayers) and 0 < settings.trained_layers < encoder.config.num_hidden_layers:
+        for part in (encoder.embeddings, *layers_of(encoder)[: -settings.trained_layers]):
+            part.requires_grad_(False)
 
     if published and path and published.tokenizer:
         tokenizer = published.tokenizer(path)
@@ -88,9 +91,9 @@ def new_network(system: str, settings: Settings, frequencies: list[float], memes
         )
 
     reads, end_to_end = model.reads, getattr(encoder.config, "end_to_end", False)
-    regions = Pipeline(settings).backends.detector.backend.width if reads.sees(settings) else RESNET_WIDTH
-    vectors = reads.vectors(settings).width if reads.vectors else 0
-    shape = Shape(frequencies, end_to_end, vectors, memes, RESNET_WIDTH if end_to_end else regions)
+    shape = Shape(frequencies, end_to_end, reads.vectors(settings).width if reads.vectors else 0, len(train) or 1)
+    if reads.sees(settings) and not end_to_end:
+        shape = shape.with_regions(Pipeline(settings).backends.detector.backend, train)
     network = built(system, encoder, tokenizer, settings, shape)
     if published:
         published.loader.load(network.model, tensors, path)
@@ -98,7 +101,7 @@ def new_network(system: str, settings: Settings, frequencies: list[float], memes
 
 
 def _with_dropout(config: Any, settings: Settings) -> Any:
-    """Dropout on the attention weights is slow on a CPU, where it also rules out torch's fused attention."""
+    """Dropout on the attention weights is slow on a CPU."""
     for name in ("attention_probs_dropout_prob", "attention_dropout"):  # BERT's word for it, and DistilBERT's
         if hasattr(config, name) and not settings.attention_dropout:
             setattr(config, name, 0.0)

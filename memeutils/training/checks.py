@@ -55,6 +55,10 @@ def check_output_folder(out: Path, dataset: Dataset) -> None:
         raise UserError(
             f"The output folder {out} lies inside the data folder, which is never changed. Choose another --out."
         )
+    check_writable(out)
+
+
+def check_writable(out: Path) -> None:
     nearest = next(folder for folder in (out.resolve(), *out.resolve().parents) if folder.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise UserError(f"Cannot write to {out}, since {nearest} is a file or is read-only. Choose another --out.")
+        raise UserError(f"Cannot write to {out}, since {nearest} is a file or is read-only. Choose another place.")

@@ -4,14 +4,13 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
 import torch
 
 from memeutils.core.devices import pick_device
 from memeutils.core.groups import Loop
 from memeutils.data import Dataset, Meme
 from memeutils.evaluation import Experiment, Run
+from memeutils.evaluation.decisions import with_threshold
 from memeutils.models.batch import Labels
 from memeutils.settings import Settings
 from memeutils.training.building import new_network
@@ -20,7 +19,7 @@ from memeutils.training.inputs import Inputs, gather
 from memeutils.training.loop import Labelled, fit
 from memeutils.training.names import claimed
 from memeutils.training.network import Network
-from memeutils.training.record import describe_run, score_columns, unit_names
+from memeutils.training.record import describe_run, stored_predictions, unit_names
 from memeutils.training.resume import Checkpoint, History, within_memory
 from memeutils.training.store import Place, Recipe
 
@@ -35,12 +34,12 @@ def run_experiment(experiment: Experiment, dataset: Dataset, out: str | Path) ->
         if not place.holds(recipe):
             start, checkpoint = time.perf_counter(), place.checkpoint(recipe)
             network, history, train = within_memory(
-                lambda settings: _train(experiment, settings, inputs, checkpoint), experiment.settings
+                lambda settings: _train(experiment, settings, inputs, checkpoint), inputs.settings
             )
-            predictions, latents = _predictions(network, inputs, experiment.seed)
+            predictions, latents = stored_predictions(network, inputs, experiment.seed)
             record = describe_run(experiment, recipe, inputs, network, train.examples, history, start)
             units = unit_names(network, inputs, train.examples) if "visual_latent" in latents else []
-            place.save(Run(experiment, predictions, record, latents), network, units)
+            place.save(with_threshold(Run(experiment, predictions, record, latents), network.settings), network, units)
         return place.load()
 
 
@@ -50,7 +49,7 @@ def _train(
     torch.manual_seed(experiment.seed)
     dataset, seed = inputs.dataset, experiment.seed
     frequencies = dataset.frequencies[-len(dataset.outputs) :]
-    network = new_network(experiment.system, settings, frequencies, len(inputs.train))
+    network = new_network(experiment.system, settings, frequencies, [inputs.prepared[x.id] for x in inputs.train])
     train, val = (labelled(network, inputs, memes, seed) for memes in (inputs.train, dataset.splits["val"]))
     network.model.before_training(network.batcher.loader(train.examples), train.labels, network.tokenizer)
     network.model.to(pick_device(settings.device))
@@ -64,19 +63,4 @@ def labelled(network: Network, inputs: Inputs, memes: Sequence[Meme], seed: int)
     first = torch.tensor([inputs.dataset.classes.index(meme.labels[0]) for meme in memes])
     share = gold.mean(dim=0).clamp(0.01, 0.99)
     labels = Labels(gold, first, network.softmax, (1 - share) / share if network.settings.weigh_classes else None)
-    return Labelled(network.batcher.examples([inputs.prepared[meme.id] for meme in memes], seed), labels)
-
-
-def _predictions(network: Network, inputs: Inputs, seed: int) -> tuple[pd.DataFrame, dict[str, np.ndarray]]:
-    """A row for each meme that is scored, and its latents."""
-    dataset, rows, scores, latents = inputs.dataset, [], [], []
-    for split, memes in dataset.held_out.items():
-        for meme in memes:
-            gold = str(int(dataset.classes[1] in meme.labels)) if dataset.binary else "|".join(meme.labels)
-            rows.append((meme.id, split, gold))
-        found = network.predict([inputs.prepared[meme.id] for meme in memes], seed)
-        scores.append(found[0])
-        latents.append(found[1])
-    table = pd.DataFrame(np.vstack(scores).round(8), columns=score_columns(dataset))
-    arrays = {name: np.concatenate([part[name] for part in latents]) for name in latents[0]}
-    return pd.concat([pd.DataFrame(rows, columns=["id", "split", "gold"]), table], axis=1), arrays
+    return Labelled(network.batcher.examples([inputs.prepared[meme.id] for meme in memes], seed), labels, inputs.added)

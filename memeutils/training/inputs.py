@@ -1,6 +1,7 @@
 """All the preprocessing and augmentation that an experiment needs."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from memeutils.augment import Augmenter, undersample
@@ -20,14 +21,16 @@ class Inputs(NamedTuple):
     train: list[Meme]  # after augmentation and undersampling
     prepared: Mapping[str, Prepared]
     backends: dict[str, Backend]
+    settings: Settings  # to train with
+    added: int = 0  # to the training memes, by augmentation and undersampling
 
 
 def gather(experiment: Experiment, dataset: Dataset) -> Inputs:
     settings, model = experiment.settings, SYSTEMS[experiment.system].model
-    training = dataset = fold_of(dataset, settings.folds, settings.fold)
+    training = dataset = fold_of(dataset, settings.folds, settings.fold, settings.spare_test)
     prepared, backends = prepare_for(model, dataset.used, settings)
     if not learns(model):
-        return Inputs(dataset, list(dataset.splits["train"]), prepared, backends)
+        return Inputs(dataset, list(dataset.splits["train"]), prepared, backends, settings)
     if settings.augment != "none":
         augmenter = Augmenter(dataset, prepared, Pipeline(settings), experiment.seed)
         training, prepared = augmenter.augment(settings.augment)
@@ -35,7 +38,10 @@ def gather(experiment: Experiment, dataset: Dataset) -> Inputs:
     if settings.undersample:
         training = undersample(training, settings.undersample, experiment.seed)
     also = dataset.splits["val"] if settings.all_of_train and dataset.carved_validation else ()
-    return Inputs(dataset, [*training.splits["train"], *also], prepared, backends)
+    if also:  # nothing is chosen on memes that were trained on
+        settings = replace(settings, choose_epoch="last", choose_threshold=False)
+    added = len(training.splits["train"]) - len(dataset.splits["train"])
+    return Inputs(dataset, [*training.splits["train"], *also], prepared, backends, settings, added)
 
 
 def prepare_for(

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from memeutils.augment.sampling import balanced_order
+from memeutils.augment.sampling import balanced_order, shuffled_order
 from memeutils.core.devices import mixed_precision, use_bfloat16
 from memeutils.core.groups import Loop
 from memeutils.core.messages import UserError, progress
@@ -24,6 +24,7 @@ from memeutils.training.speed import lower_layers_frozen, micro_batches
 class Labelled:
     examples: list[Example]
     labels: Labels
+    added: int = 0  # by augmentation, less those that undersampling dropped
 
 
 def fit(
@@ -32,7 +33,8 @@ def fit(
     """Train, and leave the chosen epoch's weights in the model. With a checkpoint, go on from the last epoch done."""
     model, settings, device = network.model, network.settings, network.device
     half = use_bfloat16(settings.precision, device)
-    per_epoch = min(math.ceil(len(train.examples) / settings.batch_size), settings.epoch_steps or len(train.examples))
+    memes = len(train.examples) - train.added * settings.equal_steps  # that an epoch draws
+    per_epoch = min(math.ceil(memes / settings.batch_size), settings.epoch_steps or memes)
     optimiser = torch.optim.AdamW(
         network.parameter_groups(), eps=settings.adam_epsilon, weight_decay=settings.weight_decay, fused=device != "mps"
     )
@@ -47,12 +49,10 @@ def fit(
         for epoch in epochs:
             rng = np.random.default_rng([seed, epoch])  # an epoch's luck does not depend on the epochs before it
             torch.manual_seed(rng.integers(2**32).item())
-            steps = _steps(network, train, rng)[:per_epoch]
+            steps = _steps(network, train, memes, rng)[:per_epoch]
             parts = [rows for step in steps for rows in step]
-            batches, totals = (
-                iter(network.batcher.loader(train.examples, parts, device, f"{seed} {epoch}")),
-                np.zeros(2),
-            )
+            batches = iter(network.batcher.loader(train.examples, parts, device, f"{seed} {epoch}"))
+            totals = np.zeros(2)
             model.train()
             for step in steps:
                 for rows in step:
@@ -75,18 +75,18 @@ def fit(
 
 
 def learning_schedule(optimiser: torch.optim.Optimizer, settings: Loop, steps: int) -> Any:
-    """Warm up, then fall to zero or hold."""
+    """Warm up, for half of the steps at most, then fall to zero or hold."""
     from transformers import get_scheduler
 
     kind = "linear" if settings.schedule == "linear" else "constant_with_warmup"
-    return get_scheduler(kind, optimiser, settings.warmup_steps, steps)
+    return get_scheduler(kind, optimiser, min(settings.warmup_steps, steps // 2), steps)
 
 
-def _steps(network: Network, train: Labelled, rng: np.random.Generator) -> list[list[list[int]]]:
+def _steps(network: Network, train: Labelled, memes: int, rng: np.random.Generator) -> list[list[list[int]]]:
     """One epoch: for each step its micro-batches, over which the gradient is added up. Each lists some memes."""
-    settings, count = network.settings, len(train.examples)
-    order = balanced_order(train.labels.first.tolist(), rng) if settings.balanced else rng.permutation(count)
-    batches = np.split(order, range(settings.batch_size, count, settings.batch_size))
+    settings, first = network.settings, train.labels.first.tolist()
+    order = balanced_order(first, rng, memes) if settings.balanced else shuffled_order(len(first), rng, memes)
+    batches = np.split(order, range(settings.batch_size, memes, settings.batch_size))
     return [micro_batches(batch.tolist(), train.examples, settings.micro_batch) for batch in batches]
 
 

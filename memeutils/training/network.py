@@ -33,7 +33,7 @@ class Network:
     def batcher(self) -> Batcher:
         reads, shape = self.kind.reads, self.shape
         vectors = reads.vectors(self.settings) if reads.vectors and shape.vector_width else None
-        return Batcher(self.tokenizer, reads, self.settings, shape.region_width, vectors, shape.end_to_end)
+        return Batcher(self.tokenizer, reads, self.settings, shape, vectors)
 
     @property
     def device(self) -> str:

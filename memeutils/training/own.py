@@ -1,6 +1,7 @@
 """A user's own model: from their file, or from the running program. The library needs no edit."""
 
 import functools
+import inspect
 import re
 import sys
 import traceback
@@ -17,6 +18,7 @@ from torch import Tensor, nn
 from memeutils.core.files import digest
 from memeutils.core.groups import Learning
 from memeutils.core.messages import UserError, some, unknown
+from memeutils.core.weights import NO_ENCODER
 from memeutils.models import Model, Output
 from memeutils.models.systems import SYSTEMS, System
 from memeutils.settings import FIELDS, resolve
@@ -119,6 +121,8 @@ def _row(build: Any, version: str, settings: Mapping[str, Any]) -> System:
         declared["Config"] = Model.Config
     model: Any = type("Own", bases, declared)
     own = {x.name: x.default for x in fields(model.Config) if x.name in FIELDS and x.default != FIELDS[x.name].default}
+    if "region_width" not in inspect.signature(build).parameters:  # then it expects a detector's 2048
+        own = {"picture_encoder": NO_ENCODER} | own
     resolve("cpu", own, model.default_settings, settings)
 
     @functools.wraps(build, updated=())  # its signature says what it asks for

@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from memeutils.core import groups
 from memeutils.core.files import digest
 from memeutils.core.messages import UserError
 from memeutils.core.options import in_effect
+from memeutils.core.weights import NO_ENCODER
 from memeutils.data import Dataset, targets_of
 from memeutils.data.load import BINARY, READERS
 from memeutils.evaluation import Experiment
 from memeutils.models import Model, caption_layout, dismultihate_layout
-from memeutils.models.systems import BY_DATASET, CPU_BY_DATASET, PAPER_BY_DATASET, SYSTEMS
+from memeutils.models.systems import BY_DATASET, PAPER_BY_DATASET, SYSTEMS
 from memeutils.settings import STORED, Settings, resolve
 from memeutils.training.own import system_named
 
@@ -35,9 +37,12 @@ def plan(
         raise UserError(f"The seed cannot be {seed}. Give a whole number from 0 to {2**32 - 1}.")
     row, paper = SYSTEMS[system], profile == "paper"
     layers: list[Mapping[str, Any]] = [_own_targets(dataset), BY_DATASET.get(name.partition("-")[0], {})]
-    layers += [CPU_BY_DATASET.get(name, {})] if profile == "cpu" else []
     layers += [row.model.default_settings, row.settings, row.quick if profile == "quick" else {}]
     layers += [row.by_dataset.get(name, {})] + [row.paper, PAPER_BY_DATASET.get(name, {})] * paper
+    if _starts_from_a_checkpoint(row.model, resolve(profile, *layers, overrides or {})):
+        layers.append({"picture_encoder": NO_ENCODER})
+    elif not paper:
+        layers.insert(0, row.model.small_data)
     plain, settings = resolve(profile, *layers), resolve(profile, *layers, overrides or {})
 
     ignored = set(STORED) - settings_read(row.model, settings, dataset)
@@ -47,6 +52,14 @@ def plan(
     slug = ",".join(f"{name}={_in_a_name(getattr(settings, name))}" for name in changed)
     seed = (row.paper_seed if paper else 0) if seed is None else seed
     return Experiment(system, profile, seed, settings, slug, frozenset(ignored))
+
+
+def _starts_from_a_checkpoint(model: type[Model], settings: Settings) -> bool:
+    """One that was pre-trained on a detector's regions. A path that is wrong is reported when it is to be trained."""
+    with suppress(UserError):
+        known = model.published
+        return bool(known and known.knows_regions and known.find(settings.checkpoint, settings.assets))
+    return False
 
 
 def _own_targets(dataset: str | Dataset) -> dict[str, Any]:
@@ -100,6 +113,7 @@ def settings_read(model: type[Model], settings: Settings, dataset: str | Dataset
     idle = {
         "loss": binary,  # one output always has a sigmoid
         "weigh_classes": settings.loss == "softmax" and not binary,
+        "choose_threshold": settings.loss == "softmax" and not binary,
         "all_of_train": not carved or settings.folds,
         "positive_label": name in READERS and name != "folder" and not settings.label_column,
         "tag_segment": not reads.segments,

@@ -1,4 +1,4 @@
-"""A run's record: what it was made from, and how its training went."""
+"""What a run stores: its table of predictions, what it was made from, and how its training went."""
 
 import platform
 import subprocess
@@ -8,6 +8,9 @@ from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from memeutils.core.groups import Loop
 from memeutils.core.messages import notice, some
@@ -59,13 +62,28 @@ def describe_run(
         "curves": history.curves,
         "chosen_epoch": history.chosen or None,
         "notes": _notes(network, inputs),
-        "software": {"python": platform.python_version(), **{x: version(x) for x in PACKAGES}, "commit": _commit()},
+        "software": software(),
         "device": network.device + ", bfloat16" * (recipe.made_from.get("precision") == "bfloat16"),
         "seconds": round(time.perf_counter() - start, 1),
     }
 
 
-def score_columns(dataset: Dataset) -> list[str]:
+def stored_predictions(network: Network, inputs: Inputs, seed: int) -> tuple[pd.DataFrame, dict[str, np.ndarray]]:
+    """A row for each meme that is scored, and its latents."""
+    dataset, rows, scores, latents = inputs.dataset, [], [], []
+    for split, memes in dataset.held_out.items():
+        for meme in memes:
+            gold = str(int(dataset.classes[1] in meme.labels)) if dataset.binary else "|".join(meme.labels)
+            rows.append((meme.id, split, gold))
+        found = network.predict([inputs.prepared[meme.id] for meme in memes], seed)
+        scores.append(found[0])
+        latents.append(found[1])
+    table = pd.DataFrame(np.vstack(scores).round(8), columns=_score_columns(dataset))
+    arrays = {name: np.concatenate([part[name] for part in latents]) for name in latents[0]}
+    return pd.concat([pd.DataFrame(rows, columns=["id", "split", "gold"]), table], axis=1), arrays
+
+
+def _score_columns(dataset: Dataset) -> list[str]:
     """Of the predictions, after their first three."""
     return ["score"] if dataset.binary else ["class " * (x in ("id", "split", "gold")) + x for x in dataset.classes]
 
@@ -107,8 +125,10 @@ def _notes(network: Network, inputs: Inputs) -> list[str]:
     if network.kind.reads.text and (unknown := _unknown_words(network, [found.caption for _, found in memes])):
         notes.append(unknown)
     if set(inputs.train).intersection(inputs.dataset.splits["val"]):
-        notes.append("It trained on the validation memes too, so only its test scores are held out.")
-    reads_regions = network.encoder.config.num_hidden_layers and not network.shape.end_to_end  # GloVe has no layers
+        notes.append(
+            "It trained on the validation memes too, so they chose no epoch or threshold, and are not held out."
+        )
+    reads_regions = network.kind.published and network.kind.published.knows_regions and not network.shape.end_to_end
     if checkpoint_file(network.architecture, network.settings) and reads_regions and "regions" in inputs.backends:
         are_not = "may not be" if inputs.backends["regions"].id == "npy" else "are not"
         notes.append(f"Its region features {are_not} from the detector that the checkpoint was pre-trained with.")
@@ -128,6 +148,10 @@ def _unknown_words(network: Network, captions: list[str]) -> str:
     how = f"{unknown / len(tokens):.0%} of the tokens are {network.tokenizer.unk_token}"
     how = how if unknown > len(tokens) / 4 else "it spells them out"
     return f"The encoder does not know the captions' words ({how}). Set language, or choose another encoder."
+
+
+def software() -> dict[str, str | None]:
+    return {"python": platform.python_version(), **{name: version(name) for name in PACKAGES}, "commit": _commit()}
 
 
 def _commit() -> str | None:

@@ -12,8 +12,10 @@ from safetensors.torch import save
 from memeutils.core.files import atomic, check_format, write_json
 from memeutils.core.groups import Preprocessing
 from memeutils.core.messages import UserError, notice
+from memeutils.core.migrations import stored_settings
 from memeutils.core.options import in_effect
 from memeutils.core.tensors import load_whole, read_checkpoint
+from memeutils.models.encoders import ATTENTION
 from memeutils.models.systems import SYSTEMS
 from memeutils.settings import Settings, portable
 from memeutils.training.building import built
@@ -38,7 +40,7 @@ def save_model(network: Network, folder: Path, record: Mapping[str, Any], units:
             shutil.copyfile(Path(network.settings.vocabulary).expanduser(), partial / VOCABULARY)
         description = {
             "format": FORMAT,
-            **{name: record[name] for name in ("key", "made_from", "backends", "backend_details")},  # its run's
+            **{name: record[name] for name in ("key", "made_from", "threshold", "backends", "backend_details")},
             "architecture": network.architecture,
             "classes": record["data"]["classes"],
             "units": units,  # a name for each latent unit
@@ -54,7 +56,8 @@ def save_ensemble(members: Sequence[Path], folder: Path, record: Mapping[str, An
     """Copies of its members, best first, so that it too can be moved."""
     with atomic(folder) as partial:
         names = [shutil.copytree(member, partial / f"member{rank}").name for rank, member in enumerate(members)]
-        _finish(partial, {"format": FORMAT, "key": record["key"], "made_from": record["made_from"], "members": names})
+        of_run = {name: record[name] for name in ("key", "made_from", "threshold") if name in record}
+        _finish(partial, {"format": FORMAT, **of_run, "members": names, "votes": not record.get("threshold_chosen")})
 
 
 def _finish(folder: Path, description: dict[str, Any]) -> None:
@@ -96,14 +99,14 @@ def load_model(folder: str | Path, system: str = "", **settings: Any) -> Network
     if "members" in stored:
         raise UserError(f"{folder} is an ensemble. Load one of its member folders, or use `Predictor`.")
     system = _system_of(folder, stored, system)
-    carried = {"vocabulary": str(folder / VOCABULARY)} if (folder / VOCABULARY).exists() else {}
-    own = Settings(**stored["settings"] | carried | settings)
+    carried: dict[str, Any] = {"vocabulary": str(folder / VOCABULARY)} if (folder / VOCABULARY).exists() else {}
+    own = Settings(**stored_settings(stored) | carried | settings)
     try:
         file = str(folder / "tokenizer" / "tokenizer.json")
         tokenizer = PreTrainedTokenizerFast(tokenizer_file=file, **stored["special_tokens"])
     except Exception as error:  # the tokenizers library raises nothing more exact
         raise UserError(f"The tokenizer of {folder} is missing or damaged. Copy the whole folder again.") from error
-    encoder = AutoModel.from_config(AutoConfig.for_model(**stored["encoder"]))
+    encoder = AutoModel.from_config(AutoConfig.for_model(**stored["encoder"]), attn_implementation=ATTENTION)
     network = built(system, encoder, tokenizer, own, Shape(**stored["shape"]))
     load_whole(network.model.eval(), read_checkpoint(folder / "model.safetensors"), folder)
     return network

@@ -23,12 +23,14 @@ def micro_batches(rows: Iterable[int], examples: Sequence[Any], size: int) -> li
 
 @contextmanager
 def lower_layers_frozen(network: Any, examples: Sequence[Any], half: bool) -> Iterator[None]:
-    """While this lasts, an encoder that sees only text trains its top `trained_layers` alone."""
-    encoder, trained = network.encoder, network.settings.trained_layers
-    if not (issubclass(network.kind.Config, TopLayers) and 0 < trained < encoder.config.num_hidden_layers):
+    """While this lasts, an encoder that sees only text runs its frozen layers once for each text."""
+    encoder, trained, kind = network.encoder, network.settings.trained_layers, network.kind
+    if kind.reads.jointly or not (
+        issubclass(kind.Config, TopLayers) and 0 < trained < encoder.config.num_hidden_layers
+    ):
         yield
         return
-    encoder.forward = frozen = _FrozenBelow(encoder, trained, network.kind.reads.padding)
+    encoder.forward = frozen = _FrozenBelow(encoder, trained, kind.reads.padding)
     try:
         if frozen.room:  # in one go, so that a run that was stopped remembers the very same states
             network.outputs(examples, half)

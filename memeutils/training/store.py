@@ -16,6 +16,7 @@ from memeutils.core.messages import notice, some
 from memeutils.data import Dataset
 from memeutils.evaluation import Experiment, Run, load_run
 from memeutils.evaluation.runs import FORMAT, DamagedRun
+from memeutils.evaluation.submissions import write_unlabelled
 from memeutils.evaluation.woah import write_submissions
 from memeutils.models.systems import SYSTEMS
 from memeutils.training.building import starting_weights, tokenizer_source
@@ -25,7 +26,7 @@ from memeutils.training.plans import learns, settings_read
 from memeutils.training.resume import Checkpoint
 from memeutils.training.saved import is_saved, save_model
 
-VERSION = 2  # raise it when a change to augmentation or the loop makes finished runs stale
+VERSION = 3  # raise it when a change to augmentation or the loop makes finished runs stale
 
 
 @dataclass(frozen=True)
@@ -105,9 +106,8 @@ class Place:
         self.save_run(run)
 
     def save_run(self, run: Run) -> None:
-        """A run on WOAH's task also leaves submission files."""
-        if run.record["data"]["name"] == "woah":
-            write_submissions(run, self.submissions)
+        """Predictions for unlabelled memes go to submission files, and not into the run."""
+        (write_submissions if run.record["data"]["name"] == "woah" else write_unlabelled)(run, self.submissions)
         run.only(run.rows("val") | run.rows("test")).save(self.out / "results")
 
     def load(self) -> Run:

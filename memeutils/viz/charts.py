@@ -15,7 +15,7 @@ from sklearn.metrics import confusion_matrix, roc_curve
 from memeutils.data import Dataset
 from memeutils.evaluation import Run, papers
 from memeutils.evaluation.comparisons import mean_score
-from memeutils.evaluation.tables import BINARY, MULTILABEL, by_system, cell, labels_of
+from memeutils.evaluation.tables import BINARY, COIN, FLOOR, MULTILABEL, by_system, cell, coin_floors, labels_of
 from memeutils.viz.style import COLOURS, new_figure
 
 DASHES = ("-", "--", "-.", ":")
@@ -93,10 +93,14 @@ def confusion_matrices(run: Run, split: str = "test") -> Figure:
 
 def scores_beside_floor(runs: Sequence[Run], split: str = "test") -> Figure:
     """A forest plot: each system's mean and interval, its seeds, the floor and, if there is one, the paper's figure."""
-    systems = by_system(runs)
+    return named_scores(by_system(runs), split)
+
+
+def named_scores(systems: Mapping[str, Sequence[Run]], split: str = "test") -> Figure:
+    """The same, under these names and in this order."""
     first = next(iter(systems.values()))[0]
     titles = {name: BINARY[name] for name in ("f1", "auroc")} if first.binary else MULTILABEL
-    figure = new_figure(9.5, 1.5 + 0.27 * len(systems))
+    figure = new_figure(9.5, 1.7 + 0.27 * len(systems))
     axes = figure.subplots(1, len(titles), sharey=True)
     for ax, (metric, title) in zip(axes, titles.items(), strict=True):
         _scores(ax, list(systems.values()), metric, split)
@@ -104,7 +108,7 @@ def scores_beside_floor(runs: Sequence[Run], split: str = "test") -> Figure:
     axes[0].set_yticks(range(len(systems)), list(systems))
     axes[0].set_ylim(len(systems) - 0.5, -0.5)
     handles = {label: handle for ax in axes for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)}
-    figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=4, frameon=False)
+    figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=3, frameon=False)
     data, folds = first.record["data"], first.experiment.settings.folds
     where = f"memes in {folds} folds" if folds else f"{split} memes"
     figure.suptitle(f"{data['name']}, {len(first.ids(split))} {where}" + " (generated: no result)" * data["generated"])
@@ -119,7 +123,9 @@ def _scores(ax: Axes, systems: Sequence[Sequence[Run]], metric: str, split: str)
         if len(seeds) > 1:
             each = [100 * run.metrics(split)[metric]["value"] for run in seeds]
             ax.plot(each, [row] * len(each), "|", color="black", label="one seed")
-    ax.axvline(scores["floor"][0], color="grey", linestyle="--", label="floor (constant predictor)")
+    ax.axvline(scores["floor"][0], color="grey", linestyle="--", label=FLOOR)
+    if coin := coin_floors(systems[0][0], split).get(metric):
+        ax.axvline(100 * coin, color="grey", linestyle=":", label=COIN)
     theirs = [papers.figures_for(seeds[0]).get(metric, np.nan) for seeds in systems]
     if np.isfinite(theirs).any() and split == "test":
         ax.plot(theirs, scores.index, "D", color=COLOURS[3], label="the paper's figure")

@@ -39,7 +39,7 @@ def dismultihate() -> Figure:
         "bert": (1, 2, "BERT\nEq. 1", TEXT),
         "s": (2, 2, "sentence s\n(u)", TEXT),
         "ls": (3, 2, "one-hot l_s (D)\nEq. 2-7", LATENT),
-        "regions": (0, 0, "regions V\n(N x 2048)", PICTURE),
+        "regions": (0, 0, "regions V\n(N boxes)", PICTURE),
         "attend": (1, 0, "tokens attend to\nregions, Eq. 8-11", PICTURE),
         "v": (2, 0, "v_att (u)\nEq. 12", PICTURE),
         "vp": (3, 0, "latent v_p (D)\nEq. 13", LATENT),

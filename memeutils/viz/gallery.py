@@ -65,7 +65,7 @@ def overlay(prepared: Prepared, show: bool, regions: int = 6) -> Figure:
         "patches and their entities": [
             (box, ", ".join(names[:4])) for box, names in zip(prepared.patches, prepared.entities, strict=True)
         ],
-        "the best regions": list(zip(prepared.regions, prepared.region_names, strict=True))[:regions],
+        "the first regions": list(zip(prepared.regions, prepared.region_names, strict=True))[:regions],
         "faces, people, perceived tags": [
             item
             for p in prepared.people

@@ -43,7 +43,9 @@ class PlainPreprocessing:
 
         warnings.filterwarnings("ignore", ".*pin_memory")  # EasyOCR asks for pinned memory on every call
         self.settings, self.use = settings, Backends(settings)
-        self.reader, self.detector = load_easyocr(self.use.device), Detr(800, self.use.device)
+        self.reader, self.detector = load_easyocr(self.use.device), self.use.detector
+        if self.detector.backend.id == "detr":
+            self.detector = Detr(800, self.use.device)
         self.faces, self.tagger = MTCNN(keep_all=True), demographics.ZeroShotTagger(self.use.device)
 
     def __call__(self, image: Path, caption: str | None) -> Found:

@@ -23,7 +23,7 @@ def _as_it_is(network: Any, device: str, half: bool = False) -> Any:
     return network.to(device).eval()
 
 
-CONVERTED = ("ocr", "regions", "siglip", "faces")
+CONVERTED = ("ocr", "regions", "picture_encoder", "faces")
 TRICKS = {
     "frozen layers run once": Trick("train --system bert", {"memeutils.training.speed.MAX_BYTES": 0}),
     "micro-batches sorted by length": Trick(

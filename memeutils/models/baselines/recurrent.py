@@ -45,7 +45,7 @@ class VggVectors(Vectors):
         self.width = self.network.backend.width if self.network else 0
 
     def backends(self) -> dict[str, Backend]:
-        stand_in = Backend("off", "the detector's vector of the whole cleaned picture", "VGG16")
+        stand_in = Backend("off", "the regions' vector of the whole cleaned picture", "VGG16")
         return {"picture vector": self.network.backend if self.network else stand_in}
 
     def of_picture(self, stages: Stages) -> np.ndarray:
@@ -62,13 +62,14 @@ class StackedLstm(Model):
 
     reads = Reads(caption_layout, vectors=VggVectors)
     default_settings = {"max_tokens": 256, "weigh_classes": True, "epochs": 20, "batch_size": 32, "micro_batch": 32}
-    default_settings |= {"new_layer_rate": 1e-3, "schedule": "constant", "warmup_steps": 0}
+    default_settings |= {"new_layer_rate": 1e-3, "schedule": "constant", "warmup_steps": 0, "tag_tokens": 0}
     published = Published(
         "GloVe",
         glove,
         ("glove.6B.50d.txt",),
         "glove.6B.zip at nlp.stanford.edu/projects/glove",
         tokenizer=glove.tokenizer,
+        knows_regions=False,
     )
     starts_from = "50 principal components of the word table of {}"
     rounds_of_filters, both_ways = 0, False

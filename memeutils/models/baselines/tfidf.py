@@ -18,7 +18,7 @@ class TfIdf(Linear):
 
     reads = Reads(caption_layout, regions=False)
     starts_from = "logistic regression on the word pieces of {}"
-    default_settings = {"max_tokens": 500, "weigh_classes": True}
+    default_settings = {"max_tokens": 500, "tag_tokens": 0, "weigh_classes": True}
 
     def __init__(self, encoder: Any, outputs: int, config: Linear.Config) -> None:
         super().__init__(encoder.config.vocab_size, outputs, config)

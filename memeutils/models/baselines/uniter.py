@@ -5,10 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from memeutils.core.groups import Dropout
 from memeutils.core.weights import BERT_CASED
 from memeutils.models.base import Model, Reads
-from memeutils.models.baselines.parts import WITH_ENTITIES, geometry, need_bert, pass_through_untrained_pooler
+from memeutils.models.baselines.parts import WITH_ENTITIES, Baseline, geometry, need_bert, pass_through_untrained_pooler
 from memeutils.models.batch import Batch, Output
 from memeutils.models.checkpoints import Published, uniter
 from memeutils.models.encoders import attention_bias, layers_of
@@ -16,14 +15,14 @@ from memeutils.models.tokens import vlbert_layout
 
 
 class Uniter(Model):
-    Config = Dropout
-    reads = Reads(vlbert_layout, segments=False)
+    Config = Baseline
+    reads = Reads(vlbert_layout, segments=False, jointly=True)
     default_settings = WITH_ENTITIES
     published = Published(
         "UNITER", uniter, ("uniter-base.pt", "uniter-large.pt"), "github.com/ChenRocks/UNITER", vocabulary=BERT_CASED
     )
 
-    def __init__(self, encoder: Any, outputs: int, config: Dropout, region_width: int) -> None:
+    def __init__(self, encoder: Any, outputs: int, config: Baseline, region_width: int) -> None:
         super().__init__()
         need_bert(encoder, "UNITER")
         pass_through_untrained_pooler(encoder)

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from memeutils.core.groups import Dropout, RegionRate
+from memeutils.core.groups import RegionRate
 from memeutils.models.base import Model, Reads
-from memeutils.models.baselines.parts import WITH_ENTITIES, geometry, need_bert
+from memeutils.models.baselines.parts import WITH_ENTITIES, Baseline, geometry, need_bert
 from memeutils.models.batch import Batch, Output
 from memeutils.models.checkpoints import MMF, Published, ernie_vil, vilbert
 from memeutils.models.encoders import attention_bias, layers_of
@@ -54,11 +54,10 @@ class Reading(nn.Module):
 
 class VilBert(Model):
     @dataclass(frozen=True)
-    class Config(Dropout, RegionRate):
+    class Config(Baseline, RegionRate):
         pass
 
-    reads = Reads(caption_layout)
-    default_settings = {"max_tokens": 128}
+    reads = Reads(caption_layout, jointly=True)
     published = Published("ViLBERT", vilbert)
 
     def __init__(self, encoder: Any, outputs: int, config: Config, region_width: int) -> None:
@@ -117,7 +116,7 @@ class VilBertCc(VilBert):
 
 
 class ErnieVil(VilBert):
-    reads = Reads(vlbert_layout)
+    reads = Reads(vlbert_layout, jointly=True)
     default_settings = WITH_ENTITIES
     published = Published(
         "ERNIE-ViL", vilbert, ernie_vil.FILES, "github.com/HimariO/HatefulMemesChallenge", reader=ernie_vil

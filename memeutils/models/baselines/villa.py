@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from memeutils.core.groups import Dropout
 from memeutils.core.options import number
 from memeutils.core.weights import BERT_CASED
+from memeutils.models.baselines.parts import Baseline
 from memeutils.models.baselines.uniter import Uniter
 from memeutils.models.batch import Batch, Labels, Output
 from memeutils.models.checkpoints import Published, uniter
@@ -32,7 +32,7 @@ def ascend(delta: Tensor, size: float) -> Tensor:
 
 class Villa(Uniter):
     @dataclass(frozen=True)
-    class Config(Dropout):
+    class Config(Baseline):
         adversarial_steps: int = number(1, 1)
         adversarial_size: float = number(0.1, 0)
 

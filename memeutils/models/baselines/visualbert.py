@@ -5,10 +5,9 @@ from typing import Any
 import torch
 from torch import nn
 
-from memeutils.core.groups import Dropout
 from memeutils.core.tensors import load_whole
 from memeutils.models.base import Model, Reads
-from memeutils.models.baselines.parts import pass_through_untrained_pooler
+from memeutils.models.baselines.parts import Baseline, pass_through_untrained_pooler
 from memeutils.models.batch import Batch, Output
 from memeutils.models.checkpoints import MMF, Published, visualbert
 from memeutils.models.tokens import caption_layout
@@ -18,12 +17,11 @@ SHARED += ["max_position_embeddings", "type_vocab_size", "attention_probs_dropou
 
 
 class VisualBert(Model):
-    Config = Dropout
-    reads = Reads(caption_layout)
-    default_settings = {"max_tokens": 128}
+    Config = Baseline
+    reads = Reads(caption_layout, jointly=True)
     published = Published("VisualBERT", visualbert)
 
-    def __init__(self, encoder: Any, outputs: int, config: Dropout, region_width: int) -> None:
+    def __init__(self, encoder: Any, outputs: int, config: Baseline, region_width: int) -> None:
         from transformers import VisualBertConfig, VisualBertModel
 
         super().__init__()
@@ -40,7 +38,9 @@ class VisualBert(Model):
             f"The {encoder.config.model_type} encoder",
             optional=("embeddings.visual_projection.",),
         )
-        self.encoder.set_input_embeddings(encoder.get_input_embeddings())  # so that `freeze_words` finds them
+        frozen = {name for name, parameter in encoder.named_parameters() if not parameter.requires_grad}
+        for name, parameter in self.encoder.named_parameters():
+            parameter.requires_grad_(name not in frozen)
         self.classify = nn.Sequential(nn.Dropout(config.dropout), nn.Linear(encoder.config.hidden_size, outputs))
 
     def learning_rates(self) -> dict[str, list[nn.Module]]:

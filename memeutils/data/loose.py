@@ -1,0 +1,54 @@
+"""Memes that belong to no data set: image files, folders of them, and tables with captions."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from memeutils.core.groups import Shared
+from memeutils.core.images import is_image
+from memeutils.core.messages import UserError, notice, some
+from memeutils.data.columns import choose_columns, headings_to_expect
+from memeutils.data.folder import PLAIN
+from memeutils.data.source import Source
+from memeutils.data.tables import read_frame, rows_of
+from memeutils.data.types import BLANK, Meme
+
+TABLES = (*PLAIN, ".json", ".parquet")
+
+
+def image_files(paths: Sequence[Path]) -> list[Path]:
+    """Files as they are given, and the images in folders."""
+    found = (file for path in paths for file in (sorted(filter(is_image, path.iterdir())) if path.is_dir() else [path]))
+    files = list(dict.fromkeys(found))
+    if not files:
+        raise UserError(f"There are no images in {some(paths)}. Give image files, or a folder or table that has some.")
+    return files
+
+
+def loose_memes(paths: Sequence[Path], settings: Shared, text: str | None = None) -> list[Meme]:
+    """`text` is the caption of those that have none. A meme has an id only if its table gives one."""
+    tables = [path for path in paths if path.suffix.lower() in TABLES and not path.is_dir()]
+    others = [path for path in paths if path not in tables]
+    for folder in filter(Path.is_dir, others):
+        if inside := [file.name for file in sorted(folder.iterdir()) if file.suffix.lower() in PLAIN]:
+            notice(f"the text is read from the pictures in {folder}. For the captions of {some(inside, 3)}, give that.")
+    memes = [Meme("", file, text) for file in image_files(others)] if others or not tables else []
+    return memes + [meme for table in tables for meme in _listed(table, settings, text)]
+
+
+def _listed(table: Path, settings: Shared, text: str | None) -> list[Meme]:
+    frame = read_frame(table, headings_to_expect(settings))
+    chosen = choose_columns(frame, settings, table.name, ("image", "text"))
+    columns: dict[str, str] = {role: chosen[role][0] for role in ("image", "text") if role in chosen}
+    if not columns:
+        raise UserError(f"{table} has no image column and no text. Give -p image_column NAME or -p text_column NAME.")
+    columns |= {"id": "id"} if "id" in frame else {}
+    rows = rows_of(frame[list(columns.values())].set_axis(list(columns), axis=1))
+    source = Source(table.parent) if "image" in columns else None
+    return [
+        Meme(
+            row.text("id"),
+            source.image(row, source.root) if source and row.text("image") else BLANK,
+            row.text("text") or text,
+        )
+        for row in rows
+    ]

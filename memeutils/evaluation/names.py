@@ -1,0 +1,43 @@
+"""What a system is called in a paper."""
+
+import re
+
+TITLES = {
+    "constant": "Constant",
+    "tfidf": "TF-IDF",
+    "bert": "BERT (text only)",
+    "fusion": "Linear fusion",
+    "stacked-lstm": "Stacked LSTM",
+    "bilstm": "BiLSTM",
+    "cnn-text": "CNN-Text",
+    "visualbert": "VisualBERT",
+    "visualbert-coco": "VisualBERT-COCO",
+    "vilbert": "ViLBERT",
+    "vilbert-cc": "ViLBERT-CC",
+    "ernie-vil": "ERNIE-ViL",
+    "uniter": "UNITER",
+    "villa": "VILLA",
+    "ensemble": "VL-BERT+ ensemble",
+    "dismultihate": "DisMultiHate",
+    "dismultihate-released": "DisMultiHate, as released",
+    "dismultihate-balanced": "DisMultiHate, balanced",
+    "dismultihate-named": "DisMultiHate, named units",
+    "dismultihate-no-disentangle": "DisMultiHate without disentangling",
+    "dismultihate-no-entity": "DisMultiHate without entities",
+    "dismultihate-no-demo": "DisMultiHate without demographics",
+    "dismultihate-no-tags": "DisMultiHate without tags",
+    "dismultihate-text-only": "DisMultiHate, text only",
+    "dismultihate-picture-only": "DisMultiHate, picture only",
+}
+TRAINED_ON = {"u": "undersampled", "i": "new pictures", "t": "new texts", "it": "new pictures and texts"}
+
+
+def readable(name: str) -> str:
+    """From a short name, such as `bert@epochs=2`. A system that is not known here keeps its own."""
+    system, smoke = name.removesuffix(" (smoke run)"), name.endswith(" (smoke run)")
+    system, _, overrides = system.partition("@")
+    notes = [overrides.replace(",", ", ").replace("plain", "defaults")] + ["smoke run"] * smoke
+    if row := re.fullmatch(r"(?:(u|i|t|it)-)?vlbert((?:-w|-rg|-e)*)", system):
+        system = f"VL-BERT {row[2].upper().replace('-', '+')}".strip()
+        notes.insert(0, TRAINED_ON.get(row[1], ""))
+    return TITLES.get(system, system) + f" ({', '.join(filter(None, notes))})" * any(notes)
