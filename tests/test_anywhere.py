@@ -69,7 +69,7 @@ def test_a_run_a_model_and_a_cache_entry_of_format_1_still_open(monkeypatch):
         run.metrics()["auroc"]["value"] == pytest.approx(expected["auroc"])
         and run.arrays["visual_latent"].shape[1] == 6
     )
-    assert load_model(STORED / "1" / "model").predict([fake_prepared()])[0].item() == pytest.approx(
+    assert load_model(STORED / "1" / "model").predict([fake_prepared(width=2048)])[0].item() == pytest.approx(
         expected["score"], abs=1e-5
     )
     monkeypatch.setenv("MEMEUTILS_CACHE", str(STORED / "1" / "cache"))

@@ -138,6 +138,8 @@ def test_predict_takes_a_table_and_its_text_stays_text(own, tmp_path, capsys):
     assert list(sheet["score positive"]) == pytest.approx([row["scores"]["positive"] for row in found])
     assert pd.read_csv(tmp_path / "s.csv")[["id", "label"]].values.tolist() == [[7, 1], [8, 0]]
     assert "files to score" in command(capsys, *arguments, table)[2] and "Caption" in table.read_text("cp1252")
+    table.write_text("id,text\n1,a cat\n2,\n")
+    assert "line 3 has no image and no text" in command(capsys, *arguments, tmp_path / "scores.csv")[2]
 
 
 def test_predict_loads_the_reader_once_for_a_folder(own, tmp_path, monkeypatch, empty_cache):

@@ -34,9 +34,8 @@ def test_intervals_cover_a_known_answer_and_equal_systems_are_rarely_called_diff
     assert roc_auc_score(gold, 0.7 * gold + rng.normal(size=len(gold))) == pytest.approx(true_auroc(0.7), abs=0.005)
     *covered, different, any_different, twins, strangers, paired, unpaired, careless = simulate(trials=300)["%"]
     assert paired > unpaired + 20
-    assert all(
-        90 <= share <= 99 for share in (*covered, twins, strangers)
-    )  # a share of 300 trials has a standard error of 1.3 points
+    assert all(90 <= share <= 99 for share in covered)  # a share of 300 trials has a standard error of 1.3 points
+    assert 94 <= twins < 100 and 92 <= strangers < 100
     assert 1 <= different <= 9 and any_different <= 9 and careless > 18
 
 

@@ -48,7 +48,7 @@ def values_of(data: Dataset, memes: Sequence[Meme], column: str) -> list[tuple[s
     """What each meme has in a column of the data set's table, or else as its `label`, `target` or `group`."""
     name, table = normalise(column), data.table
     if table is not None and name in table:
-        rows = rows_of(table.loc[[meme.id for meme in memes], [name]])
+        rows = rows_of(table[~table.index.duplicated()].loc[[meme.id for meme in memes], [name]])
         cells = [row.items(name) if isinstance(row.values[name], list) else [row.text(name)] for row in rows]
     elif name in ("label", "target", "group"):
         cells = [list({"label": x.labels, "target": x.targets, "group": (x.group,)}[name]) for x in memes]

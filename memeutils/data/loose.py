@@ -43,6 +43,8 @@ def _listed(table: Path, settings: Shared, text: str | None) -> list[Meme]:
         raise UserError(f"{table} has no image column and no text. Give -p image_column NAME or -p text_column NAME.")
     columns |= {"id": "id"} if "id" in frame else {}
     rows = rows_of(frame[list(columns.values())].set_axis(list(columns), axis=1))
+    for row in (row for row in rows if not (row.text("image") or row.text("text") or text)):
+        raise UserError(f"{row.where} has no image and no text. Fill one in or remove the row.")
     source = Source(table.parent) if "image" in columns else None
     return [
         Meme(

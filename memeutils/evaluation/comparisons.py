@@ -43,13 +43,14 @@ def estimate(first: np.ndarray, second: np.ndarray | None = None, shared: int = 
     terms = [side[:, usable] / len(side) for side in sides]  # the estimate is the sum of all these rows
     mean, shared = np.vstack(terms).sum(axis=0), shared if shared > 1 else 0
     samples = [(rows, len(rows) - shared) for rows in terms]  # rows that vary alike, and how many such the sum has
-    samples.append((np.sum([rows[:shared] for rows in terms], axis=0), shared))
+    pairs = np.sum([rows[:shared] for rows in terms], axis=0)
     variance, noise = mean[1:].var(), 0.0
-    for rows, count in (sample for sample in samples if len(sample[0]) > 1):
+    for rows, count in (sample for sample in [*samples, (pairs, shared)] if len(sample[0]) > 1):
         between = count * rows[:, 0].var(ddof=1)
         counted = count * (rows - rows.mean(axis=0))[:, 1:].var(axis=1).sum() / (len(rows) - 1)
-        variance += max(0.0, between - counted)
-        noise += max(0.0, between - counted) * between / (len(rows) - 1)
+        variance += (added := max(0.0, between - counted))
+        # Pairs give one small sample and not two. Unless half of its spread counts as unsure, coverage falls to 93 %.
+        noise += max(added, between / 2 * (rows is pairs)) * between / (len(rows) - 1)
     value, error = float(mean[0]), float(np.sqrt(variance))
     freedom = variance**2 / noise if noise else np.inf  # Satterthwaite's, for the part that the seeds add
     reach = error * t.ppf(1 - ALPHA / 2, freedom)

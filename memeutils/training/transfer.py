@@ -73,6 +73,9 @@ def _which_memes(scorer: Scorer, data: Dataset, split: str) -> tuple[Dataset, st
                 notice(f"the model was made with {data.name}, so only its test split is held out.")
             return fold_of(form, settings.folds, settings.fold, settings.spare_test), split or "test", True
     if not split and (data.carved_test or not data.splits["test"]):
-        notice(f"{data.name} has no test split of its own, so all its memes are scored. For the kit's: --split test.")
+        notice(
+            f"{data.name} has no test split of its own, so all its memes are scored. If the model was trained on them, "
+            "give the settings that they were read with then, or --split test."
+        )
         return data, "all", False
     return data, split or "test", False
