@@ -6,6 +6,7 @@ Their examples follow on from this:
 >>> demo = memeutils.load_dataset("demo")
 """
 
+import os
 from importlib import import_module
 from typing import Any
 
@@ -20,11 +21,16 @@ _HOMES = {  # a name is imported when it is first used, so that `import memeutil
     "prediction": ["predict", "Predictor"],
     "training": ["load_model", "add_system"],
     "models": ["Model", "Batch", "Output"],
-    "session": ["start"],
+    "notebook": ["start"],
     "core.messages": ["UserError"],
 }
 __all__ = [name for names in _HOMES.values() for name in names]
 _compat.install()
+
+# PyTorch's threads spin while they wait for each other. Beside a busy program, long spins take the core that they wait
+# for. It reads these when it is first imported: the one on Linux, and the other on Windows and macOS.
+os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+os.environ.setdefault("KMP_BLOCKTIME", "0")
 
 
 def __getattr__(name: str) -> Any:

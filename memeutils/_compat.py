@@ -50,6 +50,26 @@ RENAMED: dict[str, dict[str, Any]] = {
 }
 
 
+def _skip_the_rest(reason: str) -> None:
+    """Say why a notebook of 0.1.0 does not apply. Its later cells do nothing until it is started again."""
+    print(f"Skipped: {reason}")
+    shell = sys.modules["IPython"].get_ipython()
+
+    def skip(lines: list[str]) -> list[str]:
+        if any(line.startswith("session = start(") for line in lines):
+            shell.input_transformers_cleanup = [step for step in shell.input_transformers_cleanup if step is not skip]
+        return lines if any(line.startswith(("dataset = ", "session = start(")) for line in lines) else []
+
+    shell.input_transformers_cleanup.append(skip)
+
+
+def once_in(module: str, name: str) -> Any:
+    """A name that has left `memeutils.session`."""
+    if name not in ("start", "skip_the_rest"):
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+    return import_module("memeutils").start if name == "start" else _skip_the_rest
+
+
 class _OldPaths:
     """A finder and loader, as `importlib` defines them. It is asked last, so it never hides a real file."""
 

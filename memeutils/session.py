@@ -1,13 +1,13 @@
-"""A notebook's parameters, checked and turned into a data set, settings and runs."""
+"""The parameters of a notebook or a command, checked and turned into a data set, settings and runs."""
 
-import ast
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+from memeutils import _compat
+from memeutils.core.assets import name_unused
 from memeutils.core.messages import UserError, notice, some, unknown
 from memeutils.core.options import as_text, listed, truth
 from memeutils.data import Audit, Dataset, audit_dataset, load_dataset
@@ -19,10 +19,10 @@ from memeutils.settings import FIELDS, Settings, resolve
 from memeutils.training.checks import check_complete, check_output_folder
 from memeutils.training.names import named_for
 from memeutils.training.own import IN_A_FILE, systems_named
-from memeutils.training.stand_ins import check_stand_ins
+from memeutils.training.stand_ins import check_stand_ins, find_files
 from memeutils.training.sweep import Sweep, plan_all, sweep
 
-__all__ = ["Session", "skip_the_rest", "start"]
+__all__ = ["Session", "skip_the_rest", "start"]  # noqa: F822 (`_compat.py` has the last two)
 
 WITH_TARGETS = {"demo": "demo-targets", "multi3hate": "multi3hate-targets"}
 
@@ -45,9 +45,9 @@ class Session:
     overrides: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def from_parameters(cls, parameters: Mapping[str, Any]) -> "Session":
+    def from_parameters(cls, parameters: Mapping[str, Any]) -> Self:
         """Any name that is not a field must be a setting. Everything is checked now, before any work."""
-        own = {item.name: item.type for item in fields(cls) if item.name != "overrides"}
+        own = {item.name: item.type for item in fields(Session) if item.name != "overrides"}
         overrides = parameters.get("overrides") or {}
         if not isinstance(overrides, Mapping):
             raise UserError("overrides must be a dictionary. On a command line, give each setting as -p NAME VALUE.")
@@ -120,6 +120,9 @@ class Session:
         if idle and experiments:
             notice(f"{some(idle)}: not read by {some(systems, 4)} on this data, so it changes nothing.")
         check_stand_ins(experiments, dataset, self.allow_stand_ins)
+        if self.settings.assets:
+            find_files(experiments, dataset)
+            name_unused(self.settings.assets)
         return sweep(experiments, dataset, self.out, self.ray)
 
     def run(self, systems: Sequence[str], dataset: Dataset, **more: Any) -> list[Run]:
@@ -136,6 +139,10 @@ class Session:
         if len(systems) != 1 or len(_items(self.seeds)) > 1 or (self.settings.folds and not self.settings.fold):
             raise UserError("train takes one system, one seed and one fold. For more, use `memeutils sweep`.")
         return self.run(systems, dataset)[-1]  # an ensemble comes after its members
+
+    def own_files(self) -> list[str]:
+        """The systems that were asked for as `FILE.py:Class`."""
+        return [name for name in _systems(self.systems) if IN_A_FILE.fullmatch(name)]
 
     def refuse_folds(self) -> None:
         if self.settings.folds:
@@ -156,39 +163,6 @@ class Session:
         return table
 
 
-def start(**parameters: Any) -> Session:
-    """Begin a notebook. Settings that papermill passed with `-p` count too, and a misspelt name is refused.
-
-    >>> session = memeutils.start(dataset="demo", epochs=2)
-    >>> session.data.name, session.profile, session.settings.epochs
-    ('demo', 'quick', 2)
-    """
-    from memeutils.viz.style import use_style
-
-    use_style()
-    if _skip in (transformers := getattr(_shell(), "input_transformers_cleanup", [])):
-        transformers.remove(_skip)
-    session = Session.from_parameters(_injected() | parameters)
-    session.refuse_folds()
-    systems_named([name for name in _systems(session.systems) if IN_A_FILE.fullmatch(name)])
-    return session
-
-
-def skip_the_rest(reason: str) -> None:
-    """Say why a notebook does not apply. Its later cells do nothing until `start` is called again."""
-    print(f"Skipped: {reason}")
-    _shell().input_transformers_cleanup.append(_skip)
-
-
-def _skip(lines: list[str]) -> list[str]:
-    """Only the parameters and the cell that starts the session still run."""
-    return lines if any(line.startswith(("dataset = ", "session = start(")) for line in lines) else []
-
-
-def _shell() -> Any:
-    return sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-
-
 def _items(text: str) -> list[str]:
     return list(dict.fromkeys(text.replace(",", " ").split()))
 
@@ -202,10 +176,5 @@ def _systems(text: str) -> list[str]:
     return names
 
 
-def _injected() -> dict[str, Any]:
-    """The values in the cell that papermill adds. It would only warn about a name that the notebook does not list."""
-    shell = _shell()
-    cells = [cell for cell in shell.user_ns.get("In", []) if cell.startswith("# Parameters\n")] if shell else []
-    statements = [line for cell in cells for line in ast.parse(cell).body if isinstance(line, ast.Assign)]
-    names = [ast.unparse(line.targets[0]) for line in statements]
-    return {name: shell.user_ns[name] for name in names if shell and not name.startswith("PAPERMILL_")}
+def __getattr__(name: str) -> Any:
+    return _compat.once_in(__name__, name)

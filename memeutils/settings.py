@@ -40,6 +40,7 @@ PROFILES: dict[str, dict[str, Any]] = {
         "new_layer_rate": 5e-4,
         "batch_size": 8,
         "warmup_steps": 4,
+        "half_weights": True,
     },
     "cpu": {},
     "paper": {  # what both papers share; each system's row adds its own paper's values

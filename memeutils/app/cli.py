@@ -1,6 +1,7 @@
 """The `memeutils` command: its options, its output and its exit status. `commands.py` does the work."""
 
 import argparse
+import gc
 import json
 import math
 import os
@@ -12,6 +13,7 @@ from typing import Any
 
 from memeutils import __version__
 from memeutils.app import commands
+from memeutils.core.assets import name_unused
 from memeutils.core.messages import UserError
 
 
@@ -112,12 +114,15 @@ def _without_nan(value: Any) -> Any:
 
 def main(argv: Sequence[str] | None = None) -> int:
     args, output = parser().parse_args(argv), sys.stdout
+    gc.set_threshold(100_000)  # at its usual pace, the collector takes a fifth of the time of importing torch
     try:
         with redirect_stdout(sys.stderr):  # whatever a library prints stays out of the results
             for result, text in args.function(args):
                 line = json.dumps(_without_nan(result)) if args.json else text
                 encoding = output.encoding or "utf-8"
                 print(line.encode(encoding, "replace").decode(encoding), file=output, flush=True)
+            if args.function.__name__ in ("preprocess", "predict", "evaluate", "rerun"):  # a sweep names them itself
+                name_unused(dict(args.p).get("assets", args.assets))
     except UserError as error:
         print(f"memeutils: {error}", file=sys.stderr)
         return 2

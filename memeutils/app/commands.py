@@ -21,12 +21,15 @@ class Failed(Exception):
 
 
 def run(args: argparse.Namespace) -> Results:
-    from memeutils.app.job import NotebookFailed, run_job
+    from memeutils.app.kernel import Kernel
 
-    try:
-        done = run_job(_session(args), args.only)
-    except NotebookFailed as error:
-        raise Failed(error) from None
+    with Kernel() as kernel:  # first, so that it starts up while we do
+        from memeutils.app.job import NotebookFailed, run_job
+
+        try:
+            done = run_job(_session(args), args.only, kernel)
+        except NotebookFailed as error:
+            raise Failed(error) from None
     yield done, f"The report is {done['report']}" if done["report"] else "\n".join(done["notebooks"])
 
 

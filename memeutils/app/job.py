@@ -5,14 +5,13 @@ import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import nbformat
 import papermill
 
-from memeutils.app.kernels import Kernel, kernels
+from memeutils.app.kernel import Kernel
 from memeutils.augment.similar import similar_files
 from memeutils.core.files import atomic, shipped
 from memeutils.core.messages import UserError, some, unknown
@@ -34,7 +33,7 @@ def notebooks() -> dict[str, Path]:
     return {path.name[:2]: path for path in sorted(shipped("notebooks").glob("[0-9][0-9]_*.ipynb"))}
 
 
-def run_job(session: Session, only: str = "") -> dict[str, Any]:
+def run_job(session: Session, only: str, kernel: Kernel) -> dict[str, Any]:
     available = notebooks()
     numbers = sorted({number.partition("_")[0].zfill(2) for number in only.replace(",", " ").split()} or available)
     for number in numbers:
@@ -58,13 +57,12 @@ def run_job(session: Session, only: str = "") -> dict[str, Any]:
     values["out_dir"] = str(session.out)
     numbers.sort(key=lambda number: number == REPORT)  # it comes last, so that it has every run
     executed = {number: session.out / "notebooks" / available[number].name for number in numbers}
-    with ExitStack() as cleanup:
-        waiting = kernels([available[number] for number in numbers], cleanup)
-        for (number, target), kernel in zip(executed.items(), waiting, strict=True):
-            print(f"Running {target.name}", file=sys.stderr, flush=True)
-            start = time.perf_counter()
-            execute(available[number], target, values, kernel)
-            print(f"  done in {time.perf_counter() - start:.0f} s", file=sys.stderr)
+    for number, target in executed.items():
+        print(f"Running {target.name}", file=sys.stderr, flush=True)
+        start = time.perf_counter()
+        execute(available[number], target, values, kernel)
+        kernel.forget()
+        print(f"  done in {time.perf_counter() - start:.0f} s", file=sys.stderr)
     report = write_report(executed[REPORT], session.out / "report.html") if REPORT in executed else None
     return {"notebooks": [str(path) for path in executed.values()], "report": report and str(report)}
 

@@ -6,6 +6,7 @@ import os
 import shutil
 import zipfile
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from memeutils.core.files import atomic
 FORMAT = 1
 PAID = "web_detection"  # Google's answers
 READ_OFTEN = {"regions"}  # in every epoch, so they are not compressed
+REMEMBERED = 2048  # entries stay in memory, since every run and epoch reads the same ones
 Entry = dict[str, Any]  # values are NumPy arrays or plain JSON
 
 
@@ -32,13 +34,15 @@ def _path(stage: str, key: str) -> Path:
 def load(stage: str, key: str) -> Entry | None:
     """The stored entry, or None if it is absent or damaged."""
     try:
-        arrays = _read(_path(stage, key))
+        status = (path := _path(stage, key)).stat()
+        arrays = dict(_read(path, status.st_size, status.st_mtime_ns, status.st_ino))
         return json.loads(arrays.pop("json").tobytes()) | arrays
     except Exception:  # a damaged zip can fail in any way
         return None
 
 
-def _read(path: Path) -> dict[str, np.ndarray]:
+@lru_cache(REMEMBERED)
+def _read(path: Path, *_version: int) -> dict[str, np.ndarray]:
     """Each part is read whole, which checks its checksum. A zip ends with the number of its parts."""
     data = path.read_bytes()
     with zipfile.ZipFile(io.BytesIO(data)) as archive:

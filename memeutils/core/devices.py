@@ -4,7 +4,7 @@ import sys
 from functools import cache
 from typing import Any
 
-from memeutils.core.messages import UserError
+from memeutils.core.messages import UserError, notice
 
 
 def pick_device(choice: str = "auto") -> str:
@@ -12,11 +12,29 @@ def pick_device(choice: str = "auto") -> str:
     import torch
 
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if present["cuda"] and choice in ("auto", "cuda") and (fault := _lacks_kernels()):
+        if choice == "cuda":
+            raise UserError(fault)
+        notice(f"{fault} Until then the CPU is used.")
+        present["cuda"] = False
     if choice == "auto":
         return next(name for name, there in present.items() if there)
     if not present[choice]:
         raise UserError(f"This machine has no {choice} device that torch can use. Set device to auto or cpu.")
     return choice
+
+
+def _lacks_kernels() -> str:
+    """The default build has none for a V100, a P100 or a GTX 10xx. It sees such a card, and fails on first use."""
+    import torch
+
+    built = [int(name[3:]) for name in torch.cuda.get_arch_list() if name[:3] == "sm_" and name[3:].isdecimal()]
+    if not built or divmod(min(built), 10) <= torch.cuda.get_device_capability():
+        return ""
+    return (
+        f"This build of torch cannot run on your {torch.cuda.get_device_name()}. Run: pip install --force-reinstall "
+        f"torch=={torch.__version__.partition('+')[0]} torchvision --index-url https://download.pytorch.org/whl/cu126."
+    )
 
 
 def use_bfloat16(precision: str, device: str) -> bool:

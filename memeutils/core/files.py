@@ -103,7 +103,7 @@ def _hash_file(path: Path, *_version: int) -> str:
 
 def check_format(found: object, supported: int, path: Path) -> None:
     """Refuse a stored file whose format this release does not know."""
-    if found != supported:
+    if found not in range(1, supported + 1):
         raise UserError(f"{path} has format version {found}, and this release reads {supported}. Upgrade memeutils.")
 
 

@@ -166,6 +166,7 @@ class Loop(Learning):
     warmup_steps: int = number(10, 0)
     clip: float = number(1.0, 1e-6)
     choose_epoch: str = choice("validation", "last")
+    half_weights: bool = False  # round what was learnt to float16, which halves the saved model
 
 
 @dataclass(frozen=True)

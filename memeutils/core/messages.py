@@ -18,6 +18,10 @@ class UserError(Exception):
     The data set multioff needs your copy of it. Give its folder or zip as --data-dir (data_dir).
     """
 
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of a traceback."""
+        return [str(self)]
+
 
 def notice(message: str) -> None:
     """Say something that the user should know, once in each process."""

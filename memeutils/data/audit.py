@@ -1,7 +1,7 @@
 """The audit: what is in a data set and what is wrong with it, before any long work."""
 
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -18,7 +18,10 @@ class Audit:
     dataset: Dataset  # every row as listed, with its duplicate groups
     missing: tuple[Meme, ...]
     unreadable: tuple[Meme, ...]
-    templates: Groups = field(default=(), repr=False)  # memes on one picture, or of one named group
+    templates: Groups = ()  # memes on one picture, or of one named group
+
+    def __repr__(self) -> str:
+        return self.summary()
 
     @property
     def crossing(self) -> list[list[str]]:

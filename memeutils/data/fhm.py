@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from memeutils.core.assets import take
 from memeutils.core.groups import Shared
 from memeutils.core.messages import UserError, unknown
 from memeutils.data.source import Source
@@ -69,8 +70,9 @@ def _read_files(
 
     files = {}
     for name in FILES:
-        if path := tables.beside(train, name + train.suffix):
-            rows = read_table(path, {"id": ["id"], "image": ["img"], "text": ["text"]}, {"label": [column]})
+        suffixes = [train.suffix] + [".jsonl"] * (name == "test")  # of WOAH's files, that one alone ends so
+        if path := next(filter(None, (tables.beside(train, name + suffix) for suffix in suffixes)), None):
+            rows = read_table(take(path), {"id": ["id"], "image": ["img"], "text": ["text"]}, {"label": [column]})
             labelled = name == "train" or any(row.items("label") for row in rows)
             files[name] = tuple(read(row, labelled) for row in rows)
     return files

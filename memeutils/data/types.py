@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from memeutils.core.messages import some
+
 SPLITS = ("train", "val", "test")
 BLANK = Path(__file__).with_name("blank.png")  # the picture of a caption that has none
 
@@ -23,11 +25,14 @@ class Meme:
 
     id: str
     image: Path
-    caption: str | None = None  # None: read it from the picture
+    caption: str | None = None  # None: read it from the picture. Printing a meme never shows it
     labels: tuple[str, ...] = ()  # in the order given, since VL-BERT+'s softmax trains on the first
     sources: tuple[str, ...] = ()  # of an augmented meme: the ids of the memes that it was made from
-    group: str = field(default="", repr=False)  # memes of one group, such as a template, stay in one split
+    group: str = ""  # memes of one group, such as a template, stay in one split
     targets: tuple[str, ...] = ()  # whom it is about, where that is known. No model trains on them
+
+    def __repr__(self) -> str:
+        return f"<Meme {self.id}: {', '.join(self.labels) or 'no label'}>"
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,11 @@ class Dataset:
     lost: tuple[int, int] = (0, 0)  # labelled memes that were left out, and those that were listed
     origin: str = ""  # of a user's own data: a hash that tells it from other data of the same name
     carved_test: bool = False  # it came without a test split
-    table: Any = field(default=None, repr=False, compare=False)  # the pandas frame that it was read from, by id
+    table: Any = field(default=None, compare=False)  # the pandas frame that it was read from, by id
+
+    def __repr__(self) -> str:
+        sizes = ", ".join(f"{len(memes)} {split}" for split, memes in self.splits.items())
+        return f"<Dataset {self.name}: {sizes}; classes {some(self.classes)}>"
 
     @classmethod
     def from_frame(cls, frame: Any, data_dir: str | Path = "", **settings: Any) -> "Dataset":

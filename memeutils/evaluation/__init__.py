@@ -1,10 +1,11 @@
 """Stored runs, and everything that is computed from them."""
 
-from memeutils.evaluation.claims import RULE, claims_table
+from memeutils.evaluation.claims import RULE, TARGET_CLAIMS, claims_table
 from memeutils.evaluation.comparisons import detectable_accuracy, difference, differences, differences_from
 from memeutils.evaluation.ensemble import best_on_validation
 from memeutils.evaluation.experiment import Experiment
 from memeutils.evaluation.metrics import all_metrics, resamples
+from memeutils.evaluation.names import titled
 from memeutils.evaluation.papers import SCORES as PAPER_SCORES
 from memeutils.evaluation.papers import TEST_MEMES, WOAH_DEV, paper_counts
 from memeutils.evaluation.runs import load_run, load_runs, with_published

@@ -1,6 +1,11 @@
-"""What a system is called in a paper."""
+"""What a system is called in a paper, and a run in a notebook."""
 
 import re
+from dataclasses import replace
+
+from memeutils.core.groups import Data
+from memeutils.core.options import listed
+from memeutils.evaluation.types import Run
 
 TITLES = {
     "constant": "Constant",
@@ -41,3 +46,10 @@ def readable(name: str) -> str:
         system = f"VL-BERT {row[2].upper().replace('-', '+')}".strip()
         notes.insert(0, TRAINED_ON.get(row[1], ""))
     return TITLES.get(system, system) + f" ({', '.join(filter(None, notes))})" * any(notes)
+
+
+def titled(run: Run) -> Run:
+    """Named with every setting that was changed, except those that only say how the data is read and split."""
+    settings = {part: part.partition("=")[0] for part in listed(run.experiment.slug)}
+    changed = ",".join(part for part, name in settings.items() if name == "limit" or not hasattr(Data, name))
+    return replace(run, title=run.experiment.system + f"@{changed}" * bool(changed))

@@ -31,7 +31,7 @@ def _names(runs: Sequence[Run]) -> list[str]:
     def name(run: Run, own: dict[str, str]) -> str:
         unusual = [key for key in sorted(usual) if key not in run.experiment.ignored and own.get(key) != usual[key]]
         parts = ",".join(f"{key}={own[key]}" for key in unusual if key in own)
-        return run.experiment.system + f"@{parts or 'plain'}" * bool(unusual)
+        return run.title or run.experiment.system + f"@{parts or 'plain'}" * bool(unusual)
 
     names, full = list(map(name, runs, overrides)), [run.experiment.name for run in runs]
     names = names if len(set(names)) == len(set(full)) else full
@@ -193,11 +193,11 @@ def finding(run: Run, metric: str = "auroc", split: str = "test") -> str:
     """One sentence on whether a run's interval clears the floor."""
     score, title = run.metrics(split)[metric], titles_for(run)[metric]
     if np.isnan(score["value"]):
-        return f"{run.experiment.system} has no {title}: the {split} split holds one class only."
+        return f"{run.name} has no {title}: the {split} split holds one class only."
     floor = coin_floors(run, split).get(metric, score["floor"])
     above, below = score["low"] > floor, score["high"] < floor
     verdict = "lies above" if above else "lies below" if below else "includes"
     return (
-        f"{run.experiment.system} scores {title} {cell(score)} on {len(run.ids(split))} {split} memes; "
+        f"{run.name} scores {title} {cell(score)} on {len(run.ids(split))} {split} memes; "
         f"that interval {verdict} the floor of {100 * floor:.1f}."
     )

@@ -25,7 +25,15 @@ class Run:
     record: dict[str, Any]
     arrays: dict[str, np.ndarray] = field(default_factory=dict)  # latents and votes, a row for each prediction
     model_folder: Path | None = None  # known for a run that was trained or reused just now
+    title: str = ""  # its name in tables, if not the shortest that tells it from the other rows
     _known: dict[str, Any] = field(default_factory=dict, init=False, repr=False)  # by split: its resampled metrics
+
+    def __repr__(self) -> str:
+        return f"<Run {self.experiment.name}, seed {self.experiment.seed}, on {self.record['data']['name']}>"
+
+    @property
+    def name(self) -> str:
+        return self.title or self.experiment.system
 
     @property
     def binary(self) -> bool:

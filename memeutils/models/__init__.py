@@ -3,7 +3,7 @@
 from memeutils.models.base import Model, Reads
 from memeutils.models.batch import Batch, Output, prediction_loss
 from memeutils.models.cuts import truncation
-from memeutils.models.dismultihate import matching_loss, straight_through
+from memeutils.models.dismultihate import gumbel_noise, matching_loss, straight_through
 from memeutils.models.encoders import read_text
 from memeutils.models.systems import (
     ABLATIONS,

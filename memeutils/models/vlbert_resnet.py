@@ -8,6 +8,8 @@ from torch import Tensor, nn
 from torchvision.models.resnet import Bottleneck
 from torchvision.ops import FrozenBatchNorm2d, roi_align
 
+from memeutils.core.gpu_batches import padded, unpadded
+
 BGR_MEAN = (102.9801, 115.9465, 122.7717)
 
 
@@ -42,17 +44,19 @@ class RegionResNet(nn.Module):
         self.backbone = nn.Sequential(parts)
         self.roi_head_feature_extractor = _stage(1024, 512, 3, stride=1, dilation=2)
 
-    def appearance(self, pixels: Tensor, boxes: Tensor) -> Tensor:
-        """One picture's Caffe pixels and (n, 4) boxes -> (n, 2048)."""
-        cells = roi_align(
-            self.backbone(pixels[None]), [boxes], 14, spatial_scale=1 / 16, sampling_ratio=1, aligned=False
-        )
-        return self.roi_head_feature_extractor(cells).mean(dim=(2, 3))
+    def appearance(self, pictures: Sequence[Tensor], boxes: Sequence[Tensor]) -> Tensor:
+        """Some pictures' Caffe pixels, and (n, 4) boxes for each -> (all boxes, 2048)."""
+        with padded(self.backbone, pictures) as (pixels, _):
+            maps = unpadded(self.backbone(pixels), pictures, 16)
+        cells = [roi_align(x, [own], 14, 1 / 16, sampling_ratio=1) for x, own in zip(maps, boxes, strict=True)]
+        return self.roi_head_feature_extractor(torch.cat(cells)).mean(dim=(2, 3))
 
     def forward(self, pictures: Sequence[Tensor], boxes: Tensor, mask: Tensor) -> Tensor:
-        """Each picture goes through alone: padding it to its batch-mates' size would change its vectors."""
-        each = zip(pictures, boxes, mask, strict=True)
-        found = torch.cat([self.appearance(caffe_pixels(picture), own[real]) for picture, own, real in each])
+        pixels, real = list(map(caffe_pixels, pictures)), [own[there] for own, there in zip(boxes, mask, strict=True)]
+        size = 1 if boxes.is_cpu else len(pixels)  # on a CPU, padding would cost more than a batch saves
+        found = torch.cat(
+            [self.appearance(pixels[i : i + size], real[i : i + size]) for i in range(0, len(real), size)]
+        )
         vectors = boxes.new_zeros(*mask.shape, found.shape[1])
         vectors[mask] = found.to(vectors.dtype)
         return vectors

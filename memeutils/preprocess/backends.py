@@ -5,13 +5,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from memeutils.core.assets import find_asset, need_asset
+from memeutils.core.assets import find_asset, matching, need_asset
 from memeutils.core.backend import OFF, Backend
 from memeutils.core.devices import pick_device, use_bfloat16
 from memeutils.core.groups import Shared
 from memeutils.core.messages import UserError, notice
 from memeutils.core.weights import NO_ENCODER, SIGLIP
 from memeutils.data import Meme
+from memeutils.preprocess import npy_features
 from memeutils.preprocess.demographics import FAIRFACE_FILES, FairFaceTagger, ZeroShotTagger
 from memeutils.preprocess.emotion import EmotionTagger
 from memeutils.preprocess.entities import VocabularyTagger
@@ -39,6 +40,7 @@ class Backends:
     def __init__(self, settings: Shared) -> None:
         self.settings, self.device = settings, pick_device(settings.device)
         self.half = use_bfloat16(settings.precision, self.device)
+        self.workers = 1 if self.device == "mps" else settings.workers  # MPS crashes if two threads call it at once
         self.files = Published(settings.assets)
         for stage in NOTHING:
             if getattr(settings, stage) == "published" and not self.files.facts[stage]:
@@ -82,7 +84,9 @@ class Backends:
     def detector(self) -> Any:
         """A `PictureEncoder`, a `Detr`, a `FasterRcnn` or `NpyFeatures`."""
         settings = self.settings
-        if settings.detector == "npy" or (settings.detector == "auto" and find_asset(settings.assets, "*.npy")):
+        if settings.detector == "npy" or (
+            settings.detector == "auto" and matching(settings.assets, *npy_features.FILES)
+        ):
             return NpyFeatures(settings.assets)
         if self.faster_rcnn:
             return FasterRcnn(self.faster_rcnn, settings.detector_size, self.device)
@@ -115,7 +119,7 @@ class Backends:
         """A missing file of features stops us now, not hours in."""
         if isinstance(self.detector, NpyFeatures):
             for meme in memes:
-                self.detector.paths(meme.image)
+                self.detector.name_of(meme.image)
 
     def by_stage(self, memes: Iterable[Meme]) -> dict[str, Backend]:
         """Each stage's back end for these memes."""

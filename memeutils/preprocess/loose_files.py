@@ -69,4 +69,4 @@ def preprocess_files(paths: Sequence[Path], settings: Shared, out: Path | None =
                 _cleaned_original(pipeline.stages(file)).save(partial)
         return prepared
 
-    return each_readable(files, prepare, settings.workers)
+    return each_readable(files, prepare, pipeline.backends.workers)

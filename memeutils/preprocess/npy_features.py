@@ -1,5 +1,7 @@
-"""Precomputed region features in `.npy` files. They are pickles, so only arrays and plain values are let through."""
+"""Precomputed region features, as `.npy` files or MMF's LMDB. Of their pickles, only plain arrays get through."""
 
+import hashlib
+import io
 import pickle
 from pathlib import Path
 from typing import Any
@@ -9,11 +11,16 @@ import numpy as np
 from memeutils.core.assets import find_assets
 from memeutils.core.backend import Backend
 from memeutils.core.boxes import Size, area, as_boxes, overlap, rescale
+from memeutils.core.files import file_digest
 from memeutils.core.messages import UserError
+from memeutils.core.threads import once
 from memeutils.preprocess.regions import Detections
 
+FILES = ("data.mdb", "*.lmdb", "*.npy")  # an LMDB is a folder with the first, or one file
+FAULTS = (OSError, ValueError, TypeError, EOFError, AttributeError, pickle.UnpicklingError)
 ALLOWED = {
     *((f"numpy.{core}.multiarray", name) for core in ("core", "_core") for name in ("_reconstruct", "scalar")),
+    *((f"numpy.{core}.numeric", "_frombuffer") for core in ("core", "_core")),
     ("numpy", "ndarray"),
     ("numpy", "dtype"),
     ("_codecs", "encode"),
@@ -38,41 +45,98 @@ def read_npy(path: Path) -> dict[str, Any]:
             if header(stream)[2].hasobject:
                 return dict(_ArraysOnly(stream, encoding="latin1").load().item())
         return {"features": np.load(path, allow_pickle=False)}
-    except (OSError, ValueError, TypeError, EOFError, AttributeError, pickle.UnpicklingError) as error:
+    except FAULTS as error:
         raise UserError(f"Cannot read {path} as plain arrays ({error}). Download or extract it again.") from error
 
 
+class _Files:
+    """`<image stem>.npy`, with its boxes in the same file or in `<image stem>_info.npy`."""
+
+    def __init__(self, paths: list[Path]) -> None:
+        self.paths = {path.stem: path for path in paths}
+        self.names = {stem for stem in self.paths if not stem.endswith("_info")}
+
+    def _of(self, name: str) -> list[Path]:
+        return [self.paths[stem] for stem in (name, f"{name}_info") if stem in self.paths]
+
+    def read(self, name: str) -> dict[str, Any]:
+        return {key: value for path in reversed(self._of(name)) for key, value in read_npy(path).items()}
+
+    def digests(self, name: str) -> list[str]:
+        return [file_digest(path) for path in self._of(name)]
+
+
+class _Database:
+    """A pickled dictionary under each image's stem, and the list of those under `keys`."""
+
+    def __init__(self, paths: list[Path]) -> None:
+        self.places = {}
+        for path in paths:
+            for key in self._unpickled(path, b"keys"):
+                self.places[Path(key.decode()).name] = path, key
+        self.names = set(self.places)
+
+    def _bytes(self, path: Path, key: bytes) -> bytes:
+        import lmdb
+
+        try:
+            with _opened(path.resolve()).begin() as reading:
+                return reading.get(key, b"")
+        except lmdb.Error as error:
+            raise UserError(f"Cannot read {path} as an LMDB ({error}). Download or unpack it again.") from error
+
+    def _unpickled(self, path: Path, key: bytes) -> Any:
+        try:
+            return _ArraysOnly(io.BytesIO(self._bytes(path, key)), encoding="latin1").load()
+        except FAULTS as error:
+            raise UserError(f"Cannot read {key!r} in {path} as plain arrays ({error}). Download it again.") from error
+
+    def read(self, name: str) -> dict[str, Any]:
+        return {key: value for key, value in self._unpickled(*self.places[name]).items() if value is not None}
+
+    def digests(self, name: str) -> list[str]:
+        return [hashlib.sha256(self._bytes(*self.places[name])).hexdigest()]
+
+
+@once  # a process may open it only once
+def _opened(path: Path) -> Any:
+    import lmdb
+
+    database = lmdb.open(str(path), subdir=False, readonly=True, lock=False)  # a lock would write to the user's folder
+    if path.stat().st_size < (database.info()["last_pgno"] + 1) * database.stat()["psize"]:  # reading on would crash
+        raise UserError(f"{path} is cut short. Download or unpack it again.")
+    return database
+
+
 class NpyFeatures:
-    """`<image stem>.npy`, with its boxes in the same file or, as MMF has it, in `<image stem>_info.npy`."""
-
     def __init__(self, assets: str) -> None:
-        self.files = {path.stem: path for path in find_assets(assets, "*.npy")}
-        first = next((path for stem, path in self.files.items() if not stem.endswith("_info")), None)
-        shape: Any = np.shape(read_npy(first).get("features", [])) if first else ()
+        paths = find_assets(assets, *FILES)
+        self.store = _Database(paths) if paths and paths[0].suffix != ".npy" else _Files(paths)
+        shape: Any = np.shape(self.store.read(min(self.store.names)).get("features", [])) if self.store.names else ()
         if len(shape) != 2:
-            raise UserError(
-                f"Found no features of shape regions x width in {first or '--assets'}. Give .npy files of them."
-            )
-        self.backend = Backend("npy", "precomputed .npy features", width=shape[-1])
+            where = paths[0] if paths else "--assets"
+            raise UserError(f"Found no features of shape regions x width in {where}. Give .npy files or an LMDB.")
+        kind = ".npy" if isinstance(self.store, _Files) else "LMDB"
+        self.backend = Backend("npy", f"precomputed {kind} features", width=shape[-1])
 
-    def paths(self, image: Path) -> list[Path]:
-        for stem in (image.stem, image.stem.lstrip("0"), image.name):
-            if stem in self.files:
-                return [self.files[name] for name in (stem, f"{stem}_info") if name in self.files]
-        raise UserError(f"There is no {image.stem}.npy under the assets folder. Add it, or set detector to detr.")
+    def name_of(self, image: Path) -> str:
+        for name in (image.stem, image.stem.lstrip("0"), image.name):
+            if name in self.store.names:
+                return name
+        raise UserError(f"The features under --assets have no {image.stem}.npy. Add it, or set detector to detr.")
 
     def __call__(self, image: Path, file_size: Size, size: Size) -> Detections:
         """The detections in a picture of `size`."""
-        paths, width = self.paths(image), self.backend.width
-        stored = {key: value for path in reversed(paths) for key, value in read_npy(path).items()}
+        name, width = self.name_of(image), self.backend.width
+        stored, where = self.store.read(name), f"{name}.npy under --assets"
         features = np.asarray(stored.get("features", []), dtype=np.float32)
         if features.ndim != 2 or features.shape[1] != width or not len(features):
-            raise UserError(f"{paths[0]} has features of shape {features.shape}. Give files with regions x {width}.")
+            raise UserError(f"{where} has features of shape {features.shape}. Give files with regions x {width}.")
         if not np.isfinite(features).all():
-            raise UserError(f"{paths[0]} has features that are not finite numbers. Extract it again.")
+            raise UserError(f"{where} has features that are not finite numbers. Extract it again.")
         given = stored.get("bbox", stored.get("boxes", [[0, 0, *file_size]] * len(features)))
         if len(given) != len(features):
-            raise UserError(f"{paths[0]} has {len(features)} vectors but {len(given)} boxes. Extract it again.")
+            raise UserError(f"{where} has {len(features)} vectors but {len(given)} boxes. Extract it again.")
         measured = (stored.get("image_width", file_size[0]), stored.get("image_height", file_size[1]))
         boxes = rescale(np.asarray(given)[:, :4], measured, size)
 

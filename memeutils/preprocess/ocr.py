@@ -15,6 +15,7 @@ import torch
 
 from memeutils.core.backend import Backend
 from memeutils.core.devices import for_inference, mixed_precision
+from memeutils.core.gpu_batches import batched
 from memeutils.core.groups import Preprocessing
 from memeutils.core.messages import UserError, notice
 from memeutils.core.threads import loaded_once, once
@@ -171,17 +172,21 @@ def _easyocr_ready(folder: Path, device: str, half: bool, language: str) -> bool
 
 @once
 def _easyocr(device: str, half: bool, language: str) -> Any:
-    """EasyOCR's reader, with its detector in bfloat16 if `half`."""
+    """EasyOCR's reader, with its detector in batches on a GPU, and in bfloat16 if `half`."""
     reader = load_easyocr(device, language)
-    network = reader.detector
+    network = for_inference(reader.detector, device, half) if half else reader.detector
 
-    def in_bfloat16(pixels: torch.Tensor) -> tuple[torch.Tensor, None]:
-        with mixed_precision(device, True):
-            return network(pixels)[0].float(), None
+    def heat_maps(pictures: list[torch.Tensor]) -> list[torch.Tensor]:
+        """It pads each side to a multiple of 32, so many pictures have the same size. Those go together."""
+        found: dict[int, torch.Tensor] = {}
+        for shape in {picture.shape for picture in pictures}:
+            alike = {index: picture for index, picture in enumerate(pictures) if picture.shape == shape}
+            with mixed_precision(device, half):
+                found |= zip(alike, network(torch.cat(list(alike.values())))[0].float().split(1), strict=True)
+        return [found[index] for index in range(len(pictures))]
 
-    if half:
-        for_inference(network, device, half)
-        reader.detector = in_bfloat16
+    heat_map = batched(heat_maps, device)
+    reader.detector = lambda pixels: (heat_map(pixels), None)
     return reader
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from memeutils.core.boxes import Box, clip, rescale
 from memeutils.core.cache import Entry
-from memeutils.core.files import digest, file_digest
+from memeutils.core.files import digest
 from memeutils.core.threads import cached_property
 from memeutils.preprocess.npy_features import NpyFeatures
 from memeutils.preprocess.regions import Detections
@@ -74,7 +74,7 @@ class OutsideStages(Stages):
 
     def region_files(self) -> list[Any]:
         if isinstance(self.use.detector, NpyFeatures):
-            return [None, [file_digest(path) for path in self.use.detector.paths(self.path)]]
+            return [None, self.use.detector.store.digests(self.use.detector.name_of(self.path))]
         return [self.given("objects"), []]
 
     def detect(self) -> Detections:

@@ -12,6 +12,7 @@ from torch import Tensor
 from memeutils.core.backend import Backend
 from memeutils.core.boxes import as_boxes, rescale
 from memeutils.core.devices import for_inference, mixed_precision
+from memeutils.core.gpu_batches import batched
 from memeutils.core.messages import UserError, some
 from memeutils.core.threads import once
 from memeutils.core.weights import model_folder, pretrained, revision
@@ -35,8 +36,7 @@ class PictureEncoder:
         network, processor = vision_tower(self.name, self.device, self.half), _processor(self.name)
         square = picture.resize((_side(processor),) * 2, Image.Resampling.BILINEAR)  # a crop would lose the edges
         inputs = processor(square, do_resize=False, do_center_crop=False, return_tensors="pt").to(self.device)
-        with mixed_precision(self.device, self.half):
-            states = network(**inputs).last_hidden_state[0]
+        states = _last_states(self.name, self.device, self.half)(inputs)
         states = states.flatten(1).T if states.ndim == 3 else states  # a convolutional network's are (width, h, w)
         side = math.isqrt(len(states))
 
@@ -92,6 +92,16 @@ def vision_tower(name: str, device: str, half: bool) -> Any:
     if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
         raise UserError(f"The weights of {name} lack {some(missing)}. Set another picture_encoder.")
     return for_inference(network, device, half)
+
+
+@once
+def _last_states(name: str, device: str, half: bool) -> Callable[[Any], Tensor]:
+    def of_all(pictures: list[Any]) -> list[Tensor]:
+        inputs = {key: torch.cat([picture[key] for picture in pictures]) for key in pictures[0]}
+        with mixed_precision(device, half):
+            return list(vision_tower(name, device, half)(**inputs).last_hidden_state)
+
+    return batched(of_all, device)
 
 
 @once

@@ -43,5 +43,5 @@ class Pipeline(PipelineExtras):
 
     def for_each(self, memes: Sequence[Meme], work: Callable[[Meme], T], label: str) -> dict[str, T]:
         """Some work on every meme, several at a time, by id."""
-        done = progress(in_threads(work, memes, self.settings.workers), label, len(memes))
+        done = progress(in_threads(work, memes, self.backends.workers), label, len(memes))
         return {meme.id: result for meme, result in zip(memes, done, strict=True)}

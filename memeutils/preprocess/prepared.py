@@ -38,7 +38,7 @@ class Features(NamedTuple):
     people: np.ndarray
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Prepared(PreparedExtras):
     image: Path
     size: Size
@@ -51,5 +51,5 @@ class Prepared(PreparedExtras):
     region_names: tuple[str, ...]  # empty where the detector is unsure
     people: tuple[Person, ...]
     key: str  # changes when any stage's result may have
-    features: Callable[[], Features] = field(repr=False, compare=False)  # these two are read on demand
-    cleaned: Callable[[], Image.Image] = field(repr=False, compare=False)  # resized, without its text
+    features: Callable[[], Features] = field(compare=False)  # these two are read on demand
+    cleaned: Callable[[], Image.Image] = field(compare=False)  # resized, without its text

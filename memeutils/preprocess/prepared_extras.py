@@ -1,10 +1,15 @@
-"""A `Prepared` of a caption alone, and one as the commands print it."""
+"""A `Prepared` of a caption alone, and one as it is printed."""
 
 from pathlib import Path
 from typing import Any, NoReturn
 
 
 class PreparedExtras:
+    def __repr__(self: Any) -> str:
+        """Without its caption or tags, which may be offensive."""
+        counts = ", ".join(f"{len(getattr(self, part))} {part}" for part in ("lines", "patches", "regions", "people"))
+        return f"<Prepared {self.image.name}: {counts}>"
+
     @classmethod
     def of_caption(cls: Any, image: Path, caption: str) -> Any:
         """A meme whose picture nobody will look at, for models that read only text."""

@@ -81,6 +81,7 @@ FILES: dict[str, Callable[[Path], Facts]] = {  # where two files know the same t
     "box_annos*.json": _box_file,
     "face_race_boxes.json": _face_file,
     "published_tags.jsonl": _tag_file,
+    **{f"{data}_{split}.json": _tag_file for data in ("harm", "mem") for split in ("train", "test")},  # PromptHate's
     "ocr.box.json": _ocr_file,
 }
 

@@ -14,6 +14,7 @@ from memeutils.core.boxes import as_boxes, clip, rescale
 from memeutils.core.cache import Entry
 from memeutils.core.devices import for_inference, mixed_precision
 from memeutils.core.files import file_revision
+from memeutils.core.gpu_batches import STRIDE, batched, padded, unpadded
 from memeutils.core.images import scale
 from memeutils.core.tensors import load_whole, read_checkpoint
 from memeutils.core.threads import loaded_once
@@ -74,6 +75,7 @@ class Detr:
     def __init__(self, size: int, device: str, half: bool = False) -> None:
         self.size, self.device, self.half = size, device, half
         self.backend = Backend("detr", f"{revision(DETR)} at {size} px", THEIRS, RESNET_WIDTH)
+        self.look = batched(self.look_at_all, device)
 
     @loaded_once
     def network(self) -> Any:
@@ -82,24 +84,29 @@ class Detr:
         return for_inference(pretrained(DetrForObjectDetection, DETR), self.device, self.half)
 
     @torch.no_grad()
-    def __call__(self, picture: Image.Image) -> Detections:
-        from torchvision.ops import box_convert
-
-        resized = scale(picture, min(self.size / min(picture.size), self.size * 5 / 3 / max(picture.size)))
+    def look_at_all(self, pictures: list[torch.Tensor]) -> list[tuple[torch.Tensor, ...]]:
+        """For each: the logits, the boxes and the last feature map."""
         maps: list[torch.Tensor] = []
         with (
             HOOKS,
             self.network.model.input_projection.register_forward_pre_hook(lambda _, inputs: maps.extend(inputs)),
+            padded(self.network.model.backbone, pictures) as (pixels, mask),
             mixed_precision(self.device, self.half),
         ):
-            found = self.network(pixel_values=imagenet_tensor(resized)[None].to(self.device))
-        scores, classes = found.logits[0].float().softmax(-1)[:, :-1].cpu().max(-1)  # the last class is "no object"
+            found = self.network(pixel_values=pixels, pixel_mask=mask)
+        logits, boxes, last = (x.float().cpu() for x in (found.logits, found.pred_boxes, maps[0]))
+        return list(zip(logits, boxes, unpadded(last, pictures, STRIDE), strict=True))
+
+    def __call__(self, picture: Image.Image) -> Detections:
+        from torchvision.ops import box_convert
+
+        resized = scale(picture, min(self.size / min(picture.size), self.size * 5 / 3 / max(picture.size)))
+        logits, centred, feature_map = self.look(imagenet_tensor(resized).to(self.device))
+        scores, classes = logits.softmax(-1)[:, :-1].max(-1)  # the last class is "no object"
         order = scores.argsort(descending=True, stable=True)
-        boxes = rescale(
-            box_convert(found.pred_boxes[0].float().cpu()[order], "cxcywh", "xyxy").numpy(), (1, 1), picture.size
-        )
+        boxes = rescale(box_convert(centred[order], "cxcywh", "xyxy").numpy(), (1, 1), picture.size)
         names = [self.network.config.id2label[int(classes[i])] if scores[i] >= SURE else "" for i in order]
-        return Detections(clip(boxes, picture.size), names, pooling(maps[0].float(), picture))
+        return Detections(clip(boxes, picture.size), names, pooling(feature_map, picture))
 
 
 class FasterRcnn:
@@ -139,13 +146,13 @@ class FasterRcnn:
             self.network.backbone.body.register_forward_hook(lambda _, __, maps: seen.append(maps["3"])),
         ):
             found = self.network([to_tensor(picture).to(self.device)])[0]
-        (height, width), padded = seen
+        (height, width), last = seen
         classes = Weights.COCO_V1.meta["categories"]
         names = [
             classes[label] if score >= SURE else ""
             for label, score in zip(found["labels"], found["scores"], strict=True)
         ]
-        feature_map = padded[..., : -(-height // 32), : -(-width // 32)]
+        feature_map = last[..., : -(-height // 32), : -(-width // 32)]
         return Detections(as_boxes(found["boxes"].cpu().numpy()), names, pooling(feature_map, picture))
 
 

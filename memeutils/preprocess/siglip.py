@@ -1,6 +1,7 @@
 """SigLIP 2, which puts pictures and phrases in one space. It stands in for the web service and for FairFace."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from memeutils.core.weights import SIGLIP, model_folder, pretrained, revision
 from memeutils.preprocess.picture_encoder import vision_tower
 
 WIDTH, SIDE = 768, 224
+SHIPPED = Path(__file__).with_name("phrases.npz")  # the kit's own phrases by key, from `.ci/embed_phrases.py`
 
 
 def revision_at(side: int) -> str:
@@ -54,7 +56,10 @@ def _tokenizer() -> Any:
 def embed_phrases(phrases: tuple[str, ...], device: str) -> np.ndarray:
     """Unit vectors: (phrases, 768). Each is cached alone, so adding a word to a vocabulary costs one word."""
     keys = {phrase: digest(revision(SIGLIP), phrase) for phrase in phrases}
-    known = {phrase: entry["vector"] for phrase, key in keys.items() if (entry := disk.load("phrase", key))}
+    with np.load(SHIPPED) as file:
+        shipped = dict(zip(file["keys"], file["vectors"], strict=True))
+    known = {phrase: shipped[key] for phrase, key in keys.items() if key in shipped}
+    known |= {phrase: entry["vector"] for phrase, key in keys.items() if (entry := disk.load("phrase", key))}
     if new := [phrase for phrase in keys if phrase not in known]:
         from transformers import SiglipTextModel
 

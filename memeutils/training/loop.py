@@ -69,8 +69,10 @@ def fit(
             history.add(losses | _validate(network, val, half), model if settings.choose_epoch != "last" else None)
             if checkpoint and epoch < settings.epochs:
                 checkpoint.keep(model, optimiser, schedule, history)
-    if history.weights:
-        model.load_state_dict(history.weights)
+    model.load_state_dict(history.weights, strict=False)
+    for weight in model.parameters():
+        if settings.half_weights and weight.requires_grad:
+            weight.data = weight.data.half().to(weight.dtype)
     return history
 
 

@@ -16,7 +16,13 @@ from memeutils.core.messages import UserError, notice
 from memeutils.settings import Settings
 
 T = TypeVar("T")
-PAUSE = 2.0  # seconds: epochs that are shorter than this are not each worth a file
+PAUSE = 5.0  # seconds: epochs that are shorter than this are not each worth a file
+
+
+def unfrozen(model: nn.Module) -> dict[str, Tensor]:
+    """The part of its state that training can change."""
+    frozen = {name for name, weight in model.named_parameters(remove_duplicate=False) if not weight.requires_grad}
+    return {name: value for name, value in model.state_dict().items() if name not in frozen}
 
 
 @dataclass
@@ -31,7 +37,7 @@ class History:
         if model is None or epoch is max(self.curves, key=lambda row: (row["val_auroc"], -row["val_loss"])):
             self.chosen = len(self.curves)
             if model is not None:
-                self.weights = {name: value.detach().to("cpu", copy=True) for name, value in model.state_dict().items()}
+                self.weights = {name: value.to("cpu", copy=True) for name, value in unfrozen(model).items()}
 
 
 class Checkpoint:
@@ -42,7 +48,7 @@ class Checkpoint:
 
     def keep(self, model: nn.Module, optimiser: Any, schedule: Any, history: History) -> None:
         if time.monotonic() - self.kept >= PAUSE:
-            state = {"key": self.key, "model": model.state_dict(), "optimiser": optimiser.state_dict()}
+            state = {"key": self.key, "model": unfrozen(model), "optimiser": optimiser.state_dict()}
             torch.save(state | {"schedule": schedule.state_dict(), "history": vars(history)}, stream := io.BytesIO())
             with atomic(self.path) as partial:
                 partial.write_bytes(stream.getbuffer())  # so that a full disk is Python's own OSError
@@ -55,7 +61,7 @@ class Checkpoint:
             return History()
         if state.get("key") != self.key:
             return History()
-        model.load_state_dict(state["model"])
+        model.load_state_dict(state["model"], strict=False)
         optimiser.load_state_dict(state["optimiser"])
         schedule.load_state_dict(state["schedule"])
         notice(f"{self.path.parent.name} goes on after epoch {len(state['history']['curves'])}.")

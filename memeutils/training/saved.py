@@ -7,14 +7,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from safetensors.torch import save
-
 from memeutils.core.files import atomic, check_format, write_json
 from memeutils.core.groups import Preprocessing
 from memeutils.core.messages import UserError, notice
 from memeutils.core.migrations import stored_settings
 from memeutils.core.options import in_effect
-from memeutils.core.tensors import load_whole, read_checkpoint
+from memeutils.core.tensors import load_whole
 from memeutils.models.encoders import ATTENTION
 from memeutils.models.systems import SYSTEMS
 from memeutils.settings import Settings, portable
@@ -22,8 +20,9 @@ from memeutils.training.building import built
 from memeutils.training.network import Network
 from memeutils.training.own import system_named
 from memeutils.training.shape import Shape
+from memeutils.training.weight_files import read_weights, write_weights
 
-FORMAT = 1
+FORMAT = 2  # version 1 had all weights in one file
 VOCABULARY = "vocabulary.txt"
 
 
@@ -32,8 +31,7 @@ def save_model(network: Network, folder: Path, record: Mapping[str, Any], units:
     in_use = in_effect(Preprocessing, network.settings)
     with atomic(folder) as partial:
         partial.mkdir()
-        tensors = {name: value.cpu().contiguous().clone() for name, value in network.model.state_dict().items()}
-        (partial / "model.safetensors").write_bytes(save(tensors))  # so that a full disk is Python's own OSError
+        frozen = write_weights(network.model, partial)
         (partial / "tokenizer").mkdir()
         (partial / "tokenizer" / "tokenizer.json").write_text(network.tokenizer.backend_tokenizer.to_str(), "utf-8")
         if network.settings.vocabulary and "entities" in record["backends"] and "vocabulary" in in_use:
@@ -44,6 +42,7 @@ def save_model(network: Network, folder: Path, record: Mapping[str, Any], units:
             "architecture": network.architecture,
             "classes": record["data"]["classes"],
             "units": units,  # a name for each latent unit
+            "frozen": frozen,
             "shape": asdict(network.shape),
             "settings": portable(network.settings),
             "encoder": config,
@@ -108,7 +107,7 @@ def load_model(folder: str | Path, system: str = "", **settings: Any) -> Network
         raise UserError(f"The tokenizer of {folder} is missing or damaged. Copy the whole folder again.") from error
     encoder = AutoModel.from_config(AutoConfig.for_model(**stored["encoder"]), attn_implementation=ATTENTION)
     network = built(system, encoder, tokenizer, own, Shape(**stored["shape"]))
-    load_whole(network.model.eval(), read_checkpoint(folder / "model.safetensors"), folder)
+    load_whole(network.model.eval(), read_weights(folder, stored.get("frozen", [])), folder)
     return network
 
 

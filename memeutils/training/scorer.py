@@ -59,7 +59,7 @@ class Scorer:
             except UnreadableImage as error:
                 return error
 
-        return list(progress(in_threads(attempt, memes, self.pipeline.settings.workers), "preprocessing", len(memes)))
+        return list(progress(in_threads(attempt, memes, self.pipeline.backends.workers), "preprocessing", len(memes)))
 
     def _check(self, memes: Sequence[Meme]) -> None:
         first, use, then = self.networks[0], self.pipeline.backends, stored_backends(self.stored)

@@ -1,4 +1,4 @@
-"""The `paper` profile's gate: it does not let a stand-in pass for the paper's part without the user's word."""
+"""What stands behind some experiments. Under `paper`, no stand-in passes for a paper's part without the user's word."""
 
 import sys
 from collections.abc import Sequence
@@ -18,13 +18,27 @@ REPLACEMENTS = {  # by stage: the file that would replace its stand-in, and wher
     "ocr": "craft_mlt_25k.pth and english_g2.pth, from the releases of github.com/JaidedAI/EasyOCR",
     "text removal": "DeepFillv2 no longer runs; big-lama.pt (releases of github.com/Sanster/models) is the nearest",
     "patches": "*.entity.jsonl, from github.com/aggarwalpiush/HateMemeDetection (FHM's images only)",
-    "regions": "<image>.npy, such as MMF's features_2020_10_01.tar.gz for FHM (github.com/facebookresearch/mmf)",
+    "regions": "<image>.npy, or for FHM MMF's features_2020_10_01.tar.gz, unpacked (github.com/facebookresearch/mmf)",
     "faces": "box_annos.race.json, linked from github.com/HimariO/HatefulMemesChallenge (FHM's images only)",
     "perceived race and gender": "res34_fair_align_multi_7_20190809.pt, linked from github.com/dchen236/FairFace",
     "entities": "*.entity.jsonl, from github.com/aggarwalpiush/HateMemeDetection, or -p entities google",
     "similar images": "no file was published; use -p similar google with your own key",
     "picture vector": f"{vgg.FILE}, torchvision's ImageNet weights",
 }
+
+
+def find_files(experiments: Sequence[Experiment], dataset: Dataset) -> None:
+    """Look up every published file that the experiments will use, so that the others can be named beforehand."""
+    with_pipeline = []
+    for experiment in {item.system: item for item in experiments}.values():
+        model, settings = SYSTEMS[experiment.system].model, experiment.settings
+        with_pipeline += [settings] * needs_pipeline(model, settings)
+        if model.reads.vectors:
+            model.reads.vectors(settings)
+        if model.published:
+            model.published.find(settings.checkpoint, settings.assets)
+    for settings in with_pipeline[:1]:
+        Pipeline(settings).describe(dataset.memes)
 
 
 def check_stand_ins(experiments: Sequence[Experiment], dataset: Dataset, allowed: bool) -> None:

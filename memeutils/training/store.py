@@ -4,7 +4,7 @@ import itertools
 import json
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,9 @@ from memeutils.training.inputs import Inputs
 from memeutils.training.network import Network
 from memeutils.training.plans import learns, settings_read
 from memeutils.training.resume import Checkpoint
+from memeutils.training.saved import FORMAT as MODEL_FORMAT
 from memeutils.training.saved import is_saved, save_model
+from memeutils.training.weight_files import share_files
 
 VERSION = 3  # raise it when a change to augmentation or the loop makes finished runs stale
 
@@ -107,11 +109,20 @@ class Place:
 
     def save_run(self, run: Run) -> None:
         """Predictions for unlabelled memes go to submission files, and not into the run."""
+        share_files(self.model, self.out / "models")
         (write_submissions if run.record["data"]["name"] == "woah" else write_unlabelled)(run, self.submissions)
         run.only(run.rows("val") | run.rows("test")).save(self.out / "results")
 
     def load(self) -> Run:
         return replace(load_run(self.record), experiment=self.experiment, model_folder=self.model)
+
+    def stored(self, dataset: Dataset) -> Run | None:
+        """The finished run, if this version of the kit made one on these very memes."""
+        with suppress(DamagedRun):
+            made_from = (run := self.load()).record.get("made_from", {})
+            if run.record["data"]["fingerprint"] == dataset.fingerprint and made_from:
+                return run if made_from.get("kit's code", str(VERSION)) == str(VERSION) else None
+        return None
 
     def make_room(self) -> None:
         """Version 0.1.0 did not record all that a run was made from, so its work is moved aside and not reused."""
@@ -132,5 +143,6 @@ def _is_earlier(path: Path) -> bool:
         stored = dict(json.loads(path.read_bytes()))
     except (OSError, ValueError, TypeError):
         return False
-    check_format(stored.get("format"), FORMAT, path)  # a later release's work is left alone
+    supported = MODEL_FORMAT if path.name == "model.json" else FORMAT
+    check_format(stored.get("format"), supported, path)  # a later release's work is left alone
     return "made_from" not in stored

@@ -15,7 +15,17 @@ from sklearn.metrics import confusion_matrix, roc_curve
 from memeutils.data import Dataset
 from memeutils.evaluation import Run, papers
 from memeutils.evaluation.comparisons import mean_score
-from memeutils.evaluation.tables import BINARY, COIN, FLOOR, MULTILABEL, by_system, cell, coin_floors, labels_of
+from memeutils.evaluation.tables import (
+    BINARY,
+    COIN,
+    FLOOR,
+    MULTILABEL,
+    by_system,
+    cell,
+    coin_floors,
+    labels_of,
+    main_metric,
+)
 from memeutils.viz.style import COLOURS, new_figure
 
 DASHES = ("-", "--", "-.", ":")
@@ -67,7 +77,7 @@ def roc_curves(runs: Sequence[Run], split: str = "test") -> Figure:
             points = roc_curve(gold, run.scores(split)[:, column])[:2]
             ax.plot(*points, DASHES[index % 4], label=f"{label}: {cell(run.metrics(split)[metric])}")
     ax.plot([0, 1], [0, 1], color="grey", linewidth=1, label="floor: 50.0")
-    whose = "" if first.binary else f" of {first.experiment.system}"
+    whose = "" if first.binary else f" of {first.name}"
     ax.set(xlabel="false positive rate", ylabel="true positive rate", title=f"ROC{whose}, {split} split")
     figure.legend(title="AUROC [95 % interval]", loc="outside right center", frameon=False)
     return figure
@@ -87,13 +97,17 @@ def confusion_matrices(run: Run, split: str = "test") -> Figure:
             counts, annot=True, fmt="d", cmap="Blues", cbar=False, vmin=0, xticklabels=names, yticklabels=names, ax=ax
         )
         ax.set(xlabel="predicted", ylabel="gold", title="" if run.binary else run.classes[column])
-    figure.suptitle(f"{run.experiment.system}, {split} split")
+    figure.suptitle(f"{run.name}, {split} split")
     return figure
 
 
 def scores_beside_floor(runs: Sequence[Run], split: str = "test") -> Figure:
     """A forest plot: each system's mean and interval, its seeds, the floor and, if there is one, the paper's figure."""
     return named_scores(by_system(runs), split)
+
+
+def best_first(systems: Mapping[str, Sequence[Run]]) -> list[str]:
+    return sorted(systems, key=lambda name: -mean_score(systems[name], main_metric(systems[name][0]))["value"])
 
 
 def named_scores(systems: Mapping[str, Sequence[Run]], split: str = "test") -> Figure:

@@ -1,7 +1,8 @@
 """Controls for JupyterLab. Under papermill nobody touches them, and the notebook's parameters decide."""
 
+import html
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from IPython.display import display
 from matplotlib.figure import Figure
@@ -9,12 +10,20 @@ from matplotlib.figure import Figure
 from memeutils.viz.style import as_png
 
 REVEAL = "reveal the memes (they may be offensive)"
+PLAIN = '<pre style="white-space: pre-wrap; overflow-wrap: anywhere; font: inherit">{}</pre>'  # MathJax skips a pre
 
 
-def explore(draw: Callable[..., Figure], show: bool, **controls: Any) -> None:
+class View(NamedTuple):
+    figure: Figure
+    text: str = ""  # it stands above the figure
+    pages: int = 0  # if given, the last value of the slider `page`
+
+
+def explore(draw: Callable[..., Figure | View], show: bool | Callable[[], bool], **controls: Any) -> None:
     """Redraw `draw(show=..., **values)` whenever a control changes.
 
-    Text makes a text box, (low, high, start) a slider, and a list a menu. `show` is the reveal box's first state.
+    Text makes a text box, (low, high, start) a slider, and a list a menu. A new choice takes `page` back to its start.
+    `show` is the reveal box's first state. If it is a function and later turns false, the box is cleared.
     """
     import ipywidgets as ui
 
@@ -25,15 +34,28 @@ def explore(draw: Callable[..., Figure], show: bool, **controls: Any) -> None:
             return ui.IntSlider(value[2], value[0], value[1], description=name, continuous_update=False)
         return ui.Dropdown(options=value, description=name)
 
-    inputs = {name: control(name, value) for name, value in controls.items()}
-    inputs["show"] = ui.Checkbox(show, description=REVEAL, indent=False)
-    picture = ui.Image(format="png", layout={"max_width": "100%", "align_self": "flex-start"})
+    allowed = show if callable(show) else lambda: show
+    inputs, was_allowed = {name: control(name, value) for name, value in controls.items()}, allowed()
+    inputs["show"] = ui.Checkbox(was_allowed, description=REVEAL, indent=False)
+    words, picture = ui.HTML(), ui.Image(format="png", layout={"max_width": "100%", "align_self": "flex-start"})
 
-    def redraw(_: Any = None) -> None:
-        picture.value = as_png(draw(**{name: item.value for name, item in inputs.items()}))
+    def redraw(change: Any = None) -> None:
+        nonlocal was_allowed
+        withdrawn, was_allowed = was_allowed and not allowed(), allowed()
+        if withdrawn:
+            inputs["show"].value = False
+        if "page" in inputs and change and change.owner not in (inputs["page"], inputs["show"]):
+            inputs["page"].value = inputs["page"].min
+        view = draw(**{name: item.value for name, item in inputs.items()})
+        figure, text, pages = view if isinstance(view, View) else View(view)
+        picture.value, words.value = as_png(figure), PLAIN.format(html.escape(text))
+        if pages:
+            inputs["page"].max = pages
 
     for item in inputs.values():
         item.observe(redraw, "value")
     redraw()
-    bundle = ui.VBox([ui.HBox(list(inputs.values()), layout={"flex_flow": "row wrap"}), picture])._repr_mimebundle_()
-    display(bundle | {"text/plain": "(Run this cell in JupyterLab to get its controls.)"}, raw=True)
+    box = ui.VBox([ui.HBox(list(inputs.values()), layout={"flex_flow": "row wrap"}), words, picture])
+    shown = {"version_major": 2, "version_minor": 0, "model_id": box.model_id}
+    plain = "(Run this cell in JupyterLab to get its controls.)"
+    display({"application/vnd.jupyter.widget-view+json": shown, "text/plain": plain}, raw=True)

@@ -19,29 +19,26 @@ from memeutils.viz.style import COLOURS, new_figure
 
 def retrieved(query: str, ranked: Sequence[Meme], classes: Sequence[str], k: int, show: bool) -> Figure:
     """DisMultiHate's Table 6: the nearest `k` memes of each class, the harmful ones in the upper row."""
-    figure = new_figure(max(5, 1.75 * k), 4.8)
-    for row, name in enumerate(reversed(classes)):
+    panels: list[gallery.Panel | None] = []
+    for name in reversed(classes):
         found = [(rank, meme) for rank, meme in enumerate(ranked, 1) if name in meme.labels][:k]
-        for column, (rank, meme) in enumerate(found):
-            ax = figure.add_subplot(2, k, row * k + column + 1)
-            gallery.draw(ax, open_image(meme.image), f"{name}, no. {rank}", show, meme.caption or "")
-    figure.suptitle(f"Nearest to {query[:60]!r}")
-    return figure
+        panels += [(f"{name}, no. {rank}", open_image(meme.image), meme.caption or "") for rank, meme in found]
+        panels += [None] * (k - len(found))
+    return gallery.pictures(panels, show, k, f"Nearest to {query!r}")
 
 
 def mistakes(table: pd.DataFrame, memes: Mapping[str, Meme], show: bool) -> Figure:
     """DisMultiHate's Table 7, from some rows of `errors.outcomes`."""
-    across = min(max(len(table), 1), 4)
-    down = max(1, -(-len(table) // across))
-    figure = new_figure(2.6 * across, 3.3 * down if len(table) else 0.5)
-    for place, (name, row) in enumerate(table.iterrows(), 1):
-        ax, meme = figure.add_subplot(down, across, place), memes[str(name)]
-        gallery.draw(ax, open_image(meme.image), "", show, meme.caption or "")
-        lines = [f"gold: {row['gold']}", f"predicted: {row['predicted']}", row.get("disentangled target", "")]
-        ax.set_title("\n".join(line[:34] for line in lines if line), fontsize=9)
     if table.empty:
-        figure.suptitle("No such meme")
-    return figure
+        (figure := new_figure(4, 0.5)).suptitle("No meme fits this choice")
+        return figure
+    panels = []
+    for name, row in table.iterrows():
+        lines = [str(name), f"gold: {row['gold']}", f"predicted: {row['predicted']}"]
+        lines += [f"score {row['score']:.2f}"] if "score" in row else []
+        lines += [row["disentangled target"]] if "disentangled target" in row and show else []
+        panels.append(("\n".join(lines), open_image(memes[str(name)].image), memes[str(name)].caption or ""))
+    return gallery.pictures(panels, show, 4)
 
 
 def attention_map(meme: Prepared, found: Attention, show: bool, boxes: int = 4) -> Figure:
@@ -84,7 +81,7 @@ def units_by_target(units: Mapping[str, np.ndarray], targets: Sequence[str]) -> 
             columns=range(latents.shape[1]), fill_value=0
         )
         sns.heatmap(counts, annot=counts.astype(str).replace("0", ""), fmt="", cmap="Blues", cbar=False, vmin=0, ax=ax)
-        ax.set(title=name, xlabel="visual unit", ylabel="")
+        ax.set(title=gallery.fitted(name, 2.8, 10), xlabel="visual unit", ylabel="")
         ax.tick_params(axis="y", rotation=0)
     return figure
 

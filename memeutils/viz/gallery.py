@@ -2,11 +2,14 @@
 
 import math
 import textwrap
+import warnings
 from collections.abc import Sequence
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.patches import Rectangle
+from matplotlib.textpath import text_to_path
 from PIL import Image, ImageFilter
 
 from memeutils.core.boxes import Box
@@ -17,6 +20,8 @@ from memeutils.preprocess.stages import Stages
 from memeutils.viz.style import COLOURS, new_figure
 
 HIDDEN = "(hidden: set reveal to True)"
+MOST_CHARACTERS = 600  # of a caption or a query
+Panel = tuple[str, Image.Image, str | None]
 
 
 def blurred(picture: Image.Image) -> Image.Image:
@@ -26,6 +31,23 @@ def blurred(picture: Image.Image) -> Image.Image:
     return tiny.resize(size, Image.Resampling.BICUBIC).filter(ImageFilter.GaussianBlur(8))
 
 
+def fitted(text: str, inches: float, size: float) -> str:
+    """Text in lines that are no wider than that. Only what is over `MOST_CHARACTERS` is cut, with a mark."""
+
+    def width(line: str) -> float:
+        with warnings.catch_warnings(action="ignore"):  # of letters that the font lacks
+            return text_to_path.get_text_width_height_descent(line, FontProperties(size=size), False)[0] / 72
+
+    text = text if len(text) <= MOST_CHARACTERS else text[:MOST_CHARACTERS] + "…"
+    characters = max(1, len(text))
+    while True:
+        lines = [line for part in text.split("\n") for line in textwrap.wrap(part, characters)]
+        widest = max(map(width, lines), default=0)
+        if widest <= inches or characters == 1:
+            return "\n".join(lines)
+        characters = max(1, min(characters - 1, int(max(map(len, lines)) * inches / widest)))
+
+
 def draw(
     ax: Axes, picture: Image.Image, title: str, show: bool, caption: str | None = None, size: Sequence[int] = ()
 ) -> None:
@@ -33,18 +55,27 @@ def draw(
     ax.imshow(
         scale(picture, min(1, 600 / max(picture.size))) if show else blurred(picture), extent=(0, width, height, 0)
     )
-    ax.set(title=textwrap.shorten(title, 40, placeholder="…"), xticks=[], yticks=[])
+    ax.set(xticks=[], yticks=[])
+    ax.set_title(title, fontsize=9)
     if caption is not None:
-        ax.set_xlabel(textwrap.fill(caption, 24, max_lines=4, placeholder=" …") if show else HIDDEN, fontsize=8)
+        ax.set_xlabel(caption if show else HIDDEN, fontsize=8)
 
 
-def pictures(panels: Sequence[tuple[str, Image.Image, str | None]], show: bool, across: int = 6) -> Figure:
-    """A grid of (title, picture, caption)."""
-    across = min(across, len(panels))
-    down = math.ceil(len(panels) / across)
-    figure = new_figure(min(10.5, 3 * across), (2.3 if across > 3 else 3.1) * down)
-    for place, (title, picture, caption) in enumerate(panels, 1):
-        draw(figure.add_subplot(down, across, place), picture, title, show, caption)
+def pictures(panels: Sequence[Panel | None], show: bool, across: int = 6, heading: str = "") -> Figure:
+    """A grid of (title, picture, caption), with room for all their words. None leaves a place empty."""
+    across = max(1, min(across, len(panels)))
+    down, side = math.ceil(len(panels) / across), min(10.5 / across, 2.8)
+    width, texts = max(4, side * across), {}
+    for place, (title, _, caption) in ((place, panel) for place, panel in enumerate(panels) if panel):
+        texts[place] = fitted(title, side - 0.3, 9), caption and fitted(" ".join(caption.split()), side - 0.3, 8)
+    lines = [max((text[part] or "").count("\n") * (show or not part) for text in texts.values()) for part in (0, 1)]
+    heading = fitted(heading, width - 0.4, 11)
+    figure = new_figure(width, (side + 0.45 + 0.17 * sum(lines)) * down + 0.22 * len(heading.splitlines()))
+    for place, panel in enumerate(panels):
+        if panel:
+            draw(figure.add_subplot(down, across, place + 1), panel[1], texts[place][0], show, texts[place][1])
+    if heading:
+        figure.suptitle(heading, fontsize=11)
     return figure
 
 

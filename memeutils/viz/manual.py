@@ -1,25 +1,29 @@
-"""The figures of the manual: scores from the published results, and memes from the demo set."""
+"""The figures of the manual: a demo meme on its way through the kit, and scores from the published results."""
 
+import tempfile
 from pathlib import Path
 
 from memeutils.data import load_dataset
+from memeutils.evaluation.names import readable
 from memeutils.evaluation.runs import with_published
-from memeutils.evaluation.tables import comparable
-from memeutils.viz import charts, diagrams, gallery
+from memeutils.evaluation.tables import by_system
+from memeutils.preprocess import Pipeline
+from memeutils.training import plan, run_experiment
+from memeutils.viz import charts, lessons
 from memeutils.viz.style import save, use_style
 
 
 def draw_all(folder: Path) -> list[Path]:
     use_style()
-    figures = {
-        "dismultihate": diagrams.dismultihate(),
-        "vlbert": diagrams.vlbert(),
-        "demo": gallery.memes(load_dataset("demo").splits["train"][:6], show=True),
-    }
-    for runs in comparable(with_published()):
-        first = min(runs, key=lambda run: len(run.experiment.slug)).experiment
-        name = f"{runs[0].record['data']['name']}_{first.profile}" + "_folds" * bool(first.settings.folds)
-        figures[name] = charts.scores_beside_floor([run for run in runs if run.experiment.slug == first.slug])
+    demo = load_dataset("demo-targets")
+    with tempfile.TemporaryDirectory() as scratch:
+        run = run_experiment(plan("vlbert-w", demo, "quick"), demo, scratch)
+    meme = Pipeline(run.experiment.settings).prepare(demo.splits["test"][0].image)
+    figures = {"journey": lessons.journey(meme, dict(zip(run.classes, run.scores()[0], strict=True)))}
+    published = [run for run in with_published() if run.experiment.profile == "cpu" and not run.experiment.slug]
+    for name in ("multioff", "harmeme", "harmeme-targets"):
+        systems = by_system([run for run in published if run.record["data"]["name"] == name])
+        figures[f"{name}_cpu"] = charts.named_scores({readable(x): systems[x] for x in charts.best_first(systems)})
     for name, figure in figures.items():
         save(figure, folder / f"{name}.png")
     return [folder / f"{name}.png" for name in figures]

@@ -1,10 +1,14 @@
-"""The executed report notebook as one HTML file that needs no network and runs no script."""
+"""The report as one HTML file that needs no network and runs no script, and the pieces that it is made of."""
 
+import base64
+from html import escape
 from pathlib import Path
 
-from nbconvert import HTMLExporter
+import pandas as pd
+from matplotlib.figure import Figure
 
 from memeutils.core.files import write_text
+from memeutils.viz.style import light_copy, save
 
 PAGE = """<!doctype html>
 <html lang="en">
@@ -13,12 +17,21 @@ PAGE = """<!doctype html>
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>memeutils report</title>
 <style>
-body {{ font: 16px/1.5 system-ui, sans-serif; color: #222; max-width: 66rem; margin: 2rem auto; padding: 0 1rem; }}
-table {{ border: 0; border-collapse: collapse; margin: 1rem 0; font-size: 14px; display: block; overflow-x: auto; }}
-th, td {{ border: 0; border-bottom: 1px solid #ddd; padding: 0.3rem 0.7rem; text-align: left !important; }}
-pre {{ font: inherit; white-space: pre-wrap; }}
-img {{ max-width: 100%; }}
-.anchor-link, .prompt {{ display: none; }}
+body {{ font: 16px/1.45 system-ui, sans-serif; color: #222; max-width: 60rem; margin: 1rem auto; padding: 0 1rem; }}
+h1 {{ font-size: 1.5rem; }}
+p, li, small {{ overflow-wrap: anywhere; }}
+figure {{ margin: 1rem 0; }}
+figcaption, small {{ font-size: 14px; color: #555; }}
+summary {{ cursor: pointer; color: #0b5394; }}
+table {{ border: 0; border-collapse: collapse; font-size: 14px; }}
+th, td {{ border: 0; border-bottom: 1px solid #ddd; padding: 0.3rem 0.6rem; text-align: left !important; }}
+.wide {{ overflow-x: auto; }}
+.claims {{ width: 100%; }}
+img {{ max-width: 100%; cursor: zoom-in; }}
+.close, .anchor-link, .prompt {{ display: none; }}
+.picture:target {{ position: fixed; inset: 0; overflow: auto; background: white; padding-top: 3rem; z-index: 1; }}
+.picture:target img {{ max-width: none; cursor: auto; }}
+.picture:target .close {{ display: block; position: fixed; top: 0; left: 0; padding: 0.7rem; background: white; }}
 </style>
 </head>
 <body>
@@ -28,7 +41,42 @@ img {{ max-width: 100%; }}
 """
 
 
+def text(words: str, tag: str = "p") -> str:
+    return f'<{tag} class="tex2jax_ignore mathjax_ignore">{escape(words)}</{tag}>'
+
+
+def captioned(html: str, caption: str, name: str = "") -> str:
+    named = f' id="{escape(name)}"' * bool(name)
+    return f"<figure{named}>{text(caption, 'figcaption')}{html}</figure>"
+
+
+def table(frame: pd.DataFrame, caption: str) -> str:
+    return captioned(f'<div class="wide">{frame.to_html()}</div>', caption)
+
+
+def picture(figure: Figure, path: Path, caption: str) -> str:
+    """It is also saved. A click opens it at full size."""
+    save(figure, path)
+    data, name = light_copy(path), escape(path.stem)
+    source = f"data:image/{'png' if data[1:4] == b'PNG' else 'jpeg'};base64,{base64.b64encode(data).decode()}"
+    image = f'<a href="#{name}-full"><img src="{source}" alt="{escape(caption)}"></a>'
+    close = f'<a class="close" href="#{name}" hidden>Back to the report</a>'
+    return captioned(f'<div class="picture" id="{name}-full">{close}{image}</div>', caption, path.stem)
+
+
+def folded(title: str, *parts: str) -> str:
+    return f"<details>{text(title, 'summary')}{''.join(parts)}</details>"
+
+
 def write_report(notebook: Path, path: Path) -> Path:
+    """The executed notebook without its code and its exercises."""
+    import nbformat
+    from nbconvert import HTMLExporter
+
+    executed = nbformat.read(notebook, as_version=4)
+    executed.cells = [cell for cell in executed.cells if "exercises" not in cell.metadata.get("tags", [])]
+    for cell in executed.cells:
+        cell.update({"outputs": [x for x in cell.outputs if x.output_type != "stream"]} if "outputs" in cell else {})
     exporter = HTMLExporter(template_name="basic", exclude_input=True, exclude_output_prompt=True)
-    write_text(path, PAGE.format(body=exporter.from_filename(str(notebook))[0]))
+    write_text(path, PAGE.format(body=exporter.from_notebook_node(executed)[0]))
     return path

@@ -38,14 +38,18 @@ def save(figure: Figure, path: Path) -> None:
         partial.write_bytes(as_png(figure))
 
 
-def show_and_save(figure: Figure, path: Path) -> None:
-    """The notebook gets photographs as JPEG and plots in 256 colours, which keeps it light enough to view on GitHub."""
-    from IPython import display
-
-    save(figure, path)
+def light_copy(path: Path) -> bytes:
+    """Photographs as JPEG and plots in 256 colours, which keeps a notebook light enough to view on GitHub."""
     picture, stream = Image.open(path).convert("RGB"), io.BytesIO()
     picture.save(stream, "JPEG", quality=88)
     if stream.tell() >= path.stat().st_size / 2:  # JPEG saves little, so it is a plot
         stream = io.BytesIO()
         picture.quantize(method=Image.Quantize.MAXCOVERAGE).save(stream, "PNG")
-    display.display(display.Image(stream.getvalue(), alt=path.stem.replace("_", " ")))
+    return stream.getvalue()
+
+
+def show_and_save(figure: Figure, path: Path) -> None:
+    from IPython import display
+
+    save(figure, path)
+    display.display(display.Image(light_copy(path), alt=path.stem.replace("_", " ")))

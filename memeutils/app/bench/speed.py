@@ -182,15 +182,11 @@ def tricks(session: Session) -> pd.DataFrame:
         if job == ["preprocess"]:
             with empty_cache(vocabulary=True):
                 return _python("-m", *program, *job, *images, *options)[0]
-        if job == ["run"]:
-            return _python("-m", *program, *job, "--out", folder / "job")[0]
         return _python("-m", *program, *job, *source, *options, "--out", tempfile.mkdtemp(dir=folder))[0]
 
     with tempfile.TemporaryDirectory() as folder:
         for name, trick in TRICKS.items():
             sides = {"with, s": ["memeutils"], "without, s": ["memeutils.app.bench.tricks", name]}
-            if trick.job == "run":  # it is timed the second time, when its runs are reused
-                seconds(["memeutils"], ["run"], Path(folder))
             row = {side: seconds(program, trick.job.split(), Path(folder)) for side, program in sides.items()}
             rows[name] = {"job": trick.job, **row, "saved": 1 - row["with, s"] / row["without, s"]}
     return pd.DataFrame.from_dict(rows, orient="index")

@@ -33,7 +33,6 @@ TRICKS = {
     "networks converted once for inference": Trick(
         "preprocess", {f"memeutils.preprocess.{stage}.for_inference": _as_it_is for stage in CONVERTED}
     ),
-    "kernels started ahead": Trick("run", {"memeutils.app.kernels.AHEAD": 0}),
 }
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 ERNIE-ViL (Yu et al. 2021) is the same network. It differs in its pre-training, and so in its checkpoint.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -15,7 +15,7 @@ from memeutils.models.base import Model, Reads
 from memeutils.models.baselines.parts import WITH_ENTITIES, Baseline, geometry, need_bert
 from memeutils.models.batch import Batch, Output
 from memeutils.models.checkpoints import MMF, Published, ernie_vil, vilbert
-from memeutils.models.encoders import attention_bias, layers_of
+from memeutils.models.encoders import attention_bias, layers_of, token_mean
 from memeutils.models.tokens import caption_layout, vlbert_layout
 
 EPSILON = 1e-12
@@ -116,8 +116,27 @@ class VilBertCc(VilBert):
 
 
 class ErnieVil(VilBert):
+    @dataclass(frozen=True)
+    class Config(VilBert.Config):
+        mean_region: bool = True
+
     reads = Reads(vlbert_layout, jointly=True)
     default_settings = WITH_ENTITIES
     published = Published(
         "ERNIE-ViL", vilbert, ernie_vil.FILES, "github.com/HimariO/HatefulMemesChallenge", reader=ernie_vil
     )
+
+    def __init__(self, encoder: Any, outputs: int, config: Config, region_width: int) -> None:
+        super().__init__(encoder, outputs, config, region_width)
+        self.mean_region = config.mean_region
+
+    def encode(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """As in its pre-training, the region that is pooled is the mean of the others, in the whole picture's box."""
+        if self.mean_region:
+            batch = replace(
+                batch,
+                regions=torch.cat([token_mean(batch.regions, batch.region_mask)[:, None], batch.regions], dim=1),
+                boxes=torch.cat([batch.anchor_boxes[:, :1], batch.boxes], dim=1),
+                region_mask=torch.cat([batch.anchor_mask[:, :1], batch.region_mask], dim=1),
+            )
+        return super().encode(batch)

@@ -14,7 +14,8 @@ from memeutils.core.messages import UserError, notice, some
 from memeutils.models.checkpoints.keys import renamed
 from memeutils.models.checkpoints.vilbert import BERT, HALVES
 
-FILES = ("*[eE][rR][nN][iI][eE]*.npz",)
+ERNIE = "*[eE][rR][nN][iI][eE]"
+FILES = (f"{ERNIE}.npz", f"{ERNIE}*[!rR].npz", f"{ERNIE}*.npz")  # a `-vcr.npz` is fine-tuned, so it comes last
 PARTS = {  # Paddle's name for a part of a layer: the name in a BERT layer, and ours in a co-attention block
     "multi_head_att_query_fc": ("attention.self.query", "query"),
     "multi_head_att_key_fc": ("attention.self.key", "key"),

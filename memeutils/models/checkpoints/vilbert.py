@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from memeutils.core.tensors import read_checkpoint
 from memeutils.models.checkpoints.keys import Tensors, bert_sizes, count_layers, load_renamed, renamed, shape_of
 
-CC_FILES = ("vilbert.pretrained.cc_original.tar.gz", "vilbert.pretrained.cc_original*/model.pth")
+CC_FILES = ("vilbert.pretrained.cc_original.tar.gz", "vilbert.pretrained.cc[._]original*/model.pth")
 BERT = "model.bert."
 HALVES = {  # our name for a part of a co-attention block, and theirs in the text's half and in the regions'
     "query": ("biattention.query2", "biattention.query1"),

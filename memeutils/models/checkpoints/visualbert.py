@@ -9,7 +9,9 @@ from memeutils.core.tensors import read_checkpoint
 from memeutils.models.checkpoints.keys import Tensors, bert_sizes, load_renamed, renamed
 
 COCO_FILES = (
-    "visual_bert.pretrained.coco.tar.gz",
+    "visual_bert.pretrained.coco_train_val.tar.gz",
+    "visual_bert.pretrained.coco?train_val*/model.pth",
+    "visual_bert.pretrained.coco.tar.gz",  # pre-trained on a tenth of COCO
     "visual_bert.pretrained.coco*/model.pth",
     "*visualbert-vqa-coco-pre/model.safetensors",
     "*visualbert-vqa-coco-pre/pytorch_model.bin",
