@@ -1,4 +1,4 @@
-"""Set up the kit and run it. This file needs only Python 3.11 or later.
+"""Set up the kit and run it. This file needs only Python 3.11, 3.12 or 3.13.
 
 python run.py [OPTIONS]        the main job; the options are those of `memeutils run`
 python run.py test [OPTIONS]   the tests; the options are pytest's
@@ -10,6 +10,8 @@ python run.py setup --models   also fetch every model into weights/, to work off
 import hashlib
 import os
 import platform
+import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -21,7 +23,9 @@ VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 STAMP = VENV / "memeutils-installed"  # written last, so that an interrupted install is taken up again
 PINS = ROOT / "requirements.txt"
-CPU_WHEELS = "https://download.pytorch.org/whl/cpu"
+WHEELS = "https://download.pytorch.org/whl"
+PYTHONS = ("3.11", "3.12", "3.13")  # those that the pinned packages have wheels for
+OLDEST_CARD = 7.5  # the compute capability that torch's default build needs. A V100 has 7.0
 
 
 def say(message: str) -> None:
@@ -46,18 +50,58 @@ def default_torch_has_cuda() -> bool:
     return sys.platform == "linux" and platform.machine() == "x86_64"
 
 
-def wants_cpu_torch() -> bool:
-    """True if the default build would bring CUDA for nothing, and PyTorch's own CPU builds can be reached."""
-    if not default_torch_has_cuda() or (
-        shutil.which("nvidia-smi") and subprocess.run("nvidia-smi", capture_output=True).returncode == 0
-    ):
-        return False
+def refusal() -> str:
+    """Why the pinned packages cannot be installed here, and what to do instead. Empty if they can."""
+    if "{}.{}".format(*sys.version_info) not in PYTHONS:
+        return (
+            f"This is Python {platform.python_version()}, and the kit needs one of {', '.join(PYTHONS)}. "
+            f"Run this file with one of those, as in: python{PYTHONS[-1]} run.py"
+        )
+    if sys.platform == "darwin" and platform.machine() != "arm64":
+        return (
+            "PyTorch no longer has wheels for an Intel Mac, or for a Python that runs as one. conda-forge builds it:\n"
+            "  conda create -n memeutils -c conda-forge python=3.12 pytorch torchvision onnxruntime pyarrow pip\n"
+            f"  conda activate memeutils && pip install -e {shlex.quote(str(ROOT))} && memeutils run"
+        )
+    if sys.platform == "darwin" and int(platform.mac_ver()[0].partition(".")[0] or 14) < 14:
+        return (
+            "The pinned PyTorch needs macOS 14. Without the pins, pip takes an older one that runs here:\n"
+            "  python3 -m venv older && older/bin/pip install --prefer-binary "
+            f"-e {shlex.quote(str(ROOT))} && older/bin/memeutils run"
+        )
+    return ""
+
+
+def oldest_card() -> float:
+    """The lowest compute capability of this machine's NVIDIA cards, or 0 if it has none."""
+    if not shutil.which("nvidia-smi"):
+        return 0
+    asked = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]
+    answer = subprocess.run(asked, capture_output=True, text=True)
+    found = re.findall(r"^\d+\.\d+", answer.stdout or "", re.MULTILINE)
+    return 0 if answer.returncode else min(map(float, found), default=OLDEST_CARD)
+
+
+def torch_build() -> str:
+    """The build of PyTorch's own index that suits this machine. Empty if the default one does."""
+    card = oldest_card()
+    if card and platform.machine() in ("x86_64", "AMD64"):
+        return "cu126" if card < OLDEST_CARD else "" if default_torch_has_cuda() else "cu130"
+    return "cpu" if default_torch_has_cuda() else ""  # the default would bring CUDA for nothing
+
+
+def install_torch(build: str) -> None:
+    """If that fails, the next step takes the default build."""
+    wanted = [pinned(name).partition(";")[0].strip() + f"+{build}" for name in ("torch", "torchvision")]
+    options = ["--no-deps", "--index-url", f"{WHEELS}/{build}", *wanted]
     try:
-        urllib.request.urlopen(f"{CPU_WHEELS}/torch/", timeout=10).close()
+        urllib.request.urlopen(f"{WHEELS}/{build}/torch/", timeout=10).close()
+        done = pip(*options)
     except OSError:
-        say("PyTorch's CPU builds cannot be reached, so the larger default build is used. It runs on a CPU too.")
-        return False
-    return True
+        done = False
+    if not done:
+        later = f" To use your GPU, run this later: {PYTHON} -m pip install {' '.join(options[1:])}"
+        say(f"PyTorch's {build} build cannot be had, so the default build runs on the CPU." + later * (build != "cpu"))
 
 
 def install() -> None:
@@ -65,17 +109,15 @@ def install() -> None:
     if STAMP.exists() and STAMP.read_text() == wanted and PYTHON.exists():
         return
     STAMP.unlink(missing_ok=True)
-    cpu_torch = wants_cpu_torch()
-    size = "4 GB" if default_torch_has_cuda() and not cpu_torch else "1 GB"
-    say(f"Installing into {VENV}: about {size} of packages. The first run then downloads about 2 GB of models.")
+    say(f"Installing into {VENV}: 1 GB of packages, or 4 GB with CUDA. The first run adds 2 GB of models.")
     if (
         not works("-m", "pip", "--version")
         and subprocess.run([sys.executable, "-m", "venv", "--clear", VENV], stdout=sys.stderr).returncode
     ):
         sys.exit("Cannot make a virtual environment. On Debian or Ubuntu, install python3-venv and run this again.")
-    if cpu_torch:  # if this fails, the next step takes the default build
-        builds = [pinned(name).partition(";")[0].strip() + "+cpu" for name in ("torch", "torchvision")]
-        pip("--no-deps", "--index-url", CPU_WHEELS, *builds)
+    build = torch_build()
+    if build:
+        install_torch(build)
     # Some dependencies ask for OpenCV's desktop build, which needs libGL. Both builds write the same files,
     # so the headless one goes in last.
     done = pip("-c", PINS.name, "-e", ".[test]") and pip(
@@ -89,9 +131,9 @@ def install() -> None:
     STAMP.write_text(wanted)
 
 
-def main(arguments: list[str]) -> int:
-    if sys.version_info < (3, 11):  # noqa: UP036 (this file is what an older Python would run)
-        say(f"This is Python {platform.python_version()}. Run this file with Python 3.11 or later.")
+def main(arguments: "list[str]") -> int:
+    if refusal():
+        say(refusal())
         return 2
     command = arguments[0] if arguments and not arguments[0].startswith("-") else "run"
     options = arguments[1:] if arguments[:1] == [command] else arguments

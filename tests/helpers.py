@@ -101,7 +101,7 @@ def woah_folder(folder, demo_targets):
         "dev_unseen": rows[81:],
         "test": unlabelled,
     }.items():
-        write_jsonl(folder / "annotations" / f"{name}.json", part)
+        write_jsonl(folder / "annotations" / (f"{name}.json" + "l" * (name == "test")), part)
     guess = dict.fromkeys(["pc_empty", "disability", "nationality", "race", "religion", "sex"], 0.1)
     write_jsonl(folder / "baseline_dev_seen.jsonl", [{"id": row["id"], "pred_pc": guess} for row in rows[72:90]])
     return folder

@@ -80,8 +80,8 @@ def test_a_run_a_model_and_a_cache_entry_of_format_1_still_open(monkeypatch):
 def test_a_later_format_is_refused_by_name(tmp_path):
     shutil.copytree(STORED / "1", tmp_path, dirs_exist_ok=True)
     for path, load in {"run/seed0.json": load_run, "model/model.json": lambda path: load_model(path.parent)}.items():
-        (tmp_path / path).write_text((tmp_path / path).read_text().replace('"format": 1', '"format": 2'))
-        with pytest.raises(UserError, match="format version 2.*Upgrade"):
+        (tmp_path / path).write_text((tmp_path / path).read_text().replace('"format": 1', '"format": 3'))
+        with pytest.raises(UserError, match="format version 3.*Upgrade"):
             load(tmp_path / path)
 
 

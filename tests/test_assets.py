@@ -6,20 +6,23 @@ import random
 import re
 import warnings
 
+import lmdb
 import numpy as np
 import pytest
 import torch
-from helpers import write_jsonl
+from helpers import command, fake_prepared, woah_folder, write_jsonl
 from torchvision.models import resnet34
 
 from memeutils import UserError
-from memeutils.data import Meme
+from memeutils.data import Meme, load_dataset
 from memeutils.data.drawing import photograph, view, write
 from memeutils.preprocess import Pipeline
 from memeutils.preprocess.demographics import FAIRFACE_FILES
 from memeutils.preprocess.npy_features import read_npy
 from memeutils.preprocess.regions import FASTER_RCNN_FILE, FasterRcnn
 from memeutils.settings import resolve
+from memeutils.training import plan
+from memeutils.training.building import checkpoint_file, new_network
 
 
 @pytest.fixture
@@ -149,7 +152,7 @@ def test_precomputed_features(image, tmp_path, separate):
     found = pipeline.prepare(image, "")
     assert found.regions == ((0, 0, 50, 50), (100, 0, 250, 250)) and np.array_equal(found.features().regions, features)
     assert found.features().whole == pytest.approx(0.5)
-    with pytest.raises(UserError, match="no other.npy"):
+    with pytest.raises(UserError, match="have no other.npy"):
         pipeline.prepare_all([Meme("2", tmp_path / "other.png")])
 
 
@@ -164,3 +167,79 @@ def test_a_features_file_that_holds_code_is_not_run(tmp_path):
     with pytest.raises(UserError, match="would run .*open"):
         read_npy(tmp_path / "trap.npy")
     assert not (tmp_path / "ran").exists()
+
+
+def write_lmdb(folder, entries, protocol=4):
+    folder.mkdir(parents=True)
+    with lmdb.open(str(folder), lock=False) as database, database.begin(write=True) as writing:
+        for key, value in {**entries, b"keys": list(entries)}.items():
+            writing.put(key, pickle.dumps(value, protocol))
+    return folder / "data.mdb"
+
+
+@pytest.mark.parametrize("protocol", [2, 5])
+def test_mmfs_features_are_read_from_their_lmdb_which_is_left_as_it_was(image, tmp_path, protocol):
+    features = np.random.default_rng(protocol).random((2, 2048)).astype(np.float16).astype(np.float32)
+    item = {"features": features, "bbox": np.array([[0.0, 0, 100, 100], [200, 0, 500, 500]]), "objects": None}
+    entries = {b"01234": item | {"image_width": 500, "image_height": 500}}
+    file = write_lmdb(tmp_path / "features" / "detectron.lmdb", entries, protocol)
+    pipeline = pipeline_for(tmp_path, entities="off", demographics="off")
+    found = pipeline.prepare(image, "")
+    assert found.regions == ((0, 0, 50, 50), (100, 0, 250, 250)) and np.array_equal(found.features().regions, features)
+    assert pipeline.describe([])["regions"] == "precomputed LMDB features" and list(file.parent.iterdir()) == [file]
+
+
+def test_an_lmdb_that_is_cut_short_or_holds_code_is_refused(tmp_path):
+    file = write_lmdb(tmp_path / "cut" / "a.lmdb", {b"1": {"features": np.zeros((9, 2048))}})
+    file.write_bytes(file.read_bytes()[:20_000])
+    write_lmdb(tmp_path / "code" / "a.lmdb", {b"1": {"features": print}})
+    for folder, fault in {"cut": "cut short", "code": "would run"}.items():
+        with pytest.raises(UserError, match=fault):
+            pipeline_for(tmp_path / folder).describe([])
+
+
+def test_prompthates_tags_are_read_and_a_file_that_is_not_used_is_named(image, tmp_path, capsys):
+    row = {"img": "01234.png", "clean_sent": "a b", "label": 0, "entity": "Space Suit", "race": "White Female"}
+    (assets := tmp_path / "assets" / "domain_splits").mkdir(parents=True)
+    (assets / "mem_train.json").write_text(json.dumps([row]))
+    (assets / "tags.txt").write_text("")
+    status, [found], said = command(capsys, "preprocess", image, "--assets", assets.parent, "-p", "ocr", "rapidocr")
+    assert (status, found["entities"]) == (0, ["Space Suit"]) and "White" in [x["race"] for x in found["people"]]
+    assert "tags.txt" in said and "mem_train" not in said
+
+
+def test_a_sweep_names_an_unused_file_before_it_trains(tmp_path, capsys):
+    (assets := tmp_path / "assets").mkdir()
+    (assets / "features_2020_10_01.tar.gz").write_text("")
+    arguments = ["train", "--system", "constant", "--assets", assets, "--out", tmp_path / "out"]
+    assert "not used here: features_2020_10_01.tar.gz" in command(capsys, *arguments)[2]
+
+
+def test_woahs_test_file_ends_in_jsonl(tmp_path, demo_targets):
+    folder = woah_folder(tmp_path / "data", demo_targets)
+    assert (folder / "annotations" / "test.jsonl").exists() and len(
+        load_dataset("woah", folder).unlabelled["test"]
+    ) == 6
+
+
+@pytest.mark.parametrize(
+    ("system", "right", "wrong"),
+    [
+        ("visualbert-coco", "visual_bert.pretrained.coco_train_val.tar.gz", "visual_bert.pretrained.coco.tar.gz"),
+        ("vilbert-cc", "vilbert.pretrained.cc.original/model.pth", "vilbert.pretrained.cc.full/model.pth"),
+        ("ernie-vil", "ernie-vil-large.npz", "ernie-vil-large-vcr.npz"),
+        ("ernie-vil", "ernie.npz", "ernie-vcr.npz"),
+    ],
+)
+def test_the_pre_trained_checkpoint_is_found_under_its_published_name(system, right, wrong, tmp_path):
+    for name in (right, wrong):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    assert checkpoint_file(system, resolve("cpu", {"assets": str(tmp_path)})) == tmp_path / right
+
+
+def test_ernie_vils_first_region_is_the_mean_of_the_others(tiny):
+    network, seen = new_network("ernie-vil", plan("ernie-vil", "demo", overrides={"encoder": tiny}).settings, [0.5]), []
+    network.model.appearance.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs))
+    network.model(network.batcher(network.batcher.examples([fake_prepared(regions=2), fake_prepared(regions=4)])))
+    assert seen[0].shape[1] == 5 and torch.allclose(seen[0][0, 0], seen[0][0, 1:3].mean(dim=0))

@@ -134,7 +134,7 @@ def test_the_two_streams_match_the_reference_outputs(form, vectors, tmp_path):
 @pytest.mark.parametrize("file", ["visualbert-vqa-coco-pre/pytorch_model.bin", "visual_bert.pretrained.coco/model.pth"])
 @torch.no_grad()
 def test_visualbert_coco_takes_the_hubs_and_mmfs_checkpoints_and_is_never_trained_without(file, tiny, tmp_path):
-    with pytest.raises(UserError, match="needs checkpoint visual_bert.pretrained.coco.tar.gz, from .*mmf"):
+    with pytest.raises(UserError, match="needs checkpoint visual_bert.pretrained.coco_train_val.tar.gz, from .*mmf"):
         network_of("visualbert-coco", tiny, assets=str(tmp_path))
     sizes = {"hidden_size": 64, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 64}
     theirs = VisualBertForPreTraining(VisualBertConfig(vocab_size=32, visual_embedding_dim=2048, **sizes))

@@ -1,14 +1,17 @@
 import importlib.util
+import io
 import re
 import subprocess
 import sys
 import tomllib
 from dataclasses import fields
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from helpers import command
 
+from memeutils.app.cli import parser
 from memeutils.session import Session
 from memeutils.settings import FIELDS
 
@@ -83,7 +86,7 @@ def installer(tmp_path, monkeypatch):
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     module.STAMP, module.PYTHON, module.calls = tmp_path / "stamp", Path(sys.executable), []
-    module.VENV, module.works, module.wants_cpu_torch = tmp_path, lambda *arguments: True, lambda: False
+    module.VENV, module.works, module.oldest_card = tmp_path, lambda *arguments: True, lambda: 8.6
     module.pip = lambda *arguments: module.calls.append(" ".join(arguments)) or True
     return module
 
@@ -99,7 +102,43 @@ def test_an_interrupted_install_is_finished_by_the_next_call_and_then_left_alone
     assert len(installer.calls) == 2 and "opencv-python-headless" in installer.calls[-1]
 
 
-def test_the_cpu_build_of_torch_comes_first_where_it_can_be_had(installer):
-    installer.wants_cpu_torch = lambda: True
+@pytest.mark.parametrize(
+    ("system", "card", "build"),
+    [("linux", 0, "cpu"), ("linux", 7.0, "cu126"), ("linux", 7.5, ""), ("win32", 8.6, "cu130"), ("win32", 0, "")],
+)
+def test_each_machine_gets_a_build_of_torch_that_runs_there(system, card, build, installer, monkeypatch):
+    installer.sys, installer.oldest_card = SimpleNamespace(platform=system, stderr=sys.stderr), lambda: card
+    installer.platform = SimpleNamespace(machine=lambda: "x86_64" if system == "linux" else "AMD64")
+    monkeypatch.setattr(installer.urllib.request, "urlopen", lambda *given, timeout: io.BytesIO())
     installer.install()
-    assert re.search(r"torch==[\d.]+\+cpu torchvision==[\d.]+\+cpu", installer.calls[0])
+    assert re.findall(r"torch==[\d.]+\+(\w+)", installer.calls[0]) == [build] * bool(build)
+
+
+@pytest.mark.parametrize(
+    ("python", "mac", "processor", "advice"),
+    [
+        ((3, 14), "15.1", "arm64", "python3.13 run.py"),
+        ((3, 10), "15.1", "arm64", "needs one of 3.11, 3.12, 3.13"),
+        ((3, 13), "15.1", "x86_64", "conda create"),
+        ((3, 12), "13.6", "arm64", "needs macOS 14"),
+    ],
+)
+def test_a_machine_that_the_pins_do_not_fit_is_refused_at_once(python, mac, processor, advice, installer, capsys):
+    installer.sys = SimpleNamespace(platform="darwin", version_info=python, stderr=sys.stderr)
+    installer.platform = SimpleNamespace(machine=lambda: processor, mac_ver=lambda: [mac], python_version=str)
+    assert installer.main([]) == 2 and advice in capsys.readouterr().err and not installer.calls
+
+
+def test_every_command_and_flag_in_the_manual_is_accepted():
+    pages = "".join(page.read_text("utf-8") for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    lines = re.findall(r"^memeutils ([^#\n]+)", pages, re.M) + re.findall(r"`memeutils (\w+ [^`]*)`", pages)
+    table = (ROOT / "docs" / "parameters.md").read_text("utf-8").partition("## Profiles")[0]
+    lines += [f"run {flag}" + " X" * (flag != "--allow-stand-ins") for flag in re.findall(r"`(--[\w-]+)`", table)]
+    assert len(lines) > 25
+    for line in lines:
+        parser().parse_args(re.sub(r"[][]", "", line).split())
+
+
+def test_the_reference_is_the_docstrings():
+    made = subprocess.run([sys.executable, ROOT / ".ci" / "reference.py"], capture_output=True, check=True).stdout
+    assert made.decode().split() == (ROOT / "docs" / "reference.md").read_text("utf-8").split()

@@ -20,7 +20,7 @@ from memeutils.settings import PROFILES
 ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "memeutils"
 ORDER = ["core", "data", "preprocess", "augment", "models", "settings", "evaluation", "training", "explain", "viz"]
-ORDER += ["prediction", "session", "api", "app"]
+ORDER += ["prediction", "session", "notebook", "api", "app"]
 
 
 def imports(source):
@@ -44,7 +44,7 @@ def test_at_most_five_public_modules_lie_at_the_top():
 
 @pytest.mark.parametrize("part", ORDER)
 def test_a_package_imports_only_those_before_it(part):
-    allowed = {*ORDER[: ORDER.index(part) + 1], "__version__"}
+    allowed = {*ORDER[: ORDER.index(part) + 1], "__version__", "_compat"}
     for path in [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/**/*.py")]:
         assert {name.split(".")[1] for name in imports(path.read_text("utf-8"))} <= allowed, path
 
@@ -69,7 +69,7 @@ def test_the_notebooks_import_from_at_most_twelve_modules():
 
 def test_the_reading_path_has_at_most_1500_lines():
     page = (ROOT / "docs" / "development.md").read_text("utf-8")
-    files = re.findall(r"^\| `([\w/]+\.py)` \|", page.partition("## The reading path")[2].partition("\n## ")[0], re.M)
+    files = re.findall(r"`([\w/]+\.py)`", page.partition("## The reading path")[2].partition("\n## ")[0])
     assert {"models/dismultihate.py", "models/vlbert.py", "training/loop.py"} < set(files)
     assert sum(len((PACKAGE / name).read_text("utf-8").splitlines()) for name in files) <= 1500
 

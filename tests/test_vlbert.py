@@ -92,7 +92,7 @@ def test_the_large_end_to_end_checkpoint_loads_and_matches_the_reference_outputs
         torch.testing.assert_close(
             caffe_pixels(io["images_rgb"][index])[:, :height, :width], pixels[:, :height, :width]
         )
-        appearance = model.resnet.appearance(pixels, boxes)
+        appearance = model.resnet.appearance([pixels], [boxes])
         torch.testing.assert_close(appearance, io["region_features"][index][real], atol=1e-4, rtol=1e-4)
         ours = model.region_vectors(appearance[None], boxes[None], io["image_size"][index][None])[0]
         torch.testing.assert_close(ours, io["region_vectors"][index][real], atol=1e-4, rtol=1e-4)

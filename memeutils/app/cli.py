@@ -42,6 +42,8 @@ def parser() -> argparse.ArgumentParser:
 
     command = add(commands.run, "run the notebooks and write report.html", *options)
     command.add_argument("--only", default="", help="notebooks by number, such as 03,09")
+    command.add_argument("--systems", "--system", metavar="A,B", help="names or FILE.py:Class, or all")
+    command.add_argument("--seeds", "--seed", metavar="0,1")
     command = add(commands.check, "audit a data set", "--dataset", "--assets", "-p")
     command.add_argument("data_dir", metavar="DIR")
     command = add(
@@ -92,6 +94,7 @@ def parser() -> argparse.ArgumentParser:
         commands.benchmark, "time the kit beside the plain recipe", "--data-dir", "--dataset", "--profile", "-p"
     )
     command.add_argument("--only", default="", help="of preprocessing, training, paper, start, job, scale, tricks")
+    command.add_argument("--beside", type=Path, metavar="DIR", help="another checkout, for job to time as well")
     command = add(commands.cache, "show the cache's size, or clear it")
     command.add_argument("--clear", action="store_true", help="delete it, except the answers that you paid Google for")
     command.add_argument("--paid-too", action="store_true", help="with --clear, delete those as well")

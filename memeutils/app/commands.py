@@ -174,10 +174,12 @@ def measure(args: argparse.Namespace) -> Results:
 
 def benchmark(args: argparse.Namespace) -> Results:
     session = _session(args, profile="cpu")
+    from memeutils.app.bench.commands import beside
     from memeutils.app.bench.speed import BENCHMARKS, machine
 
-    for name in _chosen("benchmark", args.only, BENCHMARKS):
-        table = BENCHMARKS[name](session).round(3)
+    benchmarks = BENCHMARKS | {"job": lambda _: beside(args.beside)}
+    for name in _chosen("benchmark", args.only, benchmarks):
+        table = benchmarks[name](session).round(3)
         result = {"benchmark": name, "machine": machine(), "rows": table.to_dict("index")}
         yield result, f"{name}, on {machine()}\n{table.to_string()}\n"
 

@@ -47,7 +47,7 @@ class Run:
         return (self.predictions["split"] == split).to_numpy()
 
     def ids(self, split: str = "test") -> list[str]:
-        return list(self.predictions["id"][self.rows(split)])
+        return self.predictions["id"][self.rows(split)].tolist()
 
     def only(self, rows: np.ndarray) -> "Run":
         """The same run with some of its predictions, given by a mask or by their places."""
@@ -62,7 +62,7 @@ class Run:
     def gold(self, split: str = "test") -> np.ndarray:
         """Zeros and ones for every class, both of a binary task included: (memes, classes)."""
         names = ["0", "1"] if self.binary else self.classes
-        labels = [str(cell).split("|") for cell in self.predictions["gold"][self.rows(split)]]
+        labels = [str(cell).split("|") for cell in self.predictions["gold"][self.rows(split)].tolist()]
         return np.array([[name in given for name in names] for given in labels], dtype=float)
 
     def scores(self, split: str = "test") -> np.ndarray:

@@ -5,7 +5,8 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import adjusted_mutual_info_score, mutual_info_score
+from scipy.special import entr
+from sklearn.metrics import adjusted_mutual_info_score
 
 from memeutils.evaluation.types import Run
 
@@ -62,7 +63,8 @@ def information(latents: np.ndarray, targets: Sequence[str]) -> dict[str, float]
     def bits(labels: np.ndarray) -> float:
         table = np.zeros((latents.shape[1], codes.max() + 1), dtype=int)
         np.add.at(table, (units, labels), 1)
-        return mutual_info_score(None, None, contingency=table) / np.log(2)
+        of_units, of_targets, of_both = (entr(x / len(units)).sum() for x in (table.sum(1), table.sum(0), table))
+        return abs(round((of_units + of_targets - of_both) / np.log(2), 12))
 
     ours, null = bits(codes), np.array([bits(rng.permutation(codes)) for _ in range(PERMUTATIONS)])
     return {

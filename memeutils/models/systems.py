@@ -143,7 +143,10 @@ SYSTEMS = {
     "constant": System(Constant),
     "dismultihate": _dismultihate(),
     "dismultihate-released": System(
-        ReleasedDisMultiHate, paper={"all_of_train": True, "choose_epoch": "last"}, paper_seed=1111
+        ReleasedDisMultiHate,
+        paper={"all_of_train": True, "choose_epoch": "last"},
+        paper_seed=1111,
+        quick={"max_tokens": 48},  # it pads every text to this
     ),
     "dismultihate-balanced": System(BalancedDisMultiHate, paper_seed=1111),
     "dismultihate-named": System(NamedDisMultiHate, paper_seed=1111),

@@ -64,7 +64,7 @@ def draw(
 def pictures(panels: Sequence[Panel | None], show: bool, across: int = 6, heading: str = "") -> Figure:
     """A grid of (title, picture, caption), with room for all their words. None leaves a place empty."""
     across = max(1, min(across, len(panels)))
-    down, side = math.ceil(len(panels) / across), min(10.5 / across, 2.8)
+    down, side = math.ceil(len(panels) / across), min(10.5 / across, 2.4)
     width, texts = max(4, side * across), {}
     for place, (title, _, caption) in ((place, panel) for place, panel in enumerate(panels) if panel):
         texts[place] = fitted(title, side - 0.3, 9), caption and fitted(" ".join(caption.split()), side - 0.3, 8)

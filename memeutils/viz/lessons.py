@@ -61,4 +61,6 @@ def unit_shares(histories: Mapping[str, np.ndarray]) -> Figure:
         ax.stackplot(range(len(shares)), 100 * shares.T, linewidth=0)
         ax.set(title=title, xlabel="training step", ylabel="% of memes (a colour a unit)")
         ax.margins(0)
+        ax.set_xscale("symlog", linthresh=10)  # most happens early
+        ax.set_xticks([0, 10, 100], ["0", "10", "100"])
     return figure

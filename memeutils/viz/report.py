@@ -27,6 +27,7 @@ table {{ border: 0; border-collapse: collapse; font-size: 14px; }}
 th, td {{ border: 0; border-bottom: 1px solid #ddd; padding: 0.3rem 0.6rem; text-align: left !important; }}
 .wide {{ overflow-x: auto; }}
 .claims {{ width: 100%; }}
+.claims td + td {{ width: 6rem; }}
 img {{ max-width: 100%; cursor: zoom-in; }}
 .close, .anchor-link, .prompt {{ display: none; }}
 .picture:target {{ position: fixed; inset: 0; overflow: auto; background: white; padding-top: 3rem; z-index: 1; }}

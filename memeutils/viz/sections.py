@@ -36,11 +36,9 @@ def _best(runs: Sequence[Run]) -> str:
     name, seeds = next(iter(systems.items()))
     metric = "auroc" if seeds[0].binary else "macro_auroc"
     score, title = mean_score(seeds, metric), tables.titles_for(seeds[0])[metric]
-    return (
-        f"On {seeds[0].record['data']['name']}, {readable(name)}"
-        + " is best on validation and" * (len(systems) > 1 and not runs[0].experiment.settings.folds)
-        + f" has a test {title} of {tables.cell(score)} (floor 50)."
-    )
+    chosen = ", which no system beats on validation," * (len(systems) > 1 and not runs[0].experiment.settings.folds)
+    where = seeds[0].record["data"]["name"]
+    return f"On {where}, {readable(name)}{chosen} has a test {title} of {tables.cell(score)} (floor 50)."
 
 
 def _tally(claims: pd.DataFrame) -> str:
@@ -58,8 +56,8 @@ def claims(found: pd.DataFrame, whose: str) -> str:
     """Two columns, so that a claim and its verdict show together on a phone. The rest is folded."""
     rows = []
     for claim, row in found.iterrows():
-        details = [row["data"], row["seeds"] and f"seeds: {row['seeds']}", row["ours"]]
-        details = [". ".join(filter(None, details)), f"The paper: {row[found.columns[1]] or 'no figure'}"]
+        details = [row["data"] + f", {row['seeds']} seeds" * bool(row["seeds"]), row["ours"] and f"Ours: {row['ours']}"]
+        details.append(f"The paper: {row[found.columns[1]] or 'no figure'}")
         small = "".join(f"<br>{text(line, 'small')}" for line in details if line)
         rows.append(f"<tr><td>{escape(str(claim))}{small}</td><td><strong>{row['verdict']}</strong></td></tr>")
     body = f'<table class="claims"><tr><th>claim, and our difference</th><th>verdict</th></tr>{"".join(rows)}</table>'

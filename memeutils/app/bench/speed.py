@@ -149,13 +149,6 @@ def start(session: Session) -> pd.DataFrame:
     return pd.DataFrame({"s": {name: min(_python(*words)[0] for _ in range(3)) for name, words in commands.items()}})
 
 
-def job(session: Session) -> pd.DataFrame:
-    """The main job on the demo set, twice. The models are already downloaded."""
-    with empty_cache() as folder:
-        times = [_python("-m", "memeutils", "run", "--out", folder / "out")[0] for _ in range(2)]
-    return pd.DataFrame({"minutes": np.array(times) / 60}, index=["from an empty cache", "the second time"])
-
-
 def scale(session: Session) -> pd.DataFrame:
     """Generated memes of each kind at two sizes, each in a process of its own. See `scale.py`."""
     Pipeline(session.settings).prepare_all(session.data.memes[:1])
@@ -192,4 +185,4 @@ def tricks(session: Session) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
-BENCHMARKS = {each.__name__: each for each in (preprocessing, training, paper, start, job, scale, tricks)}
+BENCHMARKS = {each.__name__: each for each in (preprocessing, training, paper, start, scale, tricks)}

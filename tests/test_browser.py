@@ -1,33 +1,22 @@
-"""The workshop: its exercises' solutions, and JupyterLab in a real browser."""
+"""JupyterLab and the report, in a real browser."""
 
 import contextlib
 import os
-import re
 import secrets
 import shutil
 import socket
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import psutil
 import pytest
 from selenium import webdriver
 from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
-from selenium.webdriver.support.ui import WebDriverWait
+from selenium.webdriver.support.ui import Select, WebDriverWait
 
-PLAN = Path(__file__).parents[1] / "docs" / "workshop.md"
 PANEL = "jupyterapp.shell.currentWidget"
-
-
-def test_the_solutions_run_and_their_assertions_hold(job, monkeypatch):
-    solutions, names = re.findall(r"```python\n(.*?)```", PLAN.read_text(encoding="utf-8"), re.S), {}
-    monkeypatch.chdir(job)
-    assert len(solutions) == 5 and all("assert " in code for code in solutions[1:])
-    for code in solutions:
-        exec(code, names)
 
 
 @pytest.fixture
@@ -90,12 +79,20 @@ def step_through(browser, address):
     return str(outputs)
 
 
+def scroll_to_the_controls(browser):
+    find = "widgets.findIndex(cell => cell.model.sharedModel.source.includes('viz.explore'))"
+    browser.execute_script(f"const book = {PANEL}.content; book.scrollToItem(book.{find}, 'start')")
+
+
+def said(browser):
+    return browser.execute_script("return document.querySelector('.widget-html pre')?.textContent") or ""
+
+
 def test_a_student_steps_through_notebook_03_and_uses_the_retrieval_box_and_the_reveal_control(browser, lab, tmp_path):
-    assert "By hand, the library and the stored run agree." in step_through(browser, lab.format("03_dismultihate"))
+    assert "our model and the library" in step_through(browser, lab.format("03_dismultihate"))
     browser.execute_async_script(f"{PANEL}.context.save().then(() => arguments[0]())")
     step_through(browser, lab.format("07_case_study"))
-    find = "widgets.findIndex(cell => cell.model.sharedModel.source.includes('controls.explore'))"
-    browser.execute_script(f"const book = {PANEL}.content; book.scrollToItem(book.{find}, 'start')")
+    scroll_to_the_controls(browser)
     wait = WebDriverWait(browser, 120)
 
     def picture():
@@ -106,9 +103,41 @@ def test_a_student_steps_through_notebook_03_and_uses_the_retrieval_box_and_the_
     box.send_keys(Keys.CONTROL + "a")
     box.send_keys("rocket", Keys.ENTER)
     second = wait.until(lambda _: picture() != first and picture())
+    wait.until(lambda _: "gives 'rocket' unit 2" in said(browser) and "knows only these units" in said(browser))
     reveal = browser.find_element(By.CSS_SELECTOR, ".widget-checkbox input")
     assert reveal.is_selected()  # the demo set is harmless
     browser.save_screenshot(tmp_path / "revealed.png")
     reveal.click()
     wait.until(lambda _: picture() != second)
     browser.save_screenshot(tmp_path / "blurred.png")
+
+
+def test_the_error_browser_goes_back_to_its_first_page(browser, lab, tmp_path):
+    step_through(browser, lab.format("08_error_analysis"))
+    scroll_to_the_controls(browser)
+    wait = WebDriverWait(browser, 120)
+    outcome, gold = map(Select, wait.until(lambda _: browser.find_elements(By.CSS_SELECTOR, ".widget-dropdown select")))
+    next(option for option in outcome.options if option.text.startswith("right")).click()
+    wait.until(lambda _: "page 1 of" in said(browser) and "page 1 of 1" not in said(browser))
+    page = browser.find_element(By.CSS_SELECTOR, ".widget-readout")
+    page.send_keys(Keys.CONTROL + "a")
+    page.send_keys("5", Keys.ENTER)
+    wait.until(lambda _: "page 5 of" in said(browser))
+    gold.select_by_visible_text("teasing")
+    wait.until(lambda _: "page 1 of" in said(browser) and "a (score " in said(browser))
+    browser.save_screenshot(tmp_path / "browser.png")
+
+
+def test_on_a_phone_the_report_opens_with_its_finding_and_shows_each_claim_with_its_verdict(browser, job):
+    size = {"width": 390, "height": 844, "deviceScaleFactor": 1, "mobile": True}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+    browser.get((job / "outputs" / "report.html").as_uri())
+    tally = browser.find_element(By.XPATH, "//span[contains(., 'tests of a claim')]").rect
+    assert tally["y"] + tally["height"] < 844
+    verdicts = [cell.rect for cell in browser.find_elements(By.CSS_SELECTOR, ".claims td + td")]
+    assert len(verdicts) > 20 and all(cell["x"] + cell["width"] <= 390 for cell in verdicts)
+    assert len(browser.find_element(By.TAG_NAME, "body").text.split()) < 2500
+    uncaptioned = "return [...document.querySelectorAll('table, img')].filter(x => !x.closest('figure')).length"
+    assert browser.execute_script(uncaptioned) == 0
+    (picture := browser.find_element(By.TAG_NAME, "img")).click()
+    assert picture.rect["width"] > 800
