@@ -45,7 +45,7 @@ def lab(job, tmp_path):
     options += ["--LabApp.extension_manager=readonly"]
     own = {"JUPYTER_TOKEN": token, "JUPYTER_CONFIG_DIR": str(tmp_path), "JUPYTER_PREFER_ENV_PATH": "1"}
     own["JUPYTER_RUNTIME_DIR"] = str(tmp_path / "runtime")
-    root = shutil.copytree(job / "notebooks", job / "lab" / "notebooks").parent  # JupyterLab saves into its copy
+    root = shutil.copytree(job / "notebooks", tmp_path / "lab" / "notebooks").parent  # JupyterLab saves into its copy
     (root / "outputs").symlink_to(job / "outputs")
     server = subprocess.Popen([sys.executable, "-m", "jupyterlab", *options], cwd=root, env=os.environ | own)
     for _ in range(600):

@@ -19,7 +19,8 @@ from memeutils.evaluation.decisions import best_threshold
 from memeutils.evaluation.tables import COIN, FLOOR
 from memeutils.models import dismultihate_layout, tokenize
 from memeutils.settings import Settings
-from memeutils.training import loop, plan
+from memeutils.training import plan
+from memeutils.training import steps as training_steps
 from memeutils.training.building import new_network
 
 TRANSFORMERS = ["bert", "dismultihate", "visualbert", "vilbert", "ernie-vil", "uniter", "villa", "vlbert-w-rg"]
@@ -71,15 +72,15 @@ def test_a_comparison_lists_what_differs_between_its_sides():
 
 
 def test_augmented_and_undersampled_rows_take_as_many_steps(tiny, demo_targets, tmp_path, monkeypatch):
-    steps, plain = [], loop.learning_schedule
-    monkeypatch.setattr(loop, "learning_schedule", lambda *given: steps.append(given[2]) or plain(*given))
+    steps, plain = [], training_steps.learning_schedule
+    monkeypatch.setattr(training_steps, "learning_schedule", lambda *given: steps.append(given[2]) or plain(*given))
     runs = memeutils.sweep("vlbert-w,u-vlbert-w,t-vlbert-w", demo_targets, tmp_path, encoder=tiny, epochs=1)
     assert len({run.record["trained_on"] for run in runs}) == 3 and steps == [math.ceil(57 / 8)] * 3
 
 
 def test_a_warm_up_never_outlasts_the_training():
     optimiser = torch.optim.SGD([torch.zeros(1, requires_grad=True)], lr=1)
-    schedule = loop.learning_schedule(optimiser, plan("vlbert-w", "woah", "paper").settings, 40)
+    schedule = training_steps.learning_schedule(optimiser, plan("vlbert-w", "woah", "paper").settings, 40)
     assert max(map(schedule.lr_lambdas[0], range(40))) == 1
 
 

@@ -47,7 +47,7 @@ def test_the_command_reads_splits_tags_and_cleans_and_names_what_it_cannot_read(
     assert "cat" in found["entities"] and found["regions"] == 14
     [person] = found["people"]
     assert person["race"] in RACES and person["gender"] in GENDERS and person["emotion"] in EMOTIONS
-    assert person["box"] != person["face"] and 650 < person["face"][0] < person["face"][2] < 770
+    assert person["box"] == person["face"] and 650 < person["face"][0] < person["face"][2] < 770
 
     before, after = np.asarray(open_image(two_panels)), np.asarray(open_image(tmp_path / "clean" / "два panels.png"))
     assert np.array_equal(before[90:270], after[90:270])

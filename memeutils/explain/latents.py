@@ -1,6 +1,7 @@
 """A trained DisMultiHate, opened up: the latent of a typed query, and where its attention goes."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -8,7 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from memeutils.core.weights import at_hand, pretrained
 from memeutils.models import caption_layout, tokenize
+from memeutils.models.dismultihate_named import NamedDisMultiHate
 from memeutils.models.encoders import text_inputs
 from memeutils.preprocess import Prepared
 from memeutils.training.batches import Example
@@ -26,7 +29,19 @@ def query_latents(network: Network, queries: Sequence[str]) -> dict[str, np.ndar
     settings, blank = replace(network.settings, use_caption=True), np.zeros(network.shape.vector_width, np.float32)
     layouts = [caption_layout(Prepared.of_caption(Path(), query), settings) for query in queries]
     examples = [Example(tokenize(layout, network.tokenizer, settings), None, blank) for layout in layouts]
-    return dict(zip(queries, network.outputs(examples)[1]["text_latent"], strict=True))
+    return dict(zip(queries, _for_queries(network).outputs(examples)[1]["text_latent"], strict=True))
+
+
+def _for_queries(network: Network) -> Network:
+    """Named units compare a query with their names. Fine-tuning wears away which words mean the same, so for that
+    the encoder is taken as it was before."""
+    from transformers import AutoModel
+
+    if not (isinstance(network.model, NamedDisMultiHate) and at_hand(network.settings.encoder)):
+        return network
+    model = deepcopy(network.model)
+    model.encoder = pretrained(AutoModel, network.settings.encoder).to(network.device)
+    return replace(network, model=model)
 
 
 @torch.no_grad()

@@ -2,22 +2,21 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
-from memeutils.augment.sampling import balanced_order, shuffled_order
 from memeutils.core.devices import mixed_precision, use_bfloat16
-from memeutils.core.groups import Loop
 from memeutils.core.messages import UserError, progress
 from memeutils.evaluation.metrics import auroc
 from memeutils.models.batch import Batch, Labels, prediction_loss
 from memeutils.training.batches import Example
 from memeutils.training.network import Network
 from memeutils.training.resume import Checkpoint, History
-from memeutils.training.speed import lower_layers_frozen, micro_batches
+from memeutils.training.speed import lower_layers_frozen
+from memeutils.training.steps import optimiser_for, steps_of_an_epoch
+from memeutils.training.weight_files import round_to_half
 
 
 @dataclass(frozen=True)
@@ -35,10 +34,7 @@ def fit(
     half = use_bfloat16(settings.precision, device)
     memes = len(train.examples) - train.added * settings.equal_steps  # that an epoch draws
     per_epoch = min(math.ceil(memes / settings.batch_size), settings.epoch_steps or memes)
-    optimiser = torch.optim.AdamW(
-        network.parameter_groups(), eps=settings.adam_epsilon, weight_decay=settings.weight_decay, fused=device != "mps"
-    )
-    schedule = learning_schedule(optimiser, settings, settings.epochs * per_epoch)
+    optimiser, schedule = optimiser_for(network, settings.epochs * per_epoch)
     history = checkpoint.restore(model, optimiser, schedule) if checkpoint else History()
     epochs = range(len(history.curves) + 1, settings.epochs + 1)
 
@@ -49,7 +45,7 @@ def fit(
         for epoch in epochs:
             rng = np.random.default_rng([seed, epoch])  # an epoch's luck does not depend on the epochs before it
             torch.manual_seed(rng.integers(2**32).item())
-            steps = _steps(network, train, memes, rng)[:per_epoch]
+            steps = steps_of_an_epoch(settings, train, memes, rng)[:per_epoch]
             parts = [rows for step in steps for rows in step]
             batches = iter(network.batcher.loader(train.examples, parts, device, f"{seed} {epoch}"))
             totals = np.zeros(2)
@@ -70,26 +66,9 @@ def fit(
             if checkpoint and epoch < settings.epochs:
                 checkpoint.keep(model, optimiser, schedule, history)
     model.load_state_dict(history.weights, strict=False)
-    for weight in model.parameters():
-        if settings.half_weights and weight.requires_grad:
-            weight.data = weight.data.half().to(weight.dtype)
+    if settings.half_weights:
+        round_to_half(model)
     return history
-
-
-def learning_schedule(optimiser: torch.optim.Optimizer, settings: Loop, steps: int) -> Any:
-    """Warm up, for half of the steps at most, then fall to zero or hold."""
-    from transformers import get_scheduler
-
-    kind = "linear" if settings.schedule == "linear" else "constant_with_warmup"
-    return get_scheduler(kind, optimiser, min(settings.warmup_steps, steps // 2), steps)
-
-
-def _steps(network: Network, train: Labelled, memes: int, rng: np.random.Generator) -> list[list[list[int]]]:
-    """One epoch: for each step its micro-batches, over which the gradient is added up. Each lists some memes."""
-    settings, first = network.settings, train.labels.first.tolist()
-    order = balanced_order(first, rng, memes) if settings.balanced else shuffled_order(len(first), rng, memes)
-    batches = np.split(order, range(settings.batch_size, memes, settings.batch_size))
-    return [micro_batches(batch.tolist(), train.examples, settings.micro_batch) for batch in batches]
 
 
 def _backward(network: Network, batch: Batch, labels: Labels, share: float, half: bool) -> np.ndarray:

@@ -15,6 +15,12 @@ from memeutils.training.resume import unfrozen
 TRAINED, FROZEN = "model.safetensors", "frozen.safetensors"
 
 
+def round_to_half(model: nn.Module) -> None:
+    """So that what was learnt can be stored in float16, and the saved model still gives the run's very scores."""
+    for weight in (weight for weight in model.parameters() if weight.requires_grad):
+        weight.data = weight.data.half().to(weight.dtype)
+
+
 def write_weights(model: nn.Module, folder: Path) -> list[str]:
     """It returns the frozen tensors' names. Their file only numbers them, so it is the same for any model."""
     state, trained = model.state_dict(), unfrozen(model)

@@ -3,7 +3,7 @@
 import math
 import textwrap
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -17,7 +17,7 @@ from memeutils.core.images import open_image, scale
 from memeutils.data import Meme
 from memeutils.preprocess import Prepared
 from memeutils.preprocess.stages import Stages
-from memeutils.viz.style import COLOURS, new_figure
+from memeutils.viz.style import COLOURS, DPI, new_figure
 
 HIDDEN = "(hidden: set reveal to True)"
 MOST_CHARACTERS = 600  # of a caption or a query
@@ -64,18 +64,27 @@ def draw(
 def pictures(panels: Sequence[Panel | None], show: bool, across: int = 6, heading: str = "") -> Figure:
     """A grid of (title, picture, caption), with room for all their words. None leaves a place empty."""
     across = max(1, min(across, len(panels)))
-    down, side = math.ceil(len(panels) / across), min(10.5 / across, 2.4)
-    width, texts = max(4, side * across), {}
-    for place, (title, _, caption) in ((place, panel) for place, panel in enumerate(panels) if panel):
-        texts[place] = fitted(title, side - 0.3, 9), caption and fitted(" ".join(caption.split()), side - 0.3, 8)
-    lines = [max((text[part] or "").count("\n") * (show or not part) for text in texts.values()) for part in (0, 1)]
+    side = min(10.5 / across, 2.4)  # in inches, like all that follows
+    width, shown = max(4, side * across), {place: panel for place, panel in enumerate(panels) if panel}
+    titles = {place: fitted(panel[0], side - 0.3, 9) for place, panel in shown.items()}
+    captions = {place: panel[2] and fitted(" ".join(panel[2].split()), side - 0.3, 8) for place, panel in shown.items()}
     heading = fitted(heading, width - 0.4, 11)
-    figure = new_figure(width, (side + 0.45 + 0.17 * sum(lines)) * down + 0.22 * len(heading.splitlines()))
-    for place, panel in enumerate(panels):
-        if panel:
-            draw(figure.add_subplot(down, across, place + 1), panel[1], texts[place][0], show, texts[place][1])
-    if heading:
-        figure.suptitle(heading, fontsize=11)
+
+    def room(texts: Iterable[str | None], size: float) -> float:
+        return 0.1 + 1.3 * size / 72 * max(((text or "").count("\n") + 1 for text in texts), default=1)
+
+    # The axes are placed by hand, since matplotlib's layout does not make room for long words beside a picture.
+    above, below = room(titles.values(), 9), room(captions.values() if show else (), 8)
+    tall = (side - 0.15) * min(1.2, max((x[1].height / x[1].width for x in shown.values()), default=1))
+    top, row = room([heading], 11) * bool(heading), above + tall + below
+    height = top + row * math.ceil(len(panels) / across)
+    figure = Figure((width, height), dpi=DPI)
+    for place, (_, picture, _) in shown.items():
+        left = (width - side * across) / 2 + side * (place % across) + 0.075
+        bottom = height - top - row * (place // across) - above - tall
+        ax = figure.add_axes((left / width, bottom / height, (side - 0.15) / width, tall / height))
+        draw(ax, picture, titles[place], show, captions[place])
+    figure.suptitle(heading, y=1 - 0.05 / height, fontsize=11)
     return figure
 
 

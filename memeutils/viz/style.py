@@ -13,6 +13,7 @@ from PIL import Image
 from memeutils.core.files import atomic
 
 COLOURS = sns.color_palette("colorblind")
+DPI = 90
 
 
 def use_style() -> None:
@@ -22,7 +23,7 @@ def use_style() -> None:
 
 
 def new_figure(width: float, height: float) -> Figure:
-    return Figure(figsize=(width, height), layout="constrained", dpi=90)
+    return Figure(figsize=(width, height), layout="constrained", dpi=DPI)
 
 
 def as_png(figure: Figure) -> bytes:

@@ -24,8 +24,9 @@ from memeutils.preprocess.ocr import load_easyocr
 from memeutils.preprocess.patches import find_patches
 from memeutils.preprocess.regions import Detr
 from memeutils.settings import Settings
-from memeutils.training.loop import Labelled, learning_schedule
+from memeutils.training.loop import Labelled
 from memeutils.training.network import Network
+from memeutils.training.steps import learning_schedule
 
 
 class Found(NamedTuple):
