@@ -36,7 +36,7 @@ class NotebookSession(Session):
     @property
     def may_show(self) -> bool:
         """It follows `reveal` at once. After real data the demo set is hidden too: an old variable may hold a meme."""
-        reveal = truth("reveal", self.variables.get("reveal", False))
+        reveal = truth("reveal", self.variables.get("reveal", self.reveal))
         return reveal or (self.data.generated and not self.variables.get(REAL))
 
     def sweep(self, systems: Sequence[str], dataset: Dataset, **more: Any) -> Sweep:
