@@ -14,7 +14,12 @@ for path in sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb")):
         if cell.source != done[cell.id].source:
             sys.exit(f"{path.name} has changed since that run. Run it again.")
         cell.execution_count = count
-        cell.outputs = [output for output in done[cell.id].outputs if output.get("name") != "stderr"]
+        cell.outputs = []
+        for output in (output for output in done[cell.id].outputs if output.get("name") != "stderr"):
+            if cell.outputs and cell.outputs[-1].output_type == output.output_type == "stream":
+                cell.outputs[-1].text += output.text  # a slow cell's lines arrive in pieces
+            else:
+                cell.outputs.append(output)
         for output in cell.outputs:
             if "execution_count" in output:
                 output.execution_count = count

@@ -152,7 +152,8 @@ def test_the_error_analysis_looks_into_the_system_that_was_asked_for(dataset, sy
 
 def test_nbval_checks_most_outputs():
     cells = [cell for path in notebooks().values() for cell in nbformat.read(path, 4).cells if cell.get("outputs")]
-    assert np.mean(["nbval-ignore-output" not in cell.metadata.get("tags", []) for cell in cells]) >= 0.6
+    checked = ["nbval-ignore-output" not in cell.metadata.get("tags", []) for cell in cells]
+    assert min(np.mean(checked), np.average(checked, weights=[len(cell.outputs) for cell in cells])) >= 0.6
 
 
 def test_papermill_refuses_a_misspelt_parameter(tmp_path):
