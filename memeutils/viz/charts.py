@@ -15,6 +15,7 @@ from sklearn.metrics import confusion_matrix, roc_curve
 from memeutils.data import Dataset
 from memeutils.evaluation import Run, papers
 from memeutils.evaluation.comparisons import mean_score
+from memeutils.evaluation.names import readable
 from memeutils.evaluation.tables import (
     BINARY,
     COIN,
@@ -106,8 +107,10 @@ def scores_beside_floor(runs: Sequence[Run], split: str = "test") -> Figure:
     return named_scores(by_system(runs), split)
 
 
-def best_first(systems: Mapping[str, Sequence[Run]]) -> list[str]:
-    return sorted(systems, key=lambda name: -mean_score(systems[name], main_metric(systems[name][0]))["value"])
+def best_first(systems: Mapping[str, Sequence[Run]]) -> Figure:
+    """The same, sorted by score and under readable names."""
+    ranked = sorted(systems, key=lambda name: -mean_score(systems[name], main_metric(systems[name][0]))["value"])
+    return named_scores({readable(name): systems[name] for name in ranked})
 
 
 def named_scores(systems: Mapping[str, Sequence[Run]], split: str = "test") -> Figure:

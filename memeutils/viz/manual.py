@@ -4,7 +4,6 @@ import tempfile
 from pathlib import Path
 
 from memeutils.data import load_dataset
-from memeutils.evaluation.names import readable
 from memeutils.evaluation.runs import with_published
 from memeutils.evaluation.tables import by_system
 from memeutils.preprocess import Pipeline
@@ -23,7 +22,7 @@ def draw_all(folder: Path) -> list[Path]:
     published = [run for run in with_published() if run.experiment.profile == "cpu" and not run.experiment.slug]
     for name in ("multioff", "harmeme", "harmeme-targets"):
         systems = by_system([run for run in published if run.record["data"]["name"] == name])
-        figures[f"{name}_cpu"] = charts.named_scores({readable(x): systems[x] for x in charts.best_first(systems)})
+        figures[f"{name}_cpu"] = charts.best_first(systems)
     for name, figure in figures.items():
         save(figure, folder / f"{name}.png")
     return [folder / f"{name}.png" for name in figures]

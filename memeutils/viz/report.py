@@ -77,7 +77,8 @@ def write_report(notebook: Path, path: Path) -> Path:
     executed = nbformat.read(notebook, as_version=4)
     executed.cells = [cell for cell in executed.cells if "exercises" not in cell.metadata.get("tags", [])]
     for cell in executed.cells:
-        cell.update({"outputs": [x for x in cell.outputs if x.output_type != "stream"]} if "outputs" in cell else {})
+        if cell.cell_type == "code":
+            cell.outputs = [output for output in cell.outputs if output.output_type != "stream"]
     exporter = HTMLExporter(template_name="basic", exclude_input=True, exclude_output_prompt=True)
     write_text(path, PAGE.format(body=exporter.from_notebook_node(executed)[0]))
     return path

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from memeutils.evaluation import Run, tables, units
+from memeutils.evaluation import Run, best_on_validation, tables, units
 from memeutils.evaluation.comparisons import mean_score
 from memeutils.evaluation.export import export_table
 from memeutils.evaluation.names import readable
@@ -57,7 +57,7 @@ def claims(found: pd.DataFrame, whose: str) -> str:
     rows = []
     for claim, row in found.iterrows():
         details = [row["data"] + f", {row['seeds']} seeds" * bool(row["seeds"]), row["ours"] and f"Ours: {row['ours']}"]
-        details.append(f"The paper: {row[found.columns[1]] or 'no figure'}")
+        details.append("The paper: " + (row["the paper's figure"] or "no figure"))
         small = "".join(f"<br>{text(line, 'small')}" for line in details if line)
         rows.append(f"<tr><td>{escape(str(claim))}{small}</td><td><strong>{row['verdict']}</strong></td></tr>")
     body = f'<table class="claims"><tr><th>claim, and our difference</th><th>verdict</th></tr>{"".join(rows)}</table>'
@@ -76,7 +76,7 @@ def results(runs: Sequence[Run], others: Sequence[Run], out: Path, whose: str) -
     name, source = name + "_published" * (whose != "your"), f"{whose} runs on {title}"
     scores = f"Test scores of {source}, as means over seeds, with 95 % intervals."
     scores += " These memes are generated: their scores are no result." * data["generated"]
-    figure = charts.named_scores({readable(system): systems[system] for system in charts.best_first(systems)})
+    figure = charts.best_first(systems)
     export_table(seeds := tables.seed_table(runs), out / "tables" / name)
 
     parts = [table(seeds, f"{scores} ± is the seeds' standard deviation.")]
@@ -99,7 +99,7 @@ def _inside(systems: dict[str, list[Run]], others: Sequence[Run], stem: Path, so
 
     firsts, parts = [seeds[0] for seeds in systems.values()], []
     if not firsts[0].binary:
-        best = max(firsts, key=lambda run: run.metrics("val")["auroc"]["value"])
+        best = best_on_validation(firsts)[0]
         one = f"{best.name}, the best on validation. This is seed {best.experiment.seed} alone, not the mean."
         by_class = tables.score_table(firsts, by_class=True)
         parts.append(table(by_class, f"AUROC for each class, from each system's first seed alone, in {source}."))
