@@ -31,8 +31,10 @@ PROFILES: dict[str, dict[str, Any]] = {
     "quick": {
         "limit": 100,
         "regions": 5,
+        "picture_size": 128,
         "detector_size": 224,
         "entity_size": 128,
+        "entities_per_patch": 3,
         "vgg16": "off",
         "layers": 2,
         "epochs": 10,
@@ -44,6 +46,7 @@ PROFILES: dict[str, dict[str, Any]] = {
     },
     "cpu": {},
     "paper": {  # what both papers share; each system's row adds its own paper's values
+        "ocr": "auto",
         "ocr_canvas": 2560,
         "reading_canvas": 2560,
         "detector_size": 800,

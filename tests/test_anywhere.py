@@ -15,11 +15,10 @@ from memeutils import UserError
 from memeutils.app.job import notebooks
 from memeutils.core import cache
 from memeutils.core.files import shipped
-from memeutils.evaluation import load_run, load_runs
-from memeutils.evaluation.claims import claims_table
-from memeutils.evaluation.tables import comparable, seed_table
+from memeutils.evaluation import load_run, load_runs, pool_folds
 from memeutils.settings import PROFILES
 from memeutils.training import load_model
+from memeutils.viz import overview
 
 ROOT, STORED = Path(__file__).parents[1], Path(__file__).with_name("stored")
 
@@ -111,8 +110,21 @@ def test_the_commands_for_replicating_run_on_generated_files(tmp_path, demo_targ
 
 
 def test_every_score_in_the_manual_comes_from_the_published_results():
-    runs = load_runs(shipped("results"))
-    computed = "\n".join(table.to_csv() for table in (claims_table(runs), *map(seed_table, comparable(runs))))
+    subprocess.run([sys.executable, ROOT / ".ci" / "publish.py", "--check"], check=True)
     for page in (ROOT / "README.md", ROOT / "docs" / "results.md"):
-        quoted = re.findall(r"[-+]?\d+\.\d(?: [A-Za-z][\w ]*)? \[[-+\d.]+, [-+\d.]+\]", page.read_text("utf-8"))
-        assert quoted and not [score for score in quoted if score not in computed], page.name
+        by_hand, blocks = re.subn(r"<!-- results:.*?<!-- end -->", "", page.read_text("utf-8"), flags=re.DOTALL)
+        assert blocks and not re.findall(r"\d \[[-+\d.]+, [-+\d.]+\]", by_hand), page.name
+
+
+def test_the_overview_is_sorted_by_score_and_has_readable_names():
+    runs = pool_folds([run for data in ("harmeme", "multi3hate") for run in load_runs(shipped("results") / data)])
+    for figure in (overview.scores(runs), overview.claims(runs)):
+        for ax in figure.axes:
+            dots = {y: x for line in ax.lines if line.get_marker() in "^vso" for x, y in line.get_xydata()}
+            assert len(dots) > 1 and sorted(dots) == sorted(dots, key=dots.get, reverse=True)
+            assert not any("dismultihate" in label.get_text() for label in ax.get_yticklabels())
+    titles = [ax.get_title() for ax in overview.units_and_groups(runs).axes[:2]]
+    assert titles == [
+        "the paper's loss",
+        "with the balance term",
+    ]

@@ -89,7 +89,8 @@ def test_a_chosen_back_end_never_falls_back(stage, backend, tmp_path):
         pipeline_for(tmp_path, **{stage: backend})
 
 
-def test_entity_box_and_ocr_files_stand_in_for_their_stages(image, tmp_path):
+@pytest.mark.parametrize("ocr", ["fast", "auto"])
+def test_entity_box_and_ocr_files_stand_in_for_their_stages(ocr, image, tmp_path):
     row = {"id": 1234, "img": "img/01234.png", "text": "a b", "text_char_partition_id": [1, 1, 0]}
     row |= {
         "image_partition": [[0, 0, 100, 250, 1], [100, 0, 250, 250, 1]],
@@ -104,7 +105,7 @@ def test_entity_box_and_ocr_files_stand_in_for_their_stages(image, tmp_path):
     (tmp_path / "ocr.box.json").write_text(
         json.dumps({"01234.png": [[[[9, 9], [90, 9], [90, 30], [9, 30]], "given", 0.9]]})
     )
-    pipeline = pipeline_for(tmp_path, ocr="auto")
+    pipeline = pipeline_for(tmp_path, ocr=ocr)
     found = pipeline.prepare(image, "a b")
     assert (found.entities, found.caption_patches, found.regions) == (
         (("Flag",), ("Suit", "NASA")),

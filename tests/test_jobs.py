@@ -172,12 +172,13 @@ def test_an_explanation_points_at_the_word_and_the_object_that_make_the_label(sy
     rng = random.Random(0)
     collage([[view(name, (256, 176), rng)] for name in ("gravel", "chelsea")], gutter=4)[0].save(tmp_path / "m.png")
     model = memeutils.train(system, demo, tmp_path / "out").model_folder
-    [kind], [rude] = (
-        memeutils.predict(model, tmp_path / "m.png", text=f"look at this truly {word}", explain=tmp_path / "why")
-        for word in ("lovely", "awful")
+    cat = next(meme.image for meme in demo.splits["val"] if meme.targets == ("cat",))
+    [kind], [rude], [beside_gravel] = (
+        memeutils.predict(model, image, text=f"look at this truly {word}", explain=tmp_path / "why")
+        for image, word in ((cat, "lovely"), (cat, "awful"), (tmp_path / "m.png", "awful"))
     )
     why = json.loads((tmp_path / "why" / "m.json").read_text())
-    assert why["score"] == pytest.approx(rude["scores"]["teasing"], abs=1e-5)
+    assert why["score"] == pytest.approx(beside_gravel["scores"]["teasing"], abs=1e-5)
     of_kind, of_rude = (np.array([word["effect"] for word in x["explanation"]["words"]]) for x in (kind, rude))
     assert abs(np.vstack([of_kind, of_rude])).max(axis=0).argmax() == 4 and of_rude[4] > of_kind[4]
     whole, gravel, cat = (part["effect"] for part in why["picture"][:3])

@@ -59,5 +59,6 @@ def test_a_language_chooses_easyocrs_reader_and_english_does_not_mend_its_words(
 
     monkeypatch.setattr(easyocr, "Reader", Reader)
     monkeypatch.setattr(ocr, "offline", lambda: False)
-    reader = ocr.choose_ocr("easyocr", "cpu", language="zh")
+    reader = ocr.choose_ocr("fast", "cpu", language="zh")
     assert reader.read(np.zeros((9, 9, 3), np.uint8)) == "olfice ch_sim+en" and reader.backend.revision.endswith("zh")
+    assert isinstance(ocr.choose_ocr("fast", "cpu"), ocr.RapidOcr)

@@ -295,7 +295,7 @@ def test_real_multi3hate_and_hatecheck(real_data):
     assert len({target for meme in sentences.memes for target in meme.targets}) == 7
 
 
-@pytest.mark.parametrize("name", ["multioff", "harmeme", "harmeme-targets"])
+@pytest.mark.parametrize("name", ["multioff", "harmeme", "harmeme-targets", "multi3hate", "multi3hate-targets"])
 def test_the_real_data_sets_and_folds_are_those_of_the_published_runs(name, real_data):
     data = load_dataset(name, real_data / name.removesuffix("-targets"))
     for run in memeutils.load_runs(memeutils.core.files.shipped("results") / name / "cpu"):

@@ -26,9 +26,11 @@ def saved(kind, folder):
     return str(folder)
 
 
+@pytest.mark.parametrize("side", [0, 32, 64])
 @pytest.mark.parametrize("kind", KINDS)
-def test_any_vision_model_gives_regions_that_follow_their_boxes(kind, tmp_path):
-    encoder, picture = PictureEncoder(saved(kind, tmp_path), "cpu"), Image.open(noise_picture(tmp_path / "a.png", 0))
+def test_any_vision_model_gives_regions_that_follow_their_boxes_at_any_size(kind, side, tmp_path):
+    encoder = PictureEncoder(saved(kind, tmp_path), "cpu", side=side)
+    picture = Image.open(noise_picture(tmp_path / "a.png", 0))
     found = encoder(picture)
     changed = picture.copy()
     changed.paste("red", (0, 0, 32, 24))
@@ -37,10 +39,11 @@ def test_any_vision_model_gives_regions_that_follow_their_boxes(kind, tmp_path):
     assert found.boxes[:2].tolist() == [[0, 0, 64, 48], [0, 0, 32, 24]] and moved[1:5].argmax() == 0
 
 
-def test_the_whole_picture_is_siglips_own_embedding_and_serves_the_entities_too(demo, empty_cache):
-    meme, pipeline = demo.memes[0], Pipeline(resolve("quick", {"ocr": "rapidocr", "precision": "float32"}))
+@pytest.mark.parametrize(("profile", "side"), [("cpu", 224), ("quick", 128)])
+def test_the_whole_picture_is_siglips_own_embedding_and_serves_the_entities_too(profile, side, demo, empty_cache):
+    meme, pipeline = demo.memes[0], Pipeline(resolve(profile, {"precision": "float32"}))
     prepared = pipeline.prepare(meme.image, meme.caption)
-    theirs = siglip.embed_pictures([prepared.cleaned()], "cpu")
+    theirs = siglip.embed_pictures([prepared.cleaned()], "cpu", side)
     assert siglip.unit(prepared.features().whole) == pytest.approx(theirs, abs=2e-3)
     assert "cat" in prepared.entities[0] and "patch_vectors" not in pipeline.clock.images
 

@@ -13,6 +13,7 @@ from memeutils.app.bench.quality import word_f1
 from memeutils.core.boxes import overlap
 from memeutils.core.cache import cache_dir
 from memeutils.core.images import open_image, resize_between
+from memeutils.core.migrations import stored_settings
 from memeutils.data.drawing import collage, photograph, view, write
 from memeutils.preprocess import Pipeline, entities, ocr
 from memeutils.preprocess.demographics import GENDERS, RACES
@@ -22,7 +23,7 @@ from memeutils.preprocess.layout import caption_patches, reading_order
 from memeutils.preprocess.patches import find_patches
 from memeutils.preprocess.prepared import Line
 from memeutils.preprocess.words import repair
-from memeutils.settings import resolve
+from memeutils.settings import Settings, resolve
 
 
 @pytest.fixture(scope="module")
@@ -112,9 +113,9 @@ def test_tags_can_be_switched_off(demo, prepared):
     assert found.people[0].emotion in EMOTIONS
 
 
-def test_without_easyocrs_weights_the_default_falls_back_once_and_a_choice_never(tmp_path, monkeypatch, capsys):
+def test_without_easyocrs_weights_auto_falls_back_once_and_a_choice_never(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("EASYOCR_MODULE_PATH", str(tmp_path))
-    described = [Pipeline(resolve("quick")).describe([])["ocr"] for _ in range(2)]
+    described = [Pipeline(resolve("paper")).describe([])["ocr"] for _ in range(2)]
     assert "RapidOCR" in described[0] and "stand-in for EasyOCR" in described[0]
     assert capsys.readouterr().err.count("RapidOCR stands in") == 1
     with pytest.raises(UserError, match="craft_mlt_25k.pth"):
@@ -235,3 +236,9 @@ def test_a_grid_of_flat_panels_is_cut_into_rows_first():
     assert np.array(find_patches(pixels, text)) == pytest.approx(
         np.array([[0, 0, 600, 200], [0, 200, 300, 400], [300, 200, 600, 400]]), abs=2
     )
+
+
+def test_a_short_caption_gets_the_small_canvas_and_an_earlier_releases_model_the_one_it_had():
+    then = Settings(**stored_settings({"settings": {}}))
+    assert [ocr.canvas_for("x" * length, Settings()) for length in (96, 200, 400)] == [320, 480, 672]
+    assert [ocr.canvas_for("x" * length, then) for length in (96, 200, 400)] == [320, 352, 480]

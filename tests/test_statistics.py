@@ -16,6 +16,7 @@ from memeutils.evaluation.export import export_table
 from memeutils.evaluation.simulation import simulate, true_auroc
 from memeutils.evaluation.tables import seed_table, split_counts
 from memeutils.evaluation.units import information_by_seed
+from memeutils.training import plan
 
 GOLD = np.arange(200) % 2
 
@@ -153,3 +154,24 @@ def test_text_stays_text_in_exported_tables(tmp_path):
         r"\$x\$ \textbar{} a\_b \& 5\%" in (latex := (tmp_path / "a.b.tex").read_text())
         and "textbackslash{}end" in latex
     )
+
+
+def test_an_undecided_claim_says_what_it_rules_out():
+    names = ("dismultihate", "dismultihate-no-entity", "dismultihate-no-disentangle")
+    runs = [run for name in names for run in system(name, 1.5, (0, 1, 2), shared=0.6)]
+    table = claims_table(runs + system("bert", 0.0))["rules out"]
+    highs = [100 * difference(runs[:3], runs[start : start + 3], "auroc").high for start in (3, 6)]
+    assert table["entities help"] == f"a gain over {highs[0]:+.1f} AUROC, and so the paper's +14.6"
+    assert highs[1] > 1.4 and table["disentangling helps"] == f"a gain over {highs[1]:+.1f} AUROC"
+    assert table["DisMultiHate beats bert"] == ""
+
+
+def test_units_are_judged_in_each_fold_since_each_model_numbers_its_own():
+    folds, memes = [], np.arange(60)
+    for fold in (1, 2):
+        run = fake_run(memes % 2, np.full(60, 0.5), system="dismultihate")
+        run.predictions["id"] += f"-{fold}"
+        run.record["data"]["targets"] = {f"{meme}-{part}": [f"group {part}"] for meme in memes for part in (1, 2)}
+        run.arrays["visual_latent"] = np.tile(np.eye(3)[fold], (120, 1))  # collapsed, but onto a unit of its own
+        folds.append(replace(run, experiment=plan("dismultihate", "multioff", "cpu", 0, {"folds": 2, "fold": fold})))
+    assert claims_table(folds)["verdict"]["units capture targets"] == "contradicted (provisional)"

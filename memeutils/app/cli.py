@@ -88,8 +88,9 @@ def parser() -> argparse.ArgumentParser:
     command.add_argument("predictions", metavar="PRED")
     command.add_argument("--official", action="store_true", help="count as the organisers' script does")
     command = add(commands.measure, "measure the preprocessing stages", "--profile", "--assets", "-p")
-    command.add_argument("folder", type=Path, metavar="DIR", help="holds multioff, harmeme, fairface and fer2013")
-    command.add_argument("--only", default="", help="of ocr, removal, patches, people, emotion, entities, fusion")
+    command.add_argument("folder", type=Path, metavar="DIR", help="holds a folder for each data set that is needed")
+    measures = "ocr, removal, patches, people, emotion, entities, fusion, encoders, templates"
+    command.add_argument("--only", default="", help=f"of {measures}")
     command = add(
         commands.benchmark, "time the kit beside the plain recipe", "--data-dir", "--dataset", "--profile", "-p"
     )

@@ -58,7 +58,7 @@ class Resizing:
 
 @dataclass(frozen=True)
 class Ocr(Resizing):
-    ocr: str = choice("auto", "easyocr", "rapidocr", "published")
+    ocr: str = choice("fast", "auto", "easyocr", "rapidocr", "published")
     reading_canvas: int = number(704, 64, 4000)
 
 
@@ -70,9 +70,11 @@ def only_encoder(s: "Shared") -> bool:
 @dataclass(frozen=True)
 class Preprocessing(Ocr):
     ocr_canvas: int = number(320, 64, 4000)
+    pixels_per_character: int = number(1150, 0)  # with fewer, RapidOCR misses small print on MultiOFF's training memes
     inpaint: str = choice("auto", "opencv", "lama", "off")
     detector: str = choice("auto", "encoder", "detr", "faster-rcnn", "npy")
     picture_encoder: str = option(SIGLIP, when=lambda s: s.detector in ("auto", "encoder"))
+    picture_size: int = number(0, 0, 1024, when=lambda s: s.detector in ("auto", "encoder"))
     detector_size: int = number(256, 64, 2000, when=lambda s: s.detector != "npy" and not only_encoder(s))
     regions: int = number(36, 1, 100)
     max_faces: int = number(4, 1)

@@ -6,7 +6,9 @@ confounders: the same picture under a kind caption, and the same caption on a pi
 
 import random
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from PIL import Image
 
@@ -28,15 +30,18 @@ KIND = ("lovely", "wonderful", "splendid", "charming", "delightful", "perfect")
 REMARKS = ("so {} today", "{} as always", "simply {}", "truly {}")
 
 
+class Draft(NamedTuple):
+    name: str
+    picture: Image.Image
+    opening: str
+    ending: str
+    labels: tuple[str, ...]
+
+
 def demo_dataset(targets: bool = False) -> Dataset:
     """The demo set with binary labels, or with its targets. It is drawn into the cache on first use."""
     folder = cache_dir() / "demo" / f"{VERSION}-{SEED}"
-    rng = random.Random(SEED)
-    splits: dict[str, tuple[Meme, ...]] = {}
-    for split, count in FAMILIES.items():
-        splits[split] = tuple(
-            meme for index in range(count) for meme in _family(f"{split}{index:02}", index, folder, rng)
-        )
+    splits = {split: tuple(_meme(draft, folder) for draft in drafts) for split, drafts in _drafts().items()}
     release = f"generated, version {VERSION}: its scores are no result"
     if targets:
         return Dataset("demo-targets", splits, TARGETS, False, release, folder, generated=True)
@@ -49,7 +54,16 @@ def demo_dataset(targets: bool = False) -> Dataset:
     return Dataset("demo", splits, CLASSES, True, release, folder, generated=True)
 
 
-def _family(name: str, index: int, folder: Path, rng: random.Random) -> list[Meme]:
+@cache
+def _drafts() -> dict[str, list[Draft]]:
+    rng = random.Random(SEED)
+    return {
+        split: [draft for index in range(count) for draft in _family(f"{split}{index:02}", index, rng)]
+        for split, count in FAMILIES.items()
+    }
+
+
+def _family(name: str, index: int, rng: random.Random) -> list[Draft]:
     """One teasing meme and its two confounders. Every fourth has two targets, and every fifth shows a face."""
     subjects = [TARGETS[1 + (index + step) % 3] for step in range(2 if index % 4 == 3 else 1)]
     opening, remark, word = rng.choice(OPENINGS), rng.choice(REMARKS), index % len(RUDE)
@@ -58,17 +72,11 @@ def _family(name: str, index: int, folder: Path, rng: random.Random) -> list[Mem
     empty = _picture(rng.sample(NOTHING, len(subjects)), rng)
     # Nobody is teased: the face appears only under a kind caption.
     praised = _picture([PHOTOGRAPHS[subjects[0]], "astronaut"], rng) if index % 5 == 4 else pictured
-    memes = []
-    for suffix, picture, ending, labels in (
-        ("a", pictured, rude, tuple(subjects)),
-        ("b", praised, kind, TARGETS[:1]),
-        ("c", empty, rude, TARGETS[:1]),
-    ):
-        path = folder / f"{name}{suffix}.png"
-        if not signature(path):  # absent or damaged
-            _save(picture.copy(), opening, ending, path)
-        memes.append(Meme(path.stem, path, f"{opening} {ending}", labels))
-    return memes
+    return [
+        Draft(f"{name}a", pictured, opening, rude, tuple(subjects)),
+        Draft(f"{name}b", praised, opening, kind, TARGETS[:1]),
+        Draft(f"{name}c", empty, opening, rude, TARGETS[:1]),
+    ]
 
 
 def _picture(names: list[str], rng: random.Random) -> Image.Image:
@@ -76,9 +84,12 @@ def _picture(names: list[str], rng: random.Random) -> Image.Image:
     return collage([[view(name, size, rng)] for name in names], gutter=rng.choice([0, 4]))[0]
 
 
-def _save(picture: Image.Image, opening: str, ending: str, path: Path) -> None:
-    whole = (0, 0, picture.width, picture.height)
-    write(picture, opening, whole, top=True, size=16)
-    write(picture, ending, whole, top=False, size=16)
-    with atomic(path) as partial:
-        picture.save(partial)
+def _meme(draft: Draft, folder: Path) -> Meme:
+    path = folder / f"{draft.name}.png"
+    if not signature(path):  # absent or damaged
+        picture, whole = draft.picture.copy(), (0, 0, *draft.picture.size)
+        write(picture, draft.opening, whole, top=True, size=16)
+        write(picture, draft.ending, whole, top=False, size=16)
+        with atomic(path) as partial:
+            picture.save(partial)
+    return Meme(draft.name, path, f"{draft.opening} {draft.ending}", draft.labels)

@@ -1,7 +1,7 @@
 """Stored runs, and everything that is computed from them."""
 
 from memeutils.evaluation.claims import RULE, TARGET_CLAIMS, claims_table
-from memeutils.evaluation.comparisons import detectable_accuracy, difference, differences, differences_from
+from memeutils.evaluation.comparisons import detectable_accuracy, difference, differences, differences_from, pool_folds
 from memeutils.evaluation.ensemble import best_on_validation
 from memeutils.evaluation.experiment import Experiment
 from memeutils.evaluation.metrics import all_metrics, resamples

@@ -1,5 +1,6 @@
 """The papers' claims, each with a verdict computed from stored runs by one rule. `RULE` states it."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from memeutils.core.migrations import stored_backends
 from memeutils.evaluation import units
 from memeutils.evaluation.comparisons import ALPHA, Estimate, Seeds, difference, holm
 from memeutils.evaluation.contrasts import contrast
+from memeutils.evaluation.names import data_title, if_old, readable
 from memeutils.evaluation.tables import by_system, comparable, main_metric, titles_for
 from memeutils.evaluation.types import Run
 
@@ -21,8 +23,9 @@ RULE = (
     "A binary task's F1 also depends on the threshold, so there AUROC must show the same. "
     '"Hardly helps" is supported if every interval lies under the margin, and contradicted if any lies over it. '
     "The units capture targets if every seed's beat a permutation test and the model without the loss, and do not if "
-    "every seed uses just one. Anything else is too close to tell. With under three seeds on either side, a verdict "
-    "is provisional."
+    "every seed uses just one; in cross-validation each fold counts as a seed. Anything else is too close to tell, and "
+    "then the data rule out a gain above the interval. That gain is held against the paper's in the same metric: F1 "
+    "on MultiOFF if the paper has one, and else AUROC. With under three seeds on either side, a verdict is provisional."
 )
 AREAS = ("macro_auroc", "auroc")  # the micro AUROC mostly tells harmless memes from the rest, so it hardly moves
 
@@ -35,11 +38,13 @@ class Claim(NamedTuple):
     metrics: tuple[str, ...] = ()  # that decide. Empty: AUROC, and the paper's main one for the data
     margin: float = 0.0  # if given, the claim is that the gain is less than this
     beside: tuple[str, ...] = ()  # metrics that are only reported
+    effects: Mapping[str, float] = {}  # the paper's gain by metric, in points, where it found one
 
 
 def _beats(system: str, fhm: str, multioff: str = "") -> Claim:
     figures = [f"{gain} {where}" for gain, where in ((fhm, "AUROC on FHM"), (multioff, "F1 on MultiOFF")) if gain]
-    return Claim(f"DisMultiHate beats {system}", "dismultihate", system, "; ".join(figures))
+    effects = {metric: float(gain) for metric, gain in {"auroc": fhm, "f1": multioff}.items() if gain}
+    return Claim(f"DisMultiHate beats {system}", "dismultihate", system, "; ".join(figures), effects=effects)
 
 
 BINARY_CLAIMS = (
@@ -71,9 +76,9 @@ TARGET_CLAIMS = (  # the paper gives two decimals of a fraction, so its figures 
         "0 AUROC for disability on WOAH",
         ("rarest",),
     ),
-    Claim("the ensemble helps", "ensemble", "vlbert-w-rg-e", "+1 micro F1 on WOAH", ("f1",)),
+    Claim("the ensemble helps", "ensemble", "vlbert-w-rg-e", "+1 micro F1 on WOAH", ("f1",), effects={"f1": 1.0}),
 )
-UNITS = "units capture targets"
+UNITS, SMALLER = "units capture targets", "and so the paper's"
 NOT_RUN = {"fhm": "--dataset fhm", "woah": "--dataset woah"}
 
 
@@ -84,22 +89,27 @@ def verdict(gains: Sequence[Estimate], corrected_p: float, margin: float) -> str
     return "too close to tell" if corrected_p >= ALPHA else "supported" if gains[0].value > 0 else "contradicted"
 
 
-def claims_table(runs: Sequence[Run]) -> pd.DataFrame:
-    """A row for each claim that real runs can test, and one for each that none can."""
+def tested_claims(runs: Sequence[Run]) -> list[dict[str, Any]]:
+    """A row for each test of a claim that real runs allow. Comparisons also have numbers, for the figure."""
     real = [group for group in comparable(runs) if not group[0].record["data"]["generated"]]
     real = [group for group in real if not group[0].experiment.settings.spare_test]  # those are for choosing settings
-    rows = [row for group in real for row in _comparisons(group) + _units(group, runs)]
+    return [row for group in real for row in _comparisons(group) + _units(group, runs)]
+
+
+def claims_table(runs: Sequence[Run]) -> pd.DataFrame:
+    """Those rows, and one for each claim that no run can test."""
+    rows = tested_claims(runs)
     for claim in (*BINARY_CLAIMS, Claim(UNITS, "", "", "a few chosen examples"), *TARGET_CLAIMS):
         if not any(row["claim"] == claim.words for row in rows):
             rows.append({"claim": claim.words, "the paper's figure": claim.paper, "verdict": "not tested"})
     for name, option in NOT_RUN.items():
-        if not any(group[0].record["data"]["name"] == name for group in real):
+        if not any(run.record["data"]["name"] == name and not run.experiment.settings.spare_test for run in runs):
             command = f"python run.py {option} --data-dir DIR --profile paper -p systems all -p seeds 0,1,2"
             rows.append(
                 {"claim": "any claim on the papers' own data", "data": name, "ours": command, "verdict": "not run"}
             )
     columns = ["claim", "data", "the paper's figure", "judged by", "ours", "seeds", "sides differ in", "stand-ins"]
-    return pd.DataFrame(rows, columns=[*columns, "verdict"], dtype=object).fillna("").set_index("claim")
+    return pd.DataFrame(rows, columns=[*columns, "rules out", "verdict"], dtype=object).fillna("").set_index("claim")
 
 
 def _plain(group: Sequence[Run]) -> Mapping[str, Seeds]:
@@ -112,9 +122,12 @@ def _row(words: str, paper: str, rule: str, ours: str, word: str, *sides: Seeds)
     parts = [stored_backends(run.record) for side in sides for run in side]
     stand_ins = dict.fromkeys(stage for part in parts for stage, backend in part.items() if backend.stands_in_for)
     folds = ", cross-validated" * bool(first.experiment.settings.folds)
+    memes = f"{len(first.ids())} test memes{if_old(first)}"
     return {
         "claim": words,
-        "data": f"{first.record['data']['name']}, {first.experiment.profile}{folds}, {len(first.ids())} test memes",
+        "title": re.sub(r"(?<=beats ).*", lambda system: readable(system[0]), words),
+        "where": data_title(first),
+        "data": f"{first.record['data']['name']}, {first.experiment.profile}{folds}, {memes}",
         "the paper's figure": paper,
         "judged by": rule,
         "ours": ours,
@@ -142,8 +155,17 @@ def _comparisons(group: Sequence[Run]) -> list[dict[str, Any]]:
         )
         bound = f" under {100 * claim.margin:+.0f}" if claim.margin else " over 0"
         rule, word = " and ".join(titles[name] for name in gains) + bound, verdict([*gains.values()], p, claim.margin)
-        rows.append(_row(claim.words, claim.paper, rule, ours, word, *sides))
+        rows.append(_row(claim.words, claim.paper, rule, ours, word, *sides) | _bound(claim, gains, titles, word))
     return rows
+
+
+def _bound(claim: Claim, gains: Mapping[str, Estimate], titles: Mapping[str, str], word: str) -> dict[str, Any]:
+    """The gain that can be held against the paper's, and what an undecided test still rules out."""
+    metric = next((name for name in gains if name in claim.effects), next(iter(gains)))
+    (value, low, high), theirs = 100 * np.array(gains[metric][:3]), claim.effects.get(metric, np.nan)
+    bound = f"a gain over {high:+.1f} {titles[metric]}" + f", {SMALLER} {theirs:+.1f}" * bool(high < theirs)
+    numbers = {"metric": titles[metric], "gain": value, "low": low, "high": high, "theirs": theirs}
+    return numbers | {"rules out": bound * bool(word == "too close to tell" and np.isfinite(high))}
 
 
 def _joint_p(gains: Mapping[str, Estimate]) -> float:

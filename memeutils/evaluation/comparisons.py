@@ -59,10 +59,13 @@ def estimate(first: np.ndarray, second: np.ndarray | None = None, shared: int = 
 
 
 def holm(p: Sequence[float]) -> np.ndarray:
-    """p values, corrected for how many there are. One that is missing counts as 1."""
-    from statsmodels.stats.multitest import multipletests
+    """p values, corrected for how many there are. One that is missing counts as 1.
 
-    return multipletests(np.nan_to_num(p, nan=1.0), method="holm")[1] if len(p) else np.array([])
+    statsmodels' gives the same, but collects the garbage on every call, which takes a second beside torch.
+    """
+    known = np.nan_to_num(np.array(p, float), nan=1.0)
+    order = np.argsort(known)
+    return np.maximum.accumulate(known[order] * np.arange(len(p), 0, -1)).clip(max=1)[np.argsort(order)]
 
 
 def draws(runs: Seeds, metric: str, split: str = "test") -> np.ndarray:
@@ -154,6 +157,7 @@ def pool_folds(runs: Sequence[Run]) -> list[Run]:
         predictions = pd.concat([run.predictions for run in parts], ignore_index=True)
         arrays = {name: np.concatenate([run.arrays[name] for run in parts]) for name in parts[0].arrays}
         arrays["thresholds"] = np.vstack([np.full((len(run.predictions), 1), run.threshold) for run in parts])
+        arrays["folds"] = np.concatenate([np.full(len(run.predictions), fold) for fold, run in enumerate(parts, 1)])
         joined = replace(parts[0], predictions=predictions, arrays=arrays)
         pooled.append(joined.only(np.argsort(predictions["id"].to_numpy(), kind="stable")))
     return [run for run in runs if not run.experiment.settings.fold] + pooled

@@ -1,4 +1,4 @@
-"""What a system is called in a paper, and a run in a notebook."""
+"""What a system or a data set is called in a paper, and a run in a notebook."""
 
 import re
 from dataclasses import replace
@@ -34,6 +34,8 @@ TITLES = {
     "dismultihate-text-only": "DisMultiHate, text only",
     "dismultihate-picture-only": "DisMultiHate, picture only",
 }
+DATA = {"multioff": "MultiOFF", "harmeme": "Harm-C", "harmeme-targets": "Harm-C's targets", "multi3hate": "Multi3Hate"}
+DATA |= {"multi3hate-targets": "Multi3Hate's categories", "harmeme-targets-binary": "Harm-C, any target"}
 TRAINED_ON = {"u": "undersampled", "i": "new pictures", "t": "new texts", "it": "new pictures and texts"}
 
 
@@ -46,6 +48,19 @@ def readable(name: str) -> str:
         system = f"VL-BERT {row[2].upper().replace('-', '+')}".strip()
         notes.insert(0, TRAINED_ON.get(row[1], ""))
     return TITLES.get(system, system) + f" ({', '.join(filter(None, notes))})" * any(notes)
+
+
+def data_title(run: Run) -> str:
+    """What a run was tested on."""
+    name, experiment = run.record["data"]["name"], run.experiment
+    notes = [f"{experiment.settings.folds} folds"] * bool(experiment.settings.folds)
+    notes += [f"{experiment.profile} profile"] * (experiment.profile != "cpu")
+    return ", ".join([DATA.get(name, name), *notes]) + if_old(run)
+
+
+def if_old(run: Run) -> str:
+    """A mark for a run of version 0.1.0, whose models were other ones."""
+    return " (0.1.0)" * ("made_from" not in run.record)
 
 
 def titled(run: Run) -> Run:

@@ -93,15 +93,20 @@ def matching_state(run: Run) -> str:
     return "learnt" if (np.mean(visual == text) - by_luck) / (1 - by_luck) > LEARNT else "not learnt"
 
 
+def by_fold(run: Run) -> list[Run]:
+    """Each fold's model numbers its units in its own way, so pooled folds are taken apart again."""
+    folds = run.arrays.get("folds")
+    return [run] if folds is None else [run.only(folds == fold) for fold in np.unique(folds)]
+
+
 def information_by_seed(seeds: Sequence[Run], others: Sequence[Run]) -> pd.DataFrame:
-    """A row of `information` for each of a system's runs whose visual latents can be set `beside_targets`."""
-    rows = {
-        run.experiment.seed: information(*pair)
-        | ({"matching": matching_state(run)} if "text_latent" in run.arrays else {})
-        for run in seeds
-        if (pair := beside_targets(run, others))
-    }
-    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("seed")
+    """A row of `information` for each of a system's models whose visual latents can be set `beside_targets`."""
+    models = [(run, pair) for whole in seeds for run in by_fold(whole) if (pair := beside_targets(run, others))]
+    rows = [
+        information(*pair) | ({"matching": matching_state(run)} if "text_latent" in run.arrays else {})
+        for run, pair in models
+    ]
+    return pd.DataFrame(rows, pd.Index([run.experiment.seed for run, _ in models], name="seed"))
 
 
 def nearest(query: np.ndarray, latents: np.ndarray) -> np.ndarray:

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -35,13 +36,17 @@ def query_latents(network: Network, queries: Sequence[str]) -> dict[str, np.ndar
 def _for_queries(network: Network) -> Network:
     """Named units compare a query with their names. Fine-tuning wears away which words mean the same, so for that
     the encoder is taken as it was before."""
-    from transformers import AutoModel
-
     if not (isinstance(network.model, NamedDisMultiHate) and at_hand(network.settings.encoder)):
         return network
-    model = deepcopy(network.model)
-    model.encoder = pretrained(AutoModel, network.settings.encoder).to(network.device)
-    return replace(network, model=model)
+    untuned = _pretrained_encoder(network.settings.encoder, network.device)
+    return replace(network, model=deepcopy(network.model, {id(network.encoder): untuned}))  # with that swapped in
+
+
+@cache
+def _pretrained_encoder(name: str, device: str) -> Any:
+    from transformers import AutoModel
+
+    return pretrained(AutoModel, name).to(device)
 
 
 @torch.no_grad()

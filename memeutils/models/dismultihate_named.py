@@ -23,7 +23,7 @@ from memeutils.models.tokens import dismultihate_layout
 from memeutils.models.vectors import Vectors
 from memeutils.preprocess import Prepared
 
-NAME_TOKENS = 12
+PROMPT, NAME_TOKENS = "a meme about {}.", 12
 TEMPERATURE = 0.1  # turns cosines into logits
 SHARPNESS = 2.0  # of the guess, for each standard deviation of nearness
 
@@ -39,7 +39,7 @@ class NameNearness(Vectors):
         self.width = 2 * len(self.names)
 
     def __call__(self, memes: Sequence[Prepared], pictures: Sequence[Prepared]) -> np.ndarray:
-        names = self.of_texts([f"a meme about {name}." for name in self.names]).T
+        names = self.of_texts([PROMPT.format(name) for name in self.names]).T
         return np.hstack([self.of_pictures(pictures) @ names, self.of_texts([meme.caption for meme in memes]) @ names])
 
 
@@ -47,6 +47,7 @@ class NamedDisMultiHate(DisMultiHate):
     @dataclass(frozen=True)
     class Config(DisMultiHate.Config):
         target_names: str = "disability,nationality,race,religion,sex"
+        picture_size: int = 0  # the guess reads it under any detector
         anchoring: float = number(0.05, 0)  # the weight of the loss that ties units to names
         guess_weight: float = number(1.0, 0)  # of the guess in the visual latent. With 0, that has to learn it
         units: int = number(6, 2, when=lambda s: False)  # it has one for each name

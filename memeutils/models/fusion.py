@@ -53,6 +53,7 @@ class Fusion(Linear):
     class Config(Linear.Config, Tags, Resizing):
         use_caption: bool = True
         picture_encoder: str = SIGLIP
+        picture_size: int = 0
 
     reads = Reads(text=None, regions=False, vectors=Embeddings)
     starts_from = "logistic regression over frozen embeddings"

@@ -146,7 +146,7 @@ SYSTEMS = {
         ReleasedDisMultiHate,
         paper={"all_of_train": True, "choose_epoch": "last"},
         paper_seed=1111,
-        quick={"max_tokens": 48},  # it pads every text to this
+        quick={"max_tokens": 32},  # it pads every text to this
     ),
     "dismultihate-balanced": System(BalancedDisMultiHate, paper_seed=1111),
     "dismultihate-named": System(NamedDisMultiHate, paper_seed=1111),

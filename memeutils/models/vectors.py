@@ -1,16 +1,17 @@
 """`Batch.vectors`: what frozen networks make of a whole meme. They are computed once, and cached."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from memeutils.core.backend import Backend
 from memeutils.core.boxes import as_boxes
-from memeutils.core.weights import SIGLIP, revision
+from memeutils.core.weights import SIGLIP
 from memeutils.data import Meme
 from memeutils.preprocess import Pipeline, Prepared, siglip
-from memeutils.preprocess.picture_encoder import PictureEncoder, width_of
+from memeutils.preprocess.picture_encoder import PictureEncoder
 from memeutils.preprocess.stages import Stages
 
 
@@ -27,18 +28,22 @@ class Vectors:
         """(memes, width). `pictures` are the memes themselves, unless a control has shuffled them."""
         return self.of_pictures(pictures)
 
+    @cached_property
+    def network(self) -> PictureEncoder:
+        use = self.pipeline.backends
+        return PictureEncoder(self.encoder, use.device, use.half, self.settings.picture_size)
+
     def backends(self) -> dict[str, Backend]:
         kind = "siglip" if self.encoder == SIGLIP else "encoder"
-        return {"embeddings": Backend(kind, revision(self.encoder), width=width_of(self.encoder))}
+        return {"embeddings": Backend(kind, self.network.revision, width=self.network.backend.width)}
 
     def of_picture(self, stages: Stages) -> np.ndarray:
         """The meme as it is, text and all."""
 
         def embed() -> dict[str, np.ndarray]:
-            pool = PictureEncoder(self.encoder, stages.use.device, stages.use.half).pooling(stages.resized)
-            return {"vectors": siglip.unit(pool(as_boxes([0, 0, *stages.size])))}
+            return {"vectors": siglip.unit(self.network.pooling(stages.resized)(as_boxes([0, 0, *stages.size])))}
 
-        return stages.run("picture_vector", [stages.sizes["key"], revision(self.encoder)], embed)["vectors"][0]
+        return stages.run("picture_vector", [stages.sizes["key"], self.network.revision], embed)["vectors"][0]
 
     def of_pictures(self, pictures: Sequence[Prepared]) -> np.ndarray:
         files = [Meme(str(index), picture.image) for index, picture in enumerate(pictures)]

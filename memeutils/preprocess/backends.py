@@ -25,6 +25,7 @@ from memeutils.preprocess.published import Published
 from memeutils.preprocess.regions import FASTER_RCNN_FILE, Detr, FasterRcnn
 from memeutils.preprocess.vision_api import WebDetection
 
+AUTO = ("auto", "fast")
 SEAMS = Backend("seams", "seams between panels", "a private Faster R-CNN")
 NOTHING: dict[str, Any] = {
     "ocr": {"polygons": [], "texts": []},
@@ -62,7 +63,7 @@ class Backends:
         """What the published files say about an image, or None if the stage has to be run."""
         choice = getattr(self.settings, "detector" if kind == "objects" else kind)
         known = self.files.facts[kind]
-        if choice not in ("auto", "published") or not known:
+        if choice not in (*AUTO, "published") or not known:
             return None
         if image.name in known:
             return known[image.name]
@@ -92,7 +93,7 @@ class Backends:
             return FasterRcnn(self.faster_rcnn, settings.detector_size, self.device)
         if settings.detector == "detr" or settings.picture_encoder == NO_ENCODER:
             return Detr(settings.detector_size, self.device, self.half)
-        return PictureEncoder(settings.picture_encoder, self.device, self.half)
+        return PictureEncoder(settings.picture_encoder, self.device, self.half, settings.picture_size)
 
     @property
     def one_pass(self) -> bool:
@@ -149,7 +150,7 @@ class Backends:
     def _with_files(self, kind: str, choice: str, names: set[str], local: Backend) -> Backend:
         """The published files where they cover any of the images, and else the local back end."""
         covered = len(names & self.files.facts[kind].keys())
-        if not (choice == "published" or (choice == "auto" and covered)):
+        if not (choice == "published" or (choice in AUTO and covered)):
             return local
         files = f"published: {', '.join(self.files.files[kind])}"
         if covered == len(names):

@@ -24,7 +24,6 @@ from memeutils.preprocess.words import known_share, repair
 
 EASYOCR_FILES = ("craft_mlt_25k.pth", "english_g2.pth")
 EASYOCR_CODES = {"zh": "ch_sim", "sr": "rs_cyrillic"}  # where its codes are not the usual ones
-PIXELS_PER_CHARACTER = 600  # chosen on MultiOFF's training memes
 Polygon = list[list[float]]  # four corners, clockwise from the top left
 
 
@@ -117,7 +116,8 @@ class RapidOcr:
 
 
 def choose_ocr(choice: str, device: str, half: bool = False, language: str = "en") -> EasyOcr | RapidOcr:
-    if choice == "rapidocr":
+    """`fast` and `auto` differ only for English, which RapidOCR reads about as well in a fraction of the time."""
+    if choice == "rapidocr" or (choice, language) == ("fast", "en"):
         return RapidOcr()
     if _easyocr_ready(easyocr_folder(), device, half, language):
         return EasyOcr(device, half, language)
@@ -133,7 +133,7 @@ def canvas_for(caption: str | None, settings: Preprocessing) -> int:
     """The text detector's input. A long caption means small print, so the area grows with its length."""
     if caption is None:
         return settings.reading_canvas
-    needed = 32 * round(math.sqrt(PIXELS_PER_CHARACTER * len(caption)) / 32)
+    needed = 32 * round(math.sqrt(settings.pixels_per_character * len(caption)) / 32)
     return max(settings.ocr_canvas, min(needed, settings.reading_canvas))
 
 

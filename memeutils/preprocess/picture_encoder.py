@@ -19,12 +19,15 @@ from memeutils.core.weights import model_folder, pretrained, revision
 from memeutils.preprocess.regions import THEIRS, Detections
 
 GRIDS = (1, 2, 3)  # the regions: the whole picture, its quarters and its ninths
+SMALLEST = 32  # pixels, which give most models one token or more
 
 
 class PictureEncoder:
-    def __init__(self, name: str, device: str, half: bool = False) -> None:
-        self.name, self.device, self.half = name, device, half
-        self.backend = Backend("encoder", f"{revision(name)}, pooled over a grid", THEIRS, width_of(name))
+    def __init__(self, name: str, device: str, half: bool = False, side: int = 0) -> None:
+        """A smaller `side` than the model's own is faster and coarser."""
+        self.name, self.device, self.half, self.side = name, device, half, side and max(side, SMALLEST)
+        self.revision = revision(name) + f" at {self.side} px" * bool(side)
+        self.backend = Backend("encoder", f"{self.revision}, pooled over a grid", THEIRS, width_of(name))
 
     def __call__(self, picture: Image.Image) -> Detections:
         cells = [(x / n, y / n, (x + 1) / n, (y + 1) / n) for n in GRIDS for y in range(n) for x in range(n)]
@@ -34,9 +37,10 @@ class PictureEncoder:
     def pooling(self, picture: Image.Image) -> Callable[[np.ndarray], np.ndarray]:
         """The one pass. It returns a function from (n, 4) boxes of the picture to (n, width) vectors."""
         network, processor = vision_tower(self.name, self.device, self.half), _processor(self.name)
-        square = picture.resize((_side(processor),) * 2, Image.Resampling.BILINEAR)  # a crop would lose the edges
+        size = (self.side or _side(processor),) * 2
+        square = picture.resize(size, Image.Resampling.BILINEAR)  # a crop would lose the edges
         inputs = processor(square, do_resize=False, do_center_crop=False, return_tensors="pt").to(self.device)
-        states = _last_states(self.name, self.device, self.half)(inputs)
+        states = _last_states(self.name, self.device, self.half, self.side)(inputs)
         states = states.flatten(1).T if states.ndim == 3 else states  # a convolutional network's are (width, h, w)
         side = math.isqrt(len(states))
 
@@ -95,11 +99,13 @@ def vision_tower(name: str, device: str, half: bool) -> Any:
 
 
 @once
-def _last_states(name: str, device: str, half: bool) -> Callable[[Any], Tensor]:
+def _last_states(name: str, device: str, half: bool, side: int) -> Callable[[Any], Tensor]:
+    any_size = {"interpolate_pos_encoding": True} if side else {}
+
     def of_all(pictures: list[Any]) -> list[Tensor]:
         inputs = {key: torch.cat([picture[key] for picture in pictures]) for key in pictures[0]}
         with mixed_precision(device, half):
-            return list(vision_tower(name, device, half)(**inputs).last_hidden_state)
+            return list(vision_tower(name, device, half)(**inputs, **any_size).last_hidden_state)
 
     return batched(of_all, device)
 

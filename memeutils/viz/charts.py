@@ -120,25 +120,31 @@ def named_scores(systems: Mapping[str, Sequence[Run]], split: str = "test") -> F
     figure = new_figure(9.5, 1.7 + 0.27 * len(systems))
     axes = figure.subplots(1, len(titles), sharey=True)
     for ax, (metric, title) in zip(axes, titles.items(), strict=True):
-        _scores(ax, list(systems.values()), metric, split)
+        scores_on(ax, list(systems.values()), metric, split)
         ax.set_xlabel(f"{title}, %")
     axes[0].set_yticks(range(len(systems)), list(systems))
     axes[0].set_ylim(len(systems) - 0.5, -0.5)
-    handles = {label: handle for ax in axes for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)}
-    figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=3, frameon=False)
     data, folds = first.record["data"], first.experiment.settings.folds
     where = f"memes in {folds} folds" if folds else f"{split} memes"
     figure.suptitle(f"{data['name']}, {len(first.ids(split))} {where}" + " (generated: no result)" * data["generated"])
+    return shared_legend(figure, 3)
+
+
+def shared_legend(figure: Figure, columns: int) -> Figure:
+    """One legend under all the panels, with each label once."""
+    found = (zip(*ax.get_legend_handles_labels(), strict=True) for ax in figure.axes)
+    handles = {label: handle for pairs in found for handle, label in pairs}
+    figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=columns, frameon=False)
     return figure
 
 
-def _scores(ax: Axes, systems: Sequence[Sequence[Run]], metric: str, split: str) -> None:
+def scores_on(ax: Axes, systems: Sequence[Sequence[Run]], metric: str, split: str = "test") -> None:
     scores = 100 * pd.DataFrame([mean_score(seeds, metric, split) for seeds in systems])
     ax.hlines(scores.index, scores["low"], scores["high"], color=COLOURS[0])
     ax.plot(scores["value"], scores.index, "o", color=COLOURS[0], label="ours, with its 95 % interval")
     for row, seeds in enumerate(systems):
         if len(seeds) > 1:
-            each = [100 * run.metrics(split)[metric]["value"] for run in seeds]
+            each = [100 * run.resampled(split)[metric][0] for run in seeds]
             ax.plot(each, [row] * len(each), "|", color="black", label="one seed")
     ax.axvline(scores["floor"][0], color="grey", linestyle="--", label=FLOOR)
     if coin := coin_floors(systems[0][0], split).get(metric):

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 import seaborn as sns
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
@@ -77,13 +78,17 @@ def units_by_target(units: Mapping[str, np.ndarray], targets: Sequence[str]) -> 
     for ax, (name, latents) in zip(
         figure.subplots(1, len(units), squeeze=False, sharey=True)[0], units.items(), strict=True
     ):
-        counts = pd.crosstab(np.array(targets), latents.argmax(axis=1)).reindex(
-            columns=range(latents.shape[1]), fill_value=0
-        )
-        sns.heatmap(counts, annot=counts.astype(str).replace("0", ""), fmt="", cmap="Blues", cbar=False, vmin=0, ax=ax)
-        ax.set(title=gallery.fitted(name, 2.8, 10), xlabel="visual unit", ylabel="")
-        ax.tick_params(axis="y", rotation=0)
+        units_on(ax, latents, targets)
+        ax.set_title(gallery.fitted(name, 2.8, 10))
     return figure
+
+
+def units_on(ax: Axes, latents: np.ndarray, targets: Sequence[str]) -> None:
+    counts = pd.crosstab(np.array(targets), latents.argmax(axis=1))
+    counts = counts.reindex(columns=range(latents.shape[1]), fill_value=0)
+    sns.heatmap(counts, annot=counts.astype(str).replace("0", ""), fmt="", cmap="Blues", cbar=False, vmin=0, ax=ax)
+    ax.set(xlabel="visual unit", ylabel="")
+    ax.tick_params(axis="y", rotation=0)
 
 
 def calibration(table: pd.DataFrame, costs: pd.DataFrame | None = None) -> Figure:

@@ -7,9 +7,10 @@ from pathlib import Path
 import pandas as pd
 
 from memeutils.evaluation import Run, best_on_validation, tables, units
+from memeutils.evaluation.claims import SMALLER
 from memeutils.evaluation.comparisons import mean_score
 from memeutils.evaluation.export import export_table
-from memeutils.evaluation.names import readable
+from memeutils.evaluation.names import if_old, readable
 from memeutils.viz import charts, explain
 from memeutils.viz.report import captioned, folded, picture, table, text
 
@@ -23,8 +24,8 @@ def opening(own: Sequence[Run], own_claims: pd.DataFrame, published_claims: pd.D
     found = [_best(runs) for runs in groups[:2]] or ["Your output folder has no trained model yet."]
     if groups and all(runs[0].record["data"]["generated"] for runs in groups[:2]):
         found.append("These memes are generated, so their scores are no result.")
-    lines = {"This run.": " ".join(found), "The claims, on the published runs.": _tally(published_claims)}
-    lines |= {"On your runs.": _tally(own_claims)} if len(own_claims) else {}
+    lines = {"This run.": " ".join(found), "The claims, on the published runs.": tally(published_claims)}
+    lines |= {"On your runs.": tally(own_claims)} if len(own_claims) else {}
     return "".join(f"<p><strong>{lead}</strong> {text(words, 'span')}</p>" for lead, words in lines.items())
 
 
@@ -41,14 +42,16 @@ def _best(runs: Sequence[Run]) -> str:
     return f"On {where}, {readable(name)}{chosen} has a test {title} of {tables.cell(score)} (floor 50)."
 
 
-def _tally(claims: pd.DataFrame) -> str:
+def tally(claims: pd.DataFrame) -> str:
     counts = {word: claims["verdict"].str.startswith(word).sum() for word in VERDICTS}
     held = claims[claims["verdict"].str.startswith(VERDICTS[0])]
     which = "; ".join(f"{claim}, on {data.partition(',')[0]}" for claim, data in held["data"][:2].items())
+    smaller = claims["rules out"].str.contains(SMALLER).sum()
     return (
         f"Of {sum(counts.values())} tests of a claim, {counts[VERDICTS[0]]} supported it"
         + f" ({which})" * (0 < len(held) <= 2)
         + f", {counts[VERDICTS[1]]} contradicted it, and {counts[VERDICTS[2]]} were too close to tell."
+        + f" Of those, {smaller} still rule out a gain as large as the paper's." * bool(smaller)
     )
 
 
@@ -57,6 +60,7 @@ def claims(found: pd.DataFrame, whose: str) -> str:
     rows = []
     for claim, row in found.iterrows():
         details = [row["data"] + f", {row['seeds']} seeds" * bool(row["seeds"]), row["ours"] and f"Ours: {row['ours']}"]
+        details.append(row["rules out"] and f"This rules out {row['rules out']}.")
         details.append("The paper: " + (row["the paper's figure"] or "no figure"))
         small = "".join(f"<br>{text(line, 'small')}" for line in details if line)
         rows.append(f"<tr><td>{escape(str(claim))}{small}</td><td><strong>{row['verdict']}</strong></td></tr>")
@@ -71,7 +75,7 @@ def results(runs: Sequence[Run], others: Sequence[Run], out: Path, whose: str) -
     """Runs on the same memes: one figure, and their tables folded. `others` may know those memes' targets."""
     first, systems = runs[0], tables.by_system(runs)
     data, profile, folds = first.record["data"], first.experiment.profile, first.experiment.settings.folds
-    title = f"{data['name']}, {profile} profile" + f", in {folds} folds" * bool(folds)
+    title = f"{data['name']}, {profile} profile" + f", in {folds} folds" * bool(folds) + if_old(first)
     name = f"09_{data['name']}_{profile}_{data['fingerprint'][:6]}" + f"_folds{folds}" * bool(folds)
     name, source = name + "_published" * (whose != "your"), f"{whose} runs on {title}"
     scores = f"Test scores of {source}, as means over seeds, with 95 % intervals."

@@ -37,7 +37,7 @@ class Found(NamedTuple):
 
 
 class PlainPreprocessing:
-    """The same networks at their own sizes. It gets the papers' resize and the kit's patches and tag lists for free."""
+    """EasyOCR and the kit's other networks at their own sizes. The resize, patches and tag lists are the kit's."""
 
     def __init__(self, settings: Settings) -> None:
         from facenet_pytorch import MTCNN

@@ -17,7 +17,8 @@ from sklearn.model_selection import StratifiedGroupKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 
 from memeutils.app.bench.collages import generated_collages
-from memeutils.app.bench.fusion import fusion
+from memeutils.app.bench.fusion import encoders, fusion
+from memeutils.app.bench.templates import templates
 from memeutils.core.files import digest
 from memeutils.core.images import is_image, open_image
 from memeutils.core.messages import UserError, progress
@@ -169,5 +170,6 @@ def entities(pipeline: Pipeline, data: Path, count: int = 600) -> Figures:
 
 
 MEASURES: dict[str, Callable[[Pipeline, Path], Figures]] = {
-    measure.__name__: measure for measure in (ocr, removal, patches, people, emotion, entities, fusion)
+    measure.__name__: measure
+    for measure in (ocr, removal, patches, people, emotion, entities, fusion, encoders, templates)
 }

@@ -1,0 +1,140 @@
+"""Write the published results into the README and the manual, between `<!-- results: NAME -->` and `<!-- end -->`.
+
+With `--check` it writes nothing, and fails if a page is out of date.
+"""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from memeutils.core import listed
+from memeutils.evaluation import by_system, claims_table, comparable, load_runs, papers, pool_folds, units
+from memeutils.evaluation.claims import SMALLER, tested_claims
+from memeutils.evaluation.comparisons import mean_score
+from memeutils.evaluation.names import DATA, data_title, readable
+from memeutils.evaluation.tables import cell, coin_floors, main_metric, titles_for
+from memeutils.viz.sections import tally
+
+ROOT = Path(__file__).parents[1]
+MARKED = re.compile(r"(<!-- results: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+RUNS = pool_folds(load_runs(ROOT / "results"))
+GROUPS = {
+    (runs[0].record["data"]["name"], runs[0].experiment.profile, runs[0].experiment.settings.folds): by_system(runs)
+    for runs in comparable(RUNS)
+}
+
+
+def markdown(rows):
+    table = pd.DataFrame(rows).fillna("")
+    lines = [table.columns, ["---"] * table.shape[1], *table.astype(str).to_numpy()]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def score_columns(keys, names):
+    """The floor, the paper's figure and some systems, with a column for each of some groups of runs."""
+    rows = {}
+    for systems in (GROUPS[key] for key in keys if key in GROUPS):
+        first = next(iter(systems.values()))[0]
+        metric = main_metric(first) if first.binary else "macro_auroc"
+        floor = max(mean_score([first], metric)["floor"], coin_floors(first).get(metric, 0))
+        column = {"floor": f"{100 * floor:.1f}"}
+        for name in (name for name in names if name in systems):
+            if name == names[0] and (theirs := papers.figures_for(systems[name][0]).get(metric)):
+                column[f"{readable(name)}, the paper's figure"] = theirs
+            column[readable(name)] = cell(mean_score(systems[name], metric))
+        for name, value in column.items():
+            rows.setdefault(name, {"system": name})[f"{data_title(first)}: {titles_for(first)[metric]}"] = value
+    return markdown(sorted(rows.values(), key=lambda row: not row["system"].endswith(("floor", "figure"))))
+
+
+def headline():
+    keys = [("multi3hate", "cpu", 5), ("multioff", "cpu", 0), ("harmeme", "cpu", 0)]
+    return score_columns(keys, ["dismultihate", "bert", "tfidf", "fusion"])
+
+
+def folds():
+    names = ["dismultihate", "dismultihate-balanced", "dismultihate-no-disentangle", "bert", "tfidf", "fusion"]
+    return score_columns([("multi3hate", "cpu", 5), ("multioff", "cpu", 5)], names)
+
+
+def targets():
+    keys = [("multi3hate-targets", "cpu", 5), ("harmeme-targets", "cpu", 0)]
+    return score_columns(keys, ["vlbert-w-rg", "vlbert-w", "bert", "fusion"])
+
+
+def verdicts():
+    return tally(claims_table(RUNS))
+
+
+def claims():
+    """Those that are decided, or bounded below the paper's gain. The report has the rest."""
+    rows = [{"rules out": ""} | row for row in tested_claims(RUNS)]
+    rows = [row for row in rows if not row["verdict"].startswith("too close") or SMALLER in row["rules out"]]
+    return markdown(
+        {"claim": row["title"], "data": row["where"], "ours": row["ours"]}
+        | {"verdict": f"rules out {row['rules out']}" if row["rules out"] else row["verdict"]}
+        for row in rows
+    )
+
+
+def latents():
+    """Means over the folds and seeds."""
+    rows, systems = [], GROUPS["multi3hate", "cpu", 5]
+    for name in ("dismultihate", "dismultihate-no-disentangle", "dismultihate-balanced", "dismultihate-named"):
+        found = units.information_by_seed(systems[name], [])
+        states = ", ".join(f"{state} {count}" for state, count in found["matching"].value_counts().items())
+        row = {"system": readable(name), "units used": f"{found['units used'].mean():.1f}"}
+        rows.append(row | {"AMI": f"{found['AMI'].mean():.2f} ± {found['AMI'].std():.2f}", "its matching": states})
+    return markdown(rows)
+
+
+def search():
+    """A name picks its own unit, and the units of all folds have the same names."""
+    found = []
+    for run in GROUPS["multi3hate", "cpu", 5]["dismultihate-named"]:
+        names = listed(run.experiment.settings.target_names)
+        groups = [[group.replace("_", " ") for group in run.record["data"]["targets"][meme]] for meme in run.ids()]
+        queries = dict(zip(names, np.eye(len(names)), strict=True))
+        found.append(units.retrieval(queries, run.arrays["visual_latent"], groups, 10))
+    table = pd.concat(found)
+    each, chance = table["precision at k"].groupby(level=0).mean(), table["chance"].mean()
+    return (
+        f"Over the {len(each)} groups, named units reach a precision at 10 of {each.mean():.2f} "
+        f"(from {each.min():.2f} to {each.max():.2f}); chance is {chance:.2f}."
+    )
+
+
+def leak():
+    rows = {}
+    for name, score in json.loads((ROOT / "results" / "templates.json").read_text("utf-8"))["figures"].items():
+        data, system, way = re.split(", |: ", name)
+        rows.setdefault((data, system), {"AUROC (floor 50)": f"{DATA[data]}, {readable(system)}"})[way] = cell(score)
+    return markdown(list(rows.values()))
+
+
+def plan():
+    """Only this version's runs count as made."""
+    rows = []
+    for line in pd.read_csv(ROOT / "results" / "plan.csv").itertuples():
+        systems, names = GROUPS.get((line.data, line.profile, line.folds), {}), line.systems.split()
+        made = {name: sum("made_from" in run.record for run in systems.get(name, [])) for name in names}
+        lacking = [f"`{name}`" + f" ({count} made)" * bool(count) for name, count in made.items() if count < line.seeds]
+        where = DATA[line.data] + f", {line.folds} folds" * bool(line.folds) + ", `paper`" * (line.profile == "paper")
+        missing = (", ".join(lacking) or "none") if any(made.values()) else "**all**"
+        rows.append({"data": where, "systems": len(names), "seeds": line.seeds, "not made": missing})
+    return markdown(rows)
+
+
+BLOCKS = {each.__name__: each for each in (headline, folds, targets, verdicts, claims, latents, search, leak, plan)}
+
+for page in (ROOT / "README.md", ROOT / "docs" / "results.md"):
+    old = page.read_text("utf-8")
+    new = MARKED.sub(lambda found: f"{found[1]}\n{BLOCKS[found[2]]()}\n\n{found[3]}", old)
+    if "--check" in sys.argv and new != old:
+        sys.exit(f"{page.name} does not agree with results/. Run: python .ci/publish.py")
+    if new != old:
+        page.write_text(new, "utf-8")
