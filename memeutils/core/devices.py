@@ -69,8 +69,8 @@ def for_inference(network: Any, device: str, half: bool = False) -> Any:
     """A network that is never trained, in its fastest layout. `mixed_precision` would convert weights on every call."""
     import torch
 
-    for layer in network.modules():
-        if half and isinstance(layer, torch.nn.Linear | torch.nn.Conv2d):
+    for layer in network.modules():  # left out, SigLIP's pooling attention takes longer than all its other layers
+        if half and isinstance(layer, torch.nn.Linear | torch.nn.Conv2d | torch.nn.MultiheadAttention):
             layer.bfloat16()
     return network.to(device, memory_format=torch.channels_last).eval()
 

@@ -59,7 +59,6 @@ class Fusion(Linear):
     starts_from = "logistic regression over frozen embeddings"
     # Frozen after `memeutils measure --only fusion`. SigLIP reads the words off the picture too.
     default_settings = {"penalty": 4.0, "weigh_classes": True, "use_entities": False, "use_demographics": False}
-    default_settings |= {"precision": "float32"}
     centre: Tensor
     spread: Tensor
     pictures: Tensor

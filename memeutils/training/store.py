@@ -50,7 +50,7 @@ class Recipe:
         if model.reads.text and (folder := Path(tokenizer_source(system, settings))).is_dir():
             files = sorted(file for file in folder.iterdir() if file.suffix in (".json", ".txt", ".model"))
             made_from["tokenizer"] = digest([file_digest(file) for file in files])
-        if issubclass(model.Config, Loop):
+        if issubclass(model.Config, Loop) or model.reads.vectors:
             half = use_bfloat16(settings.precision, pick_device(settings.device))
             made_from["precision"] = "bfloat16" if half else "float32"
         return cls({name: getattr(settings, name) for name in settings_read(model, settings, dataset)}, made_from)
