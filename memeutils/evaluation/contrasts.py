@@ -39,7 +39,7 @@ def _settings(run: Run) -> Iterator[tuple[str, Any]]:
 def _made_with(run: Run) -> dict[str, Any]:
     record = run.record
     facts = {f"back end for {stage}": backend.revision for stage, backend in stored_backends(record).items()}
-    facts |= {"precision": precision_of(record)} if record.get("curves") else {}
+    facts |= {"precision": precision_of(record)} if precision_of(record) else {}
     if not record["single_label"] or "votes" in run.arrays:
         chosen = "a chosen threshold" if record.get("threshold_chosen") else "0.5"
         facts["deciding by"] = "a vote" if "votes" in run.arrays else chosen
@@ -47,7 +47,9 @@ def _made_with(run: Run) -> dict[str, Any]:
 
 
 def precision_of(record: dict[str, Any]) -> str:
-    return "bfloat16" if "bfloat16" in record["device"] else "float32"
+    """Empty for a model that neither trains a network nor runs one."""
+    matters = record.get("curves") or "members" in record or "precision" in record.get("made_from", {})
+    return ("bfloat16" if "bfloat16" in record["device"] else "float32") if matters else ""
 
 
 def as_trained(experiment: Experiment, record: dict[str, Any]) -> Experiment:

@@ -12,7 +12,7 @@ from memeutils.evaluation import Experiment, Run, load_run
 from memeutils.evaluation.contrasts import as_trained, precision_of
 from memeutils.evaluation.runs import DamagedRun, load_record, take_experiment
 from memeutils.models.systems import SYSTEMS
-from memeutils.settings import FIELDS, STORED, checked_values
+from memeutils.settings import STORED, checked_values
 from memeutils.training.own import system_named
 from memeutils.training.record import software
 from memeutils.training.sweep import sweep
@@ -39,9 +39,7 @@ def run_again(path: Path, out: Path, data: Dataset | str | Path, system: str, ma
     if "members" in record and "member_experiments" not in record:
         raise UserError("This ensemble's record lacks its members' settings. Rerun theirs, or use `memeutils sweep`.")
 
-    usual = SYSTEMS[experiment.system].model.default_settings.get("precision", FIELDS["precision"].default)
-    precision = precision_of(record) if record["curves"] or "members" in record else usual
-    machine = {"precision": precision, "allow_missing": True} | machine
+    machine = {"precision": precision_of(record) or "auto", "allow_missing": True} | machine
     planned = [*map(take_experiment, record.get("member_experiments", [])), as_trained(experiment, record)]
     planned = [replace(item, settings=replace(item.settings, **machine)) for item in planned]
     dataset = data if isinstance(data, Dataset) else _data(planned[-1], record["data"], data)
@@ -83,7 +81,7 @@ def _before(experiment: Experiment, record: dict[str, Any], dataset: Dataset) ->
         )
     device = pick_device(settings.device)
     found += _changed("the device", record["device"].partition(",")[0], device)
-    if record["curves"]:
+    if precision_of(record):
         asked, usual = ("bfloat16" if use_bfloat16(x, device) else "float32" for x in (settings.precision, "auto"))
         found += _changed("the precision", precision_of(record), asked)
         if asked == precision_of(record) != usual:
