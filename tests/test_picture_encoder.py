@@ -9,7 +9,7 @@ import memeutils
 from memeutils import UserError
 from memeutils.core.weights import SIGLIP
 from memeutils.preprocess import Pipeline, siglip
-from memeutils.preprocess.picture_encoder import PictureEncoder
+from memeutils.preprocess.picture_encoder import PictureEncoder, vision_tower
 from memeutils.settings import resolve
 from memeutils.training import plan
 
@@ -37,6 +37,14 @@ def test_any_vision_model_gives_regions_that_follow_their_boxes_at_any_size(kind
     moved = np.linalg.norm(found.vectors(found.boxes) - encoder(changed).vectors(found.boxes), axis=1)
     assert found.vectors(found.boxes).shape == (14, encoder.backend.width) == (14, 32)
     assert found.boxes[:2].tolist() == [[0, 0, 64, 48], [0, 0, 32, 24]] and moved[1:5].argmax() == 0
+
+
+def test_in_bfloat16_the_pooling_head_is_converted_once_and_stays_near_float32(tmp_path):
+    name, picture = saved("Siglip", tmp_path), Image.open(noise_picture(tmp_path / "a.png", 0))
+    full, half = (PictureEncoder(name, "cpu", half)(picture) for half in (False, True))
+    assert vision_tower(name, "cpu", True).head.attention.in_proj_weight.dtype == torch.bfloat16
+    cosines = (siglip.unit(full.vectors(full.boxes)) * siglip.unit(half.vectors(half.boxes))).sum(axis=1)
+    assert cosines.min() > 0.999
 
 
 @pytest.mark.parametrize(("profile", "side"), [("cpu", 224), ("quick", 128)])
