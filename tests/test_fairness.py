@@ -149,3 +149,9 @@ def test_hardly_helping_is_contradicted_by_a_rare_class_that_micro_auroc_hides()
     row = claims_table(runs).loc["text augmentation hardly helps"]
     assert difference(runs[:1], runs[1:], "auroc").high < 0.02 and row["verdict"].startswith("contradicted")
     assert row["judged by"] == "macro AUROC and micro AUROC under +2" and "micro AUROC [" in row["ours"]
+
+
+def test_no_transformer_chooses_its_epoch_on_the_few_validation_memes_of_multi3hates_categories():
+    settings = [plan(system, "multi3hate-targets").settings for system in TRANSFORMERS]
+    assert {(each.choose_epoch, each.units) for each in settings} == {("last", 15)}
+    assert plan("vlbert-w-rg", "harmeme-targets").settings.choose_epoch == "validation"

@@ -34,11 +34,12 @@ class System:
     own: Callable[..., Model] | None = None  # what builds a user's own model, which `model` only describes
 
 
-BY_DATASET: dict[str, dict[str, Any]] = {  # by how its name starts. Without names, its own targets serve
+BY_DATASET: dict[str, dict[str, Any]] = {  # by its name, or how that starts. Without names, its own targets serve
     "demo": {"target_names": "cat,coffee,rocket"},
     "harmeme": {"target_names": "individual,organization,community,society"},
     "woah": {"target_names": "disability,nationality,race,religion,sex"},
     "multi3hate": {"units": 15},
+    "multi3hate-targets": {"choose_epoch": "last"},  # a fold's 20 validation memes cannot tell the epochs apart
 }
 PAPER_BY_DATASET = {"fhm": {"mu": 0.05}, "multioff": {"mu": 0.03}}
 VLBERT_PAPER = {

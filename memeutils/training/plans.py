@@ -36,7 +36,8 @@ def plan(
     if seed is not None and not 0 <= seed < 2**32:
         raise UserError(f"The seed cannot be {seed}. Give a whole number from 0 to {2**32 - 1}.")
     row, paper = SYSTEMS[system], profile == "paper"
-    layers: list[Mapping[str, Any]] = [_own_targets(dataset), BY_DATASET.get(name.partition("-")[0], {})]
+    layers: list[Mapping[str, Any]] = [_own_targets(dataset)]
+    layers += [BY_DATASET.get(key, {}) for key in (name.partition("-")[0], name)]
     layers += [row.model.default_settings, row.settings, row.quick if profile == "quick" else {}]
     layers += [row.by_dataset.get(name, {})] + [row.paper, PAPER_BY_DATASET.get(name, {})] * paper
     if _starts_from_a_checkpoint(row.model, resolve(profile, *layers, overrides or {})):
