@@ -6,6 +6,7 @@ With `--check` it writes nothing, and fails if a page is out of date.
 import json
 import re
 import sys
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +14,10 @@ import pandas as pd
 
 from memeutils.core import listed
 from memeutils.evaluation import by_system, claims_table, comparable, load_runs, papers, pool_folds, units
-from memeutils.evaluation.claims import SMALLER, tested_claims
+from memeutils.evaluation.claims import tested_claims
 from memeutils.evaluation.comparisons import mean_score
 from memeutils.evaluation.names import DATA, data_title, readable
-from memeutils.evaluation.tables import cell, coin_floors, main_metric, titles_for
+from memeutils.evaluation.tables import cell, coin_floors, titles_for
 from memeutils.viz.sections import tally
 
 ROOT = Path(__file__).parents[1]
@@ -34,12 +35,12 @@ def markdown(rows):
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def score_columns(keys, names):
-    """The floor, the paper's figure and some systems, with a column for each of some groups of runs."""
+def score_columns(columns, names):
+    """The floor, the paper's figure and some systems. A column is a data set, a number of folds and a metric."""
     rows = {}
-    for systems in (GROUPS[key] for key in keys if key in GROUPS):
+    for data, folds, metric in columns:
+        systems = GROUPS[data, "cpu", folds]
         first = next(iter(systems.values()))[0]
-        metric = main_metric(first) if first.binary else "macro_auroc"
         floor = max(mean_score([first], metric)["floor"], coin_floors(first).get(metric, 0))
         column = {"floor": f"{100 * floor:.1f}"}
         for name in (name for name in names if name in systems):
@@ -52,31 +53,30 @@ def score_columns(keys, names):
 
 
 def headline():
-    keys = [("multi3hate", "cpu", 5), ("multioff", "cpu", 0), ("harmeme", "cpu", 0)]
-    return score_columns(keys, ["dismultihate", "bert", "tfidf", "fusion"])
+    columns = [("multi3hate", 5, "auroc"), ("multioff", 0, "f1"), ("harmeme", 0, "auroc")]
+    return score_columns(columns, ["dismultihate", "bert", "tfidf", "fusion"])
 
 
 def folds():
     names = ["dismultihate", "dismultihate-balanced", "dismultihate-no-disentangle", "bert", "tfidf", "fusion"]
-    return score_columns([("multi3hate", "cpu", 5), ("multioff", "cpu", 5)], names)
+    return score_columns([("multi3hate", 5, "auroc"), ("multioff", 5, "auroc"), ("multioff", 5, "f1")], names)
 
 
 def targets():
-    keys = [("multi3hate-targets", "cpu", 5), ("harmeme-targets", "cpu", 0)]
-    return score_columns(keys, ["vlbert-w-rg", "vlbert-w", "bert", "fusion"])
+    columns = [("multi3hate-targets", 5, "macro_auroc"), ("harmeme-targets", 0, "macro_auroc")]
+    return score_columns(columns, ["vlbert-w-rg", "vlbert-w", "bert", "fusion"])
 
 
+@cache
 def verdicts():
     return tally(claims_table(RUNS))
 
 
 def claims():
-    """Those that are decided, or bounded below the paper's gain. The report has the rest."""
     rows = [{"rules out": ""} | row for row in tested_claims(RUNS)]
-    rows = [row for row in rows if not row["verdict"].startswith("too close") or SMALLER in row["rules out"]]
     return markdown(
         {"claim": row["title"], "data": row["where"], "ours": row["ours"]}
-        | {"verdict": f"rules out {row['rules out']}" if row["rules out"] else row["verdict"]}
+        | {"verdict": row["verdict"] + f"; rules out {row['rules out']}" * bool(row["rules out"])}
         for row in rows
     )
 
