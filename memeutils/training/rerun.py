@@ -39,7 +39,7 @@ def run_again(path: Path, out: Path, data: Dataset | str | Path, system: str, ma
     if "members" in record and "member_experiments" not in record:
         raise UserError("This ensemble's record lacks its members' settings. Rerun theirs, or use `memeutils sweep`.")
 
-    machine = {"precision": precision_of(record) or "auto", "allow_missing": True} | machine
+    machine = {"precision": precision_of(record) or "auto", "allow_missing": True, **machine}
     planned = [*map(take_experiment, record.get("member_experiments", [])), as_trained(experiment, record)]
     planned = [replace(item, settings=replace(item.settings, **machine)) for item in planned]
     dataset = data if isinstance(data, Dataset) else _data(planned[-1], record["data"], data)
