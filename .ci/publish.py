@@ -116,6 +116,12 @@ def leak():
     return markdown(list(rows.values()))
 
 
+def record():
+    systems = GROUPS["harmeme", "cpu", 0]
+    ours = [f"`{name}` reaches {cell(mean_score(systems[name], 'auroc'))}" for name in ("fusion", "dismultihate")]
+    return f"On a CPU, {' and '.join(ours)}; the floor is 50."
+
+
 def plan():
     """Only this version's runs count as made."""
     rows = []
@@ -129,7 +135,8 @@ def plan():
     return markdown(rows)
 
 
-BLOCKS = {each.__name__: each for each in (headline, folds, targets, verdicts, claims, latents, search, leak, plan)}
+WRITERS = (headline, folds, targets, verdicts, claims, latents, search, leak, record, plan)
+BLOCKS = {each.__name__: each for each in WRITERS}
 
 for page in (ROOT / "README.md", ROOT / "docs" / "results.md"):
     old = page.read_text("utf-8")
