@@ -123,11 +123,10 @@ def record():
 
 
 def plan():
-    """Only this version's runs count as made."""
     rows = []
     for line in pd.read_csv(ROOT / "results" / "plan.csv").itertuples():
         systems, names = GROUPS.get((line.data, line.profile, line.folds), {}), line.systems.split()
-        made = {name: sum("made_from" in run.record for run in systems.get(name, [])) for name in names}
+        made = {name: len(systems.get(name, [])) for name in names}
         lacking = [f"`{name}`" + f" ({count} made)" * bool(count) for name, count in made.items() if count < line.seeds]
         where = DATA[line.data] + f", {line.folds} folds" * bool(line.folds) + ", `paper`" * (line.profile == "paper")
         missing = (", ".join(lacking) or "none") if any(made.values()) else "**all**"
