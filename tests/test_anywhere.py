@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import command, fake_prepared, own_folder, python, woah_folder, write_jsonl
 
@@ -18,7 +19,7 @@ from memeutils.core.files import shipped
 from memeutils.evaluation import load_run, load_runs, pool_folds
 from memeutils.settings import PROFILES
 from memeutils.training import load_model
-from memeutils.viz import overview
+from memeutils.viz import overview, sections
 
 ROOT, STORED = Path(__file__).parents[1], Path(__file__).with_name("stored")
 
@@ -114,6 +115,11 @@ def test_every_score_in_the_manual_comes_from_the_published_results():
     for page in (ROOT / "README.md", ROOT / "docs" / "results.md"):
         by_hand, blocks = re.subn(r"<!-- results:.*?<!-- end -->", "", page.read_text("utf-8"), flags=re.DOTALL)
         assert blocks and not re.findall(r"\d \[[-+\d.]+, [-+\d.]+\]", by_hand), page.name
+
+
+def test_the_tally_counts_the_provisional_verdicts():
+    claims = pd.DataFrame({"verdict": ["contradicted", "contradicted (provisional)"], "data": "", "rules out": ""})
+    assert sections.tally(claims).endswith("seeds: 1.") and "Provisional" not in sections.tally(claims[:1])
 
 
 def test_the_overview_is_sorted_by_score_and_has_readable_names():

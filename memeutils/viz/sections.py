@@ -47,11 +47,13 @@ def tally(claims: pd.DataFrame) -> str:
     held = claims[claims["verdict"].str.startswith(VERDICTS[0])]
     which = "; ".join(f"{claim}, on {data.partition(',')[0]}" for claim, data in held["data"][:2].items())
     smaller = claims["rules out"].str.contains(SMALLER).sum()
+    provisional = claims["verdict"].str.endswith("(provisional)").sum()
     return (
         f"Of {sum(counts.values())} tests of a claim, {counts[VERDICTS[0]]} supported it"
         + f" ({which})" * (0 < len(held) <= 2)
         + f", {counts[VERDICTS[1]]} contradicted it, and {counts[VERDICTS[2]]} were too close to tell."
         + f" Of those, {smaller} still rule out a gain as large as the paper's." * bool(smaller)
+        + f" Provisional, for want of seeds: {provisional}." * bool(provisional)
     )
 
 
