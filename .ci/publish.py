@@ -122,6 +122,18 @@ def record():
     return f"On a CPU, {' and '.join(ours)}; the floor is 50."
 
 
+def elsewhere():
+    """What `memeutils evaluate --json` gave for models of MultiOFF, kept as elsewhere/SYSTEM/DATA.json."""
+    rows = {}
+    for path in sorted((ROOT / "results" / "elsewhere").glob("*/*.json")):
+        scores, where = json.loads(path.read_text("utf-8"))["intervals"], (DATA | {"hatecheck": "HateCheck"})[path.stem]
+        parts = {where: scores["test"]} | {f"{where}: {group}": found for group, found in scores["by"].items()}
+        for name, found in parts.items():
+            if found["auroc"]["value"] is not None:  # HateCheck's cases that name no group are all harmless
+                rows.setdefault(name, {"AUROC (floor 50)": name})[readable(path.parent.name)] = cell(found["auroc"])
+    return markdown(rows[name] for name in sorted(rows, key=lambda name: name.startswith("HateCheck")))
+
+
 def plan():
     rows = []
     for line in pd.read_csv(ROOT / "results" / "plan.csv").itertuples():
@@ -134,7 +146,7 @@ def plan():
     return markdown(rows)
 
 
-WRITERS = (headline, folds, targets, verdicts, claims, latents, search, leak, record, plan)
+WRITERS = (headline, folds, targets, verdicts, claims, latents, search, leak, record, elsewhere, plan)
 BLOCKS = {each.__name__: each for each in WRITERS}
 
 for page in (ROOT / "README.md", ROOT / "docs" / "results.md"):

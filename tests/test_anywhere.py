@@ -16,7 +16,7 @@ from memeutils import UserError
 from memeutils.app.job import notebooks
 from memeutils.core import cache
 from memeutils.core.files import shipped
-from memeutils.evaluation import load_run, load_runs, pool_folds
+from memeutils.evaluation import by_system, load_run, load_runs, pool_folds
 from memeutils.settings import PROFILES
 from memeutils.training import load_model
 from memeutils.viz import overview, sections
@@ -115,6 +115,16 @@ def test_every_score_in_the_manual_comes_from_the_published_results():
     for page in (ROOT / "README.md", ROOT / "docs" / "results.md"):
         by_hand, blocks = re.subn(r"<!-- results:.*?<!-- end -->", "", page.read_text("utf-8"), flags=re.DOTALL)
         assert blocks and not re.findall(r"\d \[[-+\d.]+, [-+\d.]+\]", by_hand), page.name
+
+
+def test_the_published_models_that_were_tested_elsewhere_include_the_best_on_validation():
+    results = shipped("results")
+    systems = by_system([run for run in load_runs(results / "multioff" / "cpu") if not run.experiment.settings.folds])
+    best = max(systems, key=lambda name: np.mean([run.metrics("val")["auroc"]["value"] for run in systems[name]]))
+    for name in (best, "dismultihate"):
+        for data in ("harmeme", "multi3hate", "hatecheck"):
+            scored = json.loads((results / "elsewhere" / name / f"{data}.json").read_text("utf-8"))
+            assert scored["threshold"] == pytest.approx(systems[name][0].record["threshold"], abs=1e-5)
 
 
 def test_the_tally_counts_the_provisional_verdicts():
