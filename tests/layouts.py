@@ -173,7 +173,7 @@ def multi3hate(root, language="en"):
     """The kit's own groups are by id, and the first 60 ids have several."""
     toys = [toy(n) for n in range(60)]
     table(root / "data" / "final_annotations.csv", ["Meme ID", "US", "DE"], [[t.n, t.harmful, t.n % 2] for t in toys])
-    rows = [[t.n, f"template {t.n // 3}", t.text, f"{language} <sep> {t.text}"] for t in toys]
+    rows = [[t.n, f"template {t.n // 3}", t.text, f"{language} <sep> {t.text} <sep> <emp>"] for t in toys]
     table(
         root / "data" / "captions" / f"{language}.csv",
         ["Meme ID", "Template Name", "Original (English)", "Translation"],

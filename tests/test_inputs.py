@@ -18,7 +18,7 @@ from transformers import AutoTokenizer
 from memeutils import UserError
 from memeutils.core import boxes, images
 from memeutils.core.images import open_image
-from memeutils.data import Meme, load_dataset, tables
+from memeutils.data import Meme, limits, load_dataset, tables
 from memeutils.models.tokens import tokenize, vlbert_layout
 from memeutils.settings import Settings
 from memeutils.viz import gallery
@@ -89,7 +89,7 @@ def test_input_past_a_limit_is_refused_before_it_is_read(tmp_path, monkeypatch):
     monkeypatch.setattr(images, "_to_rgb", None)
     with pytest.raises(UserError, match="over 80 million pixels"):
         open_image(tmp_path / "huge.png")
-    monkeypatch.setattr(tables, "MAX_BYTES", 1000)
+    monkeypatch.setattr(limits, "MAX_BYTES", 1000)
     with zipfile.ZipFile(tmp_path / "bomb.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("sheet", "0" * 2000)
     (tmp_path / "long.csv").write_text("a\n" * 1000)

@@ -1,6 +1,7 @@
 """Researchers' data, as they bring it."""
 
 import json
+import re
 import shutil
 import zipfile
 from collections import Counter
@@ -16,7 +17,7 @@ from PIL import Image
 
 import memeutils
 from memeutils import Dataset, UserError, load_dataset
-from memeutils.data import audit_dataset, duplicates
+from memeutils.data import audit_dataset, duplicates, known
 from memeutils.data.splits import fold_of
 from memeutils.evaluation import split_counts
 from memeutils.training import plan
@@ -183,8 +184,7 @@ def test_nan_is_no_class_and_half_an_emoji_does_not_stop_training(root, tiny):
     data = load_dataset("", root)
     assert data.memes[0].caption.endswith(" \ufffd") and memeutils.train("tfidf", data, encoder=tiny).ids()
     write_jsonl(root / "memes.jsonl", [*rows[:7], rows[7] | {"label": float("nan")}, *rows[8:]])
-    with pytest.raises(UserError, match="line 8 has no label"):
-        load_dataset("", root)
+    assert load_dataset("", root).left_out == ("7.png (no label)",)
 
 
 def test_accented_names_in_a_zip_without_the_utf8_flag_and_a_damaged_unpacking(root, tmp_path, empty_cache):
@@ -261,7 +261,7 @@ def test_multi3hate_in_any_language_and_by_any_country_has_one_split_by_template
     layouts.multi3hate(layouts.multi3hate(root), "de")
     english, german = load_dataset("", root), load_dataset("", root, language="de", label_column="DE")
     targets = load_dataset("multi3hate-targets", root)
-    assert all(meme.caption.startswith("de ") and "de" in meme.image.parts for meme in german.memes)
+    assert all(meme.caption == f"de {toy(int(meme.id)).text}" and "de" in meme.image.parts for meme in german.memes)
     assert sorted(int(meme.id) for meme in german.memes if meme.labels == ("hateful",)) == list(range(1, 60, 2))
     assert (
         homes(english, lambda meme: meme.id)
@@ -286,7 +286,7 @@ def test_real_multi3hate_and_hatecheck(real_data):
         154,
         15,
     )
-    assert not found.as_json()["templates_across_splits"] and not any("<sep>" in meme.caption for meme in data.memes)
+    assert not found.as_json()["templates_across_splits"] and not any("<" in meme.caption for meme in data.memes)
     for version in (data, *(fold_of(data, 5, fold) for fold in range(1, 6))):
         assert {len(found) for found in homes(version, lambda meme: meme.group).values()} == {1}
         assert version.label_counts("test")["hateful"] / len(version.splits["test"]) == pytest.approx(0.513, abs=0.05)
@@ -296,12 +296,18 @@ def test_real_multi3hate_and_hatecheck(real_data):
 
 
 @pytest.mark.parametrize("name", ["multioff", "harmeme", "harmeme-targets", "multi3hate", "multi3hate-targets"])
-def test_the_real_data_sets_and_folds_are_those_of_the_published_runs(name, real_data):
+def test_the_real_data_sets_and_folds_are_those_of_the_published_runs(name, real_data, monkeypatch):
+    """The published runs on Multi3Hate read the marker <emp> as a word, in three captions. All else is the same."""
     data = load_dataset(name, real_data / name.removesuffix("-targets"))
+    published = data
+    if name.startswith("multi3hate"):
+        monkeypatch.setattr(known, "MARKERS", re.compile(r"\s*<sep>\s*"))
+        published = load_dataset(name, real_data / "multi3hate")
+        assert len(set(data.memes) - set(published.memes)) == 3
     for run in memeutils.load_runs(memeutils.core.files.shipped("results") / name / "cpu"):
         if run.experiment.system == "fusion":
             settings = run.experiment.settings
-            assert run.record["data"]["fingerprint"] == data.fingerprint
+            assert run.record["data"]["fingerprint"] == published.fingerprint
             assert run.ids() == [meme.id for meme in fold_of(data, settings.folds, settings.fold).splits["test"]]
 
 

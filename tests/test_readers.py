@@ -98,7 +98,7 @@ def test_multioff_takes_both_spellings_and_names_what_it_leaves_out(tmp_path, ca
     assert found["splits"]["val"] == {"memes": 3, "labels": {"not_offensive": 2, "offensive": 1}}
     assert (found["missing_images"], found["unreadable_images"]) == (["11.png"], ["02.png"])
     assert len(load_dataset("", tmp_path).memes) == 7
-    assert "02.png, 11.png" in capsys.readouterr().err
+    assert "02.png (unreadable image), 11.png (missing image)" in capsys.readouterr().err
 
 
 def own_folder(folder, labels, separator=",", encoding="utf-8", header="image,text,label", before="", newline="\n"):
@@ -155,8 +155,7 @@ def test_two_unknown_classes_need_the_positive_one_named(tmp_path):
     ("old", "new", "message"),
     [
         ("label", "verdict", "no label column"),
-        ("number 7,1", "number 7,maybe", "line 9 has the unknown label 'maybe'"),
-        ("number 7,1", "number 7,", "line 9 has no label"),
+        ("number 7,1", "number 7,maybe", "line 9 has an unknown label in the column label"),
         ("number 7", "number, 7", "line 9 has more cells"),
         ("\n7.png", "\n../../7.png", "outside the data folder"),
         ("\n7.png", "\n8.png", "more than once: 8.png"),

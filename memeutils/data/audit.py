@@ -9,13 +9,14 @@ import pandas as pd
 from memeutils.core.images import fault_of
 from memeutils.core.messages import UserError, notice, some
 from memeutils.data.duplicates import Groups, duplicate_groups, groups_by, merged, signatures, templates
+from memeutils.data.rows import is_name
 from memeutils.data.splits import crossing
 from memeutils.data.types import SPLITS, Dataset, Meme
 
 
 @dataclass(frozen=True)
 class Audit:
-    dataset: Dataset  # every row as listed, with its duplicate groups
+    dataset: Dataset  # every meme as listed, whatever its image, with its duplicate groups
     missing: tuple[Meme, ...]
     unreadable: tuple[Meme, ...]
     templates: Groups = ()  # memes on one picture, or of one named group
@@ -49,6 +50,7 @@ class Audit:
                 split: [name for name, count in usable.label_counts(split).items() if not count] for split in SPLITS
             },
             "unlabelled_splits": {name: len(memes) for name, memes in data.unlabelled.items()},
+            "left_out": list(usable.left_out),
             "missing_images": [meme.image.name for meme in self.missing],
             "unreadable_images": [meme.image.name for meme in self.unreadable],
             "why_unreadable": {meme.image.name: fault_of(meme.image) for meme in self.unreadable},
@@ -70,6 +72,7 @@ class Audit:
             f"Harmless class: {found['harmless_class'] or 'there is none'}",
             missing if self.missing else "Missing images: none",
             f"Unreadable images: {some(unreadable) or 'none'}",
+            f"Left out for other reasons: {some(data.left_out, len(data.left_out)) or 'none'}",
             f"Usable memes with labels: {sum(found['usable'].values())} of {len(data.memes)}",
             f"Classes that a split lacks: {'; '.join(lacking) or 'none'}",
             f"Splits without labels: {some(unlabelled) or 'none'}",
@@ -79,17 +82,21 @@ class Audit:
         return "\n".join(lines)
 
     def usable(self) -> Dataset:
-        """The data set without the memes whose image cannot be used. They are named."""
+        """The data set without the memes whose image cannot be used. All that is left out is named."""
         data = self.without_bad()
-        bad = f"{len(data.left_out)} of {len(self.dataset.memes)} images are missing or unreadable"
+        if data.left_out:
+            notice(f"{len(data.left_out)} left out: {some(data.left_out, 20)}. `memeutils check` lists them all.")
+        bad = [meme.image.name for meme in (*self.missing, *self.unreadable)]
         for split in (split for split in SPLITS if not data.splits[split]):
-            fix = f"{bad} ({some(data.left_out, 3)}). Put them under {data.root}."
-            fix = fix if data.left_out else "Add more memes or groups, or a `split` column."
+            fix = "Add more memes or groups, or a `split` column."
+            if bad:
+                fix = (
+                    f"{len(bad)} of {len(self.dataset.memes)} images are missing or unreadable ({some(bad, 3)}). "
+                    f"Put them under {data.root}."
+                )
             raise UserError(f"The {split} split of {data.name} has no usable meme. {fix}")
         if len({meme.labels for meme in data.splits["train"]}) == 1:
             raise UserError(f"Every usable training meme of {data.name} has the same label. Add some of another class.")
-        if data.left_out:
-            notice(f"left out because the image is missing or unreadable: {some(data.left_out, 20)}.")
         return data
 
     def without_bad(self) -> Dataset:
@@ -99,8 +106,10 @@ class Audit:
             for parts in (data.splits, data.unlabelled)
         )
         lost = (len(bad.intersection(data.memes)), len(data.memes))
-        names = tuple(sorted(meme.image.name for meme in bad))
-        return replace(data, splits=splits, unlabelled=unlabelled, left_out=names, lost=lost)
+        names = [f"{meme.image.name} (missing image)" for meme in self.missing]
+        names += [f"{meme.image.name} (unreadable image)" for meme in self.unreadable]
+        left_out = (*sorted(names), *data.left_out)
+        return replace(data, splits=splits, unlabelled=unlabelled, left_out=left_out, lost=lost)
 
 
 def audit(dataset: Dataset) -> Audit:
@@ -109,7 +118,11 @@ def audit(dataset: Dataset) -> Audit:
     repeated = [name for name, count in Counter(meme.id for meme in memes).items() if count > 1]
     repeated += [meme.id for meme in memes if unlabelled.get(meme.id, meme).image != meme.image]
     if repeated:
-        raise UserError(f"These memes are listed more than once: {some(repeated)}. Keep one row for each id.")
+        shown = some(filter(is_name, repeated)) or "see the column id"
+        raise UserError(
+            f"Some memes are listed more than once: {shown}. Keep one row for each id. If each row is a vote, add a "
+            "column `annotator` that says whose."
+        )
     hashes = signatures(everything := [*memes, *unlabelled.values()])
     bad = [meme for meme in everything if meme.id not in hashes]
     return Audit(

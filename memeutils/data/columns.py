@@ -19,6 +19,10 @@ ALIASES = {  # the headings that a role is known by, best first. Groups and targ
     "group": [],
     "target": [],
 }
+ANNOTATOR = (  # the headings that show that a table has a row for each vote, best first
+    *("annotation_id", "annotator", "annotator_id", "completed_by"),
+    *("worker", "worker_id", "workerid", "rater", "rater_id", "coder", "coder_id", "labeler", "labeller"),
+)
 TEXT_WORDS = {*ALIASES["text"], "captions", "ocr", "transcription", "tweet"}
 
 
@@ -29,7 +33,8 @@ def named_columns(settings: Shared) -> dict[str, list[str]]:
 
 
 def headings_to_expect(settings: Shared) -> list[str]:
-    return [name for table in (ALIASES, named_columns(settings)) for names in table.values() for name in names]
+    tables = (ALIASES, named_columns(settings))
+    return ["id", *(name for table in tables for names in table.values() for name in names)]
 
 
 def choose_columns(
@@ -53,8 +58,9 @@ def choose_columns(
         chosen |= {role: found} if found else {}
     if "label" in roles and "label" not in chosen:
         few = [name for name in frame if 1 < frame[name].astype(str).nunique() <= max(2, len(frame) // 4)]
+        candidates = f" It could be: {some(few or frame.columns, 20)}." if len(frame.columns) > 1 else ""
         raise UserError(
-            f"{where} has no label column. It could be: {some(few or frame.columns, 20)}. Give -p label_column NAME, "
+            f"{where} has no label column.{candidates} Give -p label_column NAME, "
             "or a 0/1 column for each class as NAME,NAME."
         )
     return chosen

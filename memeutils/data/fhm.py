@@ -64,9 +64,9 @@ def _read_files(
     def read(row: Row, labelled: bool) -> Meme:
         if labelled and not row.items("label"):
             raise UserError(f"{row.where} has no {column}. Fill it in or remove the row.")
-        labels = tuple(dict.fromkeys(row.label(value, known) for value in row.items("label")))
+        labels = tuple(dict.fromkeys(row.label(value, known, column) for value in row.items("label")))
         image = images.image(row, train.parent if tables is images else images.root)
-        return Meme(meme_id(row.need("id")), image, row.text("text") or None, labels)
+        return Meme(meme_id(row.need("id")), image, row.caption(), labels)
 
     files = {}
     for name in FILES:

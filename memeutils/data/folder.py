@@ -13,11 +13,13 @@ from memeutils.core.images import is_image
 from memeutils.core.messages import UserError, notice, some
 from memeutils.data.columns import ALIASES, headings_to_expect, named_columns
 from memeutils.data.frames import SPLIT_NAMES, dataset_of, split_in
+from memeutils.data.limits import Total, check_table
 from memeutils.data.source import Source
 from memeutils.data.tables import EXCEL, Row, is_json_table, normalise, read_frame
 from memeutils.data.types import Dataset
 
 PLAIN = (".csv", ".tsv", ".jsonl", ".ndjson", *EXCEL)
+JUNK = re.compile(r"thumbs\.db|ehthumbs\.db|desktop\.ini|icon\r|(readme|licen[cs]e)(\.\w+)?", re.IGNORECASE)
 FOLDER = "the table's folder"  # a column of our own: images are looked for there first
 
 
@@ -27,12 +29,13 @@ def find_folder(source: Source) -> Path | None:
 
 
 def read_folder(source: Source, marker: Path, settings: Shared) -> Dataset:
-    tables, expected = _tables(source), headings_to_expect(settings)
-    frames = {table: read_frame(table, expected) for table in tables if table.suffix.lower() in PLAIN}
+    tables, expected, total = _tables(source), headings_to_expect(settings), Total()
+    frames = {table: read_frame(table, expected, total) for table in tables if table.suffix.lower() in PLAIN}
     if not _has_columns(frames.values(), settings):  # else JSON and Parquet files may well be about something else
-        frames |= {table: read_frame(table, expected) for table in tables if table not in frames}
+        frames |= {table: read_frame(table, expected, total) for table in tables if table not in frames}
     root = common_folder(frames or filter(is_image, source.files))
     frame = _together(frames, root, settings) if frames else _class_folders(source, root)
+    check_table(root, rows=len(frame))
     where = some(dict.fromkeys(table.name for table in frames), 3) or "the folders' names"
     folders = frame.pop(FOLDER).to_dict()
 
@@ -50,7 +53,16 @@ def read_folder(source: Source, marker: Path, settings: Shared) -> Dataset:
                 "-p image_column NAME. For captions without pictures, put the table in a folder of its own."
             )
         data = dataset_of(frame, replace(settings, image_column="id"), root, find_image, where)
-    return replace(data, origin=digest(source.given))
+    passed_over = () if frames else _passed_over(source, root)
+    return replace(data, origin=digest(source.given), left_out=data.left_out + passed_over)
+
+
+def _passed_over(source: Source, root: Path) -> tuple[str, ...]:
+    """With no table to list the memes, any file may have been meant as one."""
+    unpacked = not root.is_relative_to(source.root)  # then the pictures are from a zip in the folder
+    files = [file for file in source.files if not unpacked or not file.is_relative_to(source.root)]
+    others = [file for file in files if not is_image(file) and not JUNK.fullmatch(file.name)]
+    return tuple(f"{file.parent.name}/{file.name} (not a kind of picture that can be read)" for file in others)
 
 
 def _tables(source: Source) -> list[Path]:

@@ -1,6 +1,5 @@
 """Published data sets. Each finds its marker file, makes a frame, and says which columns and classes it has."""
 
-import json
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +16,7 @@ from memeutils.data.frames import dataset_of
 from memeutils.data.labels import Classes, two
 from memeutils.data.source import Source
 from memeutils.data.splits import split_groups
-from memeutils.data.tables import Row, normalise, read_frame, read_text
+from memeutils.data.tables import Row, normalise, read_frame, read_json, read_text
 from memeutils.data.types import SPLITS, Dataset, Meme
 
 
@@ -95,7 +94,9 @@ def find_harmp(source: Source) -> Path | None:
 def read_harm(source: Source, train: Path, settings: Shared) -> Dataset:
     frame = _stacked(source, train, {split: train.name.lower().replace("train", split) for split in SPLITS})
     labels = [Row(where, {"labels": cell}).items("labels") for where, cell in frame.pop("labels").items()]
-    frame = frame.assign(harm=[own[:1] for own in labels], target=[own[1:2] for own in labels])
+    # The harm level comes before the targets, but one of Harm-P's rows lacks it.
+    levels = [[name for name in own[:1] if normalise(name) not in HARM_TARGETS] for own in labels]
+    frame = frame.assign(harm=levels, target=[own[len(level) :] for own, level in zip(labels, levels, strict=True)])
     root, release = _above(source, train), "the authors' labels and splits (2021)"
     data = _known(frame, source, root / "images", settings, Classes(LEVELS), release, label="harm", target="target")
     return replace(data, root=root)
@@ -116,6 +117,7 @@ def read_harmeme_targets(source: Source, train: Path, settings: Shared) -> Datas
 # Multi3Hate (Bui, von der Wense and Lauscher 2025)
 
 MODEL_LABELLED = Path(__file__).with_name("multi3hate_model_labelled.csv")
+MARKERS = re.compile(r"(?:\s*<(?:sep|emp)>)+\s*")  # <sep> parts top from bottom, and <emp> stands for an empty part
 COUNTRIES = ("us", "de", "mx", "cn", "in")
 
 
@@ -131,7 +133,7 @@ def _multi3hate(source: Source, labels: Path, settings: Shared, label: str, clas
     ours = read_frame(MODEL_LABELLED, ["id", "category"]).rename(columns={"id": "meme_id"})
     frames = [read_frame(file, ["meme_id"]) for file in (labels, tables[settings.language])]
     frame = joined([*frames, ours], Shared(label_column="us"), "Multi3Hate's tables").rename(columns={"meme_id": "id"})
-    frame["translation"] = frame["translation"].map(lambda text: " ".join(re.split(r"\s*<sep>\s*", text)).strip())
+    frame["translation"] = frame["translation"].map(lambda text: MARKERS.sub(" ", text).strip())
 
     memes = [Meme(row.id, Path(), labels=(row.us, str(row.category))) for row in frame.itertuples()]
     parts = split_groups(memes, frame.groupby("template_name")["id"].agg(list), {"test": 0.2, "val": 0.1})
@@ -203,7 +205,7 @@ def read_pridemm(source: Source, table: Path, settings: Shared) -> Dataset:
     """Shah et al. 2024. Only hateful memes have a target."""
     frame = read_frame(table, ["name", "hate", "text"])
     targets = dict(zip("0123", ["undirected", "individual", "community", "organization"], strict=True))
-    frame["target"] = [targets.get(normalise(code), code) for code in frame["target"]]
+    frame["target"] = [targets.get(normalise(code), code) for code in frame.get("target", [""] * len(frame))]
     classes, columns = two("not_hateful", "hateful"), {"image": "name", "label": "hate", "target": "target"}
     return _known(frame, source, table.parent, settings, classes, "the authors' labels and splits (2024)", **columns)
 
@@ -212,15 +214,15 @@ def read_mmhs150k(source: Source, table: Path, settings: Shared) -> Dataset:
     """Gomez et al. 2020. Most of a tweet's votes decide, and its target is the kind of hate with the most."""
     rows: dict[str, dict[str, Any]] = {}
     try:
-        tweets = json.loads(read_text(table))
+        tweets = read_json(table)
         for split in SPLITS:
             for name in read_text(source.find(f"{split}_ids.txt") or table.with_name(f"{split}_ids.txt")).split():
                 votes, tweet = [vote for vote in tweets[name]["labels_str"] if vote != "NotHate"], tweets[name]
                 hateful = 2 * len(votes) > len(tweet["labels_str"])
                 row = {"id": name, "image": f"img_resized/{name}.jpg", "text": tweet["tweet_text"], "split": split}
                 rows[f"tweet {name}"] = row | {"label": int(hateful), "target": mode(votes) if hateful else None}
-    except (ValueError, KeyError, TypeError) as error:
-        raise UserError(f"{table} does not fit its lists of ids ({error!r}). Download both again.") from error
+    except (ValueError, KeyError, TypeError):
+        raise UserError(f"{table} does not fit its lists of ids. Download both again.") from None
     frame, classes = pd.DataFrame.from_dict(rows, orient="index", dtype=object), two("not_hateful", "hateful")
     release = "the majority of the authors' annotators, and their splits (2020)"
     return _known(frame, source, table.parent, settings, classes, release, label="label", target="target")

@@ -106,7 +106,10 @@ def load_frame(frame: pd.DataFrame, data_dir: str | Path = "", **more: Any) -> D
         raise UserError("Two columns of the frame have one name, but for case or spaces. Rename or drop one.")
 
     def find_image(row: Row) -> Path:
-        return source.image(row, source.root) if source else Path(os.path.abspath(row.need("image")))  # noqa: PTH100
+        if source:
+            return source.image(row, source.root)
+        path = Path(os.path.abspath(row.need("image")))  # noqa: PTH100
+        return path if os.path.exists(path) else row.absent_image(path, Path.cwd())  # noqa: PTH110
 
     rows = frame.set_axis([f"row {place} of the frame" for place in range(len(frame))])
     data = dataset_of(rows, settings, Path(), find_image, "the frame")

@@ -15,12 +15,12 @@ from memeutils.core.cache import cache_dir
 from memeutils.core.files import atomic, digest, locked
 from memeutils.core.images import is_image
 from memeutils.core.messages import UserError, notice, some
-from memeutils.data.tables import EMBEDDED, Row
+from memeutils.data.limits import check_folder
+from memeutils.data.rows import Row
+from memeutils.data.tables import EMBEDDED
 
 UPLOAD = re.compile(r"(?:https?://[^/]+)?/data/(?:upload|local-files)/(?:.*[/=])?(.+)")  # as Label Studio writes it
 UTF8_FLAG = 0x800
-MAX_FILES = 300_000
-MAX_UNPACKED_BYTES = 50 * 2**30
 
 
 def _fold(name: str) -> str:
@@ -93,7 +93,7 @@ class Source:
             return Path(written)
         expected = Path(os.path.normpath(folder / name))
         if not (expected.is_relative_to(folder) or expected.is_relative_to(self.root)):
-            raise UserError(f"{row.where} points outside the data folder, to {name}. Move the image into it.")
+            raise UserError(f"{row.where}: its image lies outside the data folder. Move the image into it.")
         found = self.named(name.name)
         if expected in found:
             return expected
@@ -101,7 +101,7 @@ class Source:
         found = [file for file in found if [_fold(part) for part in file.parts[-len(ending) :]] == ending]
         if not found and len(name.parts) == 1:
             found = self.with_stem(name.name)
-        return _only(found, row, name) or expected
+        return _only(found, row, name) or row.absent_image(expected, folder)
 
 
 def _only(found: list[Path], row: Row, name: object) -> Path | None:
@@ -112,7 +112,7 @@ def _only(found: list[Path], row: Row, name: object) -> Path | None:
 
 def _list_files(root: Path) -> list[Path]:
     files: list[Path] = []
-    seen = set()
+    seen, size = set(), 0
     for folder, subfolders, names in os.walk(root, followlinks=True):
         real = Path(folder).resolve()
         if real in seen:  # a link back to a folder that we have been in
@@ -120,9 +120,13 @@ def _list_files(root: Path) -> list[Path]:
             continue
         seen.add(real)
         subfolders[:] = sorted(name for name in subfolders if not name.startswith((".", "__")))
-        files += [Path(folder, name) for name in sorted(names) if not name.startswith((".", "~$"))]
-        if len(files) > MAX_FILES:
-            raise UserError(f"{root} holds over {MAX_FILES:,} files. Give the data set's own folder.")
+        found = [Path(folder, name) for name in sorted(names) if not name.startswith((".", "~$"))]
+        files += found
+        check_folder(root, len(files), size)  # before the time that it takes to measure them
+        for file in found:
+            with suppress(OSError):  # a link to nothing is named later, as a missing image
+                size += file.stat().st_size
+        check_folder(root, len(files), size)
     return files
 
 
@@ -139,9 +143,7 @@ def _extract(path: Path, target: Path) -> None:
     try:
         with zipfile.ZipFile(path) as archive:
             members = archive.infolist()
-            if len(members) > MAX_FILES or sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
-                limits = f"{MAX_UNPACKED_BYTES >> 30} GB or {MAX_FILES:,} files"
-                raise UserError(f"{path} unpacks to over {limits}. Unpack it yourself and give the folder.")
+            check_folder(path, len(members), sum(member.file_size for member in members))
             for member in (member for member in members if not member.flag_bits & UTF8_FLAG):
                 with suppress(UnicodeError):  # macOS writes UTF-8 names without saying so
                     member.filename = member.filename.encode("cp437").decode("utf-8")

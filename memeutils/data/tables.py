@@ -1,112 +1,87 @@
 """Reading CSV, JSON, Excel and Parquet tables as people really save them."""
 
-import csv
 import hashlib
-import io
 import json
 import re
-import unicodedata
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+import zlib
+from collections.abc import Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from bs4 import UnicodeDammit
 
 from memeutils.core.cache import cache_dir
 from memeutils.core.files import atomic
 from memeutils.core.messages import UserError, some
+from memeutils.data import limits
+from memeutils.data.delimited import sheet_records, text_records
+from memeutils.data.limits import Total, check_table
+from memeutils.data.rows import ITEM_SEPARATOR, Records, Row, normalise, rows_of, whole_characters
 
-MAX_BYTES = 200 * 2**20
+__all__ = ["Row", "normalise", "read_frame", "read_table", "read_text", "rows_of", "whole_characters"]
+
 EMBEDDED = "embedded"  # the cache's folder for images that a table holds
 EXCEL = (".xlsx", ".xlsm", ".xls")
+LINE_END = re.compile(r"\r\r\n|\r\n?|\n")
 Columns = Mapping[str, Sequence[str]]  # our name for a column, and the headings that may stand for it
 
 
-@dataclass(frozen=True)
-class Row:
-    where: str  # file and line, for messages
-    values: dict[str, Any]
-
-    def text(self, column: str) -> str:
-        value = self.values.get(column)
-        return "" if value is None else whole_characters(str(value)).strip()
-
-    def need(self, column: str) -> str:
-        if not self.text(column):
-            raise UserError(f"{self.where} has no {column}. Fill it in or remove the row.")
-        return self.text(column)
-
-    def label(self, value: object, known: Mapping[str, str]) -> str:
-        """The class for one of this row's labels. `known` maps normalised spellings to classes."""
-        if normalise(value) not in known:
-            raise UserError(f"{self.where} has the unknown label {value!r}. Use one of: {some(known)}.")
-        return known[normalise(value)]
-
-    def items(self, column: str) -> list[str]:
-        """A cell that holds a list: a JSON one, or names joined by `|`, `;` or a comma."""
-        value = self.values.get(column)
-        parts = value if isinstance(value, list) else re.split(r"[|;,]", self.text(column).strip("[]"))
-        names = (whole_characters(str(part)).strip().strip("'\"").replace("|", "/") for part in parts)
-        return [name for name in names if name not in ("", "nan", "NaN", "null")]
-
-
-def whole_characters(text: str) -> str:
-    """Half an emoji, as a cut tweet ends in, becomes the replacement character."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-
-
-def rows_of(frame: pd.DataFrame) -> list[Row]:
-    """The index says where each row is from. Every kind of missing value becomes None."""
-
-    def plain(value: Any) -> Any:
-        if isinstance(value, list | tuple | set | np.ndarray):
-            return [item for item in value if not (pd.api.types.is_scalar(item) and pd.isna(item))]
-        return None if pd.isna(value) else value
-
-    records = frame.astype(object).itertuples(name=None)
-    return [Row(where, dict(zip(frame.columns, map(plain, cells), strict=True))) for where, *cells in records]
-
-
-def normalise(name: object) -> str:
-    """One spelling for headings and labels: `Not Hateful` and `not-hateful` are `not_hateful`, and `1.0` is `1`."""
-    text = unicodedata.normalize("NFKC", str(name)).strip().lower()
-    if re.fullmatch(r"-?\d{1,15}(\.0+|(\.0+)?e\+?0+)", text):
-        return str(int(float(text)))
-    return text if re.fullmatch(r"-\d+", text) else re.sub(r"[\s_-]+", "_", text)
-
-
 def read_text(path: Path) -> str:
-    """A text file in UTF-8, UTF-16 or Windows-1252."""
+    """A text file in UTF-8, UTF-16 or Windows-1252, with Unix line ends."""
+    return re.sub(r"\r\r\n|\r\n?", "\n", _decoded(path))
+
+
+def _decoded(path: Path) -> str:
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise UserError(f"{path} is over the limit of {MAX_BYTES >> 20} MB for a table. Use a part of it.")
+        check_table(path, size=path.stat().st_size)
         data = path.read_bytes()
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     found = UnicodeDammit(data, user_encodings=[json.detect_encoding(data), "cp1252"])
-    if not (found.original_encoding or "").startswith(("utf", "cp1252")):
+    if data and not (found.original_encoding or "").startswith(("utf", "cp1252")):
         raise UserError(f"{path} is not text in an encoding that we know. Save it as UTF-8.")
-    return re.sub(r"\r+\n|\r", "\n", found.unicode_markup or "").rstrip("\x1a")
+    return (found.unicode_markup or "").rstrip("\x1a")
 
 
-def read_frame(path: Path, expected: Sequence[str] = ()) -> pd.DataFrame:
-    """A table under normalised headings, indexed by where each row is. Its header has the most of `expected`."""
-    suffix = path.suffix.lower()
+def _lines(path: Path, text: str) -> list[str]:
+    check_table(path, cells=max(text.count("\n"), text.count("\r")))
+    return LINE_END.split(text)
+
+
+def read_frame(path: Path, expected: Sequence[str] = (), total: Total | None = None) -> pd.DataFrame:
+    """A table under normalised headings, indexed by where each row is. Its header has the most of `expected`.
+
+    Tables that are read with one `total` share the limits.
+    """
+    suffix, total = path.suffix.lower(), total or Total()
     if suffix == ".parquet":
-        records = dict(_parquet_records(path))
+        records = _parquet_records(path)
     elif suffix in (".json", ".jsonl", ".ndjson"):
-        records = dict(_json_records(path, read_text(path)))
+        records = _json_records(path)
+    elif suffix in EXCEL:
+        records = sheet_records(path, _sheet(path), expected)
     else:
-        records = dict(_csv_records(path, _sheet(path) if suffix in EXCEL else read_text(path), expected))
-    if not records:
+        records = text_records(path, _lines(path, _decoded(path)), expected)
+
+    places: list[str] = []
+    columns: dict[str, list[Any]] = {}
+    for place, record in records:
+        new = [heading for heading in record if heading and heading not in columns]
+        rows, width = len(places) + 1, len(columns) + len(new)
+        total.characters += sum(len(value) for value in record.values() if isinstance(value, str))
+        check_table(path, total.characters, rows, width, total.cells + rows * width)
+        for heading in new:
+            columns[heading] = [None] * len(places)
+        for heading, cells in columns.items():
+            cells.append(record.get(heading))
+        places.append(f"{path.name} {place}")
+    if not places:
         raise UserError(f"{path} has no rows. Add some, or download it again.")
-    frame = pd.DataFrame(records.values(), [f"{path.name} {place}" for place in records], dtype=object)
-    return frame.drop(columns="", errors="ignore")
+    total.cells += len(places) * len(columns)
+    return pd.DataFrame(columns, places, dtype=object)
 
 
 def read_table(path: Path, required: Columns, optional: Columns | None = None) -> list[Row]:
@@ -123,23 +98,65 @@ def is_json_table(path: Path) -> bool:
     if path.suffix.lower() != ".json":
         return False
     with path.open("rb") as stream:
-        start = stream.read(20_000).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff")
-    return bool(re.match(rb"\s*(\[\s*\{|\{.*\}\s*\n\s*\{)", start))
+        start = stream.read(1000) + stream.readline(limits.MAX_BYTES) + stream.read(1000)
+    start = start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff")
+    return bool(re.match(rb"\s*(\[\s*\{|\{[^\r\n]*\}[ \t]*[\r\n]\s*\{)", start))
 
 
-def _parquet_records(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Hugging Face keeps each image inside the table. Those are copied to the cache."""
+def _parquet_records(path: Path) -> Records:
+    """Hugging Face keeps each image inside the table, and stores a class as its place in a list of names."""
     from pyarrow import ArrowException, parquet
 
     try:
-        batches = parquet.ParquetFile(path).iter_batches(256)
-        for number, record in enumerate((record for batch in batches for record in batch.to_pylist()), 1):
-            for name, value in record.items():
-                if isinstance(value, dict) and "bytes" in value:
-                    record[name] = _kept(value["bytes"]) if value["bytes"] else value.get("path")
-            yield f"row {number}", {normalise(name): x for name, x in record.items() if not name.startswith("__index")}
-    except (ArrowException, OSError) as error:
-        raise UserError(f"{path} is damaged or is not Parquet ({type(error).__name__}). Get it again.") from error
+        with parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
+            batches = file.iter_batches(_batch_size(path, file.metadata), use_threads=False)
+            class_names, number, size = _class_names(file.schema_arrow.metadata or {}), 0, 0
+            for batch in batches:
+                size += batch.nbytes
+                for record in batch.to_pylist():
+                    for name, value in record.items():
+                        if isinstance(value, dict) and "bytes" in value:
+                            size -= len(value["bytes"] or b"")
+                            record[name] = _kept(value["bytes"]) if value["bytes"] else value.get("path")
+                        elif name in class_names:
+                            record[name] = _named(value, class_names[name])
+                    number += 1
+                    yield f"row {number}", {normalise(x): record[x] for x in record if not x.startswith("__index")}
+                check_table(path, size)
+    except (ArrowException, OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise UserError(f"{path} is damaged or is not Parquet ({type(error).__name__}). Get it again.") from None
+
+
+def _batch_size(path: Path, metadata: Any) -> int:
+    """How many rows can be read at once. A file is refused here if its own description is over the limits."""
+    check_table(path, rows=metadata.num_rows, columns=metadata.num_columns)
+    groups = [metadata.row_group(place) for place in range(metadata.num_row_groups)]
+    chunks = [group.column(place) for group in groups for place in range(metadata.num_columns)]
+    sizes = [chunk.total_uncompressed_size for chunk in chunks if not chunk.path_in_schema.endswith(".bytes")]
+    check_table(path, size=sum(sizes), cells=sum(chunk.num_values for chunk in chunks))
+    # A value that is repeated is stored once, so each row may be as large as its whole column is in the file.
+    row_size = max(sizes, default=0) + 1
+    return max(1, min(32, limits.MAX_BYTES // row_size))
+
+
+def _class_names(metadata: Mapping[bytes, bytes]) -> dict[str, list[str]]:
+    """The names of the classes in each column that Hugging Face calls a ClassLabel, or a list of them."""
+    found = {}
+    features = json.loads(metadata.get(b"huggingface", "{}")).get("info", {}).get("features") or {}
+    for column, feature in features.items():
+        item = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
+        if isinstance(item, dict) and item.get("_type") == "ClassLabel" and item.get("names"):
+            found[column] = [ITEM_SEPARATOR.sub("/", str(name)) for name in item["names"]]
+    return found
+
+
+def _named(code: Any, names: Sequence[str]) -> Any:
+    """The code -1 marks a row with no label."""
+    if isinstance(code, list):
+        return [_named(item, names) for item in code]
+    if not isinstance(code, int | float):
+        return code
+    return names[int(code)] if code >= 0 else None
 
 
 def _kept(image: bytes) -> str:
@@ -150,94 +167,83 @@ def _kept(image: bytes) -> str:
     return str(path)
 
 
-def _sheet(path: Path) -> str:
-    """An Excel file's one filled sheet, as CSV text."""
+def _sheet(path: Path) -> list[tuple[int, list[str]]]:
+    """The filled rows of an Excel file's one filled sheet, with their numbers."""
     from openpyxl import load_workbook
 
     if path.suffix.lower() == ".xls":
         raise UserError(f"{path} is in Excel's old format. Save it as .xlsx or CSV.")
+    sheets: dict[str, list[tuple[int, list[str]]]] = {}
     try:
         with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
-                raise UserError(
-                    f"{path} unpacks to over the limit of {MAX_BYTES >> 20} MB for a table. Use a part of it."
-                )
+            check_table(path, size=sum(member.file_size for member in archive.infolist()))
+            for name in archive.namelist():  # counting takes a second, where parsing takes minutes
+                check_table(path, rows=archive.read(name).count(b"</c></row>") - 1)
         with closing(load_workbook(path, read_only=True, data_only=True)) as book:
-            sheets = {}
+            cells = 0
             for sheet in book.worksheets:
                 sheet.reset_dimensions()  # some programs write a wrong size
-                sheets[sheet.title] = [["" if x is None else x for x in row] for row in sheet.values]
-    except (OSError, KeyError, ValueError, SyntaxError, zipfile.BadZipFile) as error:
-        raise UserError(f"{path} is damaged, or has a password ({type(error).__name__}). Save it as CSV.") from error
-    filled = {title: rows for title, rows in sheets.items() if any(x != "" for row in rows for x in row)}
-    if len(filled) > 1:
-        raise UserError(f"{path} has several filled sheets ({some(filled)}). Keep one.")
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(row for rows in filled.values() for row in rows)
-    return text.getvalue()
+                for number, values in enumerate(sheet.values, 1):
+                    cells += max(1, len(values))
+                    check_table(path, cells=cells)
+                    row = ["" if value is None else str(value) for value in values]
+                    if any(row):
+                        sheets.setdefault(sheet.title, []).append((number, row))
+    except (OSError, LookupError, ValueError, SyntaxError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise UserError(f"{path} is damaged, or has a password ({type(error).__name__}). Save it as CSV.") from None
+    if len(sheets) > 1:
+        raise UserError(f"{path} has several filled sheets ({some(sheets)}). Keep one.")
+    return next(iter(sheets.values()), [])
 
 
-def _json_records(path: Path, text: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    place = "line 1"
+def read_json(path: Path) -> Any:
+    """A whole JSON file."""
+    return _parsed(path, _json_text(path))
+
+
+def _json_text(path: Path) -> str:
+    text = _decoded(path)
+    check_table(path, cells=text.count(",") + text.count("["))
+    return text
+
+
+def _parsed(path: Path, text: str, first_line: int = 1) -> Any:
     try:
-        if text.lstrip().startswith("["):
-            for number, record in enumerate(json.loads(text), 1):
-                place = f"item {number}"
-                yield place, _flat(record)
-            return
-        for number, line in enumerate(text.split("\n"), 1):
-            if line.strip():
-                place = f"line {number}"
-                yield place, _flat(json.loads(line))
-    except (ValueError, AttributeError, TypeError, KeyError, RecursionError) as error:
-        if isinstance(error, json.JSONDecodeError) and error.lineno > 1:  # an array over many lines
-            raise UserError(f"{path} line {error.lineno} is not valid JSON: {error.msg}. Correct it there.") from None
+        return json.loads(text)
+    except json.JSONDecodeError as error:  # its `msg` is a fixed phrase, which quotes nothing
         raise UserError(
-            f"{path} {place} is not a JSON object. Write one whole object on each line, or one array of them."
+            f"{path} line {first_line + error.lineno - 1} is not valid JSON: {error.msg} (column {error.colno}). "
+            "Write one whole object on each line, or one array of them."
         ) from None
+    except (ValueError, RecursionError):
+        raise UserError(f"{path} has a number that is too long, or is nested too deeply. Save it again.") from None
+
+
+def _json_records(path: Path) -> Records:
+    text = _json_text(path)
+    if re.match(r"\s*\[", text):
+        items = ((f"item {number}", item) for number, item in enumerate(_parsed(path, text), 1))
+    else:
+        lines = enumerate(_lines(path, text), 1)
+        items = ((f"line {number}", _parsed(path, line, number)) for number, line in lines if line.strip())
+    del text  # with one emoji in it, it takes four bytes for each character
+    for place, item in items:
+        try:
+            record = _flat(item)
+        except (AttributeError, TypeError, KeyError):
+            raise UserError(
+                f"{path} {place} is not a JSON object. Write one whole object on each line, or one array of them."
+            ) from None
+        yield place, record
 
 
 def _flat(record: dict[str, Any]) -> dict[str, Any]:
-    """Label Studio's full export nests a task's columns and its choices. The last annotation counts."""
+    """Label Studio's full export nests a task's columns. Each annotation that was not skipped is a vote."""
     if isinstance(record.get("data"), dict) and "annotations" in record:
-        results = [result for annotation in record["annotations"][-1:] for result in annotation["result"]]
-        choices = [choice for result in results for choice in result["value"].get("choices", [])]
-        record = {"id": record.get("id"), **record["data"], "choice": choices}
+        votes = [
+            [choice for result in annotation["result"] for choice in result.get("value", {}).get("choices", [])]
+            for annotation in record["annotations"]
+            if not annotation.get("was_cancelled")
+        ]
+        record = {"id": record.get("id"), **record["data"], "choice": votes}
     return {normalise(key): value for key, value in record.items()}
-
-
-def _csv_records(path: Path, text: str, expected: Sequence[str]) -> Iterator[tuple[str, dict[str, Any]]]:
-    lines = text.split("\n")
-    start, separator, header = _find_header(lines[:30], expected)
-    if repeated := {heading for heading in header if heading and header.count(heading) > 1}:
-        raise UserError(f"{path} has two columns named {some(sorted(repeated))}. Rename or remove one.")
-    body = io.StringIO("\n".join(line.rstrip(" ") for line in lines[start + 1 :]))
-    reader = csv.reader(body, delimiter=separator, skipinitialspace=True, strict=True)
-    try:
-        for cells in reader:
-            line = start + 1 + reader.line_num
-            if any(cell.strip() for cell in cells[len(header) :]):
-                raise UserError(
-                    f"{path} line {line} has more cells than the header. Quote text that holds {separator!r}."
-                )
-            if any(cell.strip() for cell in cells) and [normalise(cell) for cell in cells] != header:
-                yield f"line {line}", dict(zip(header, cells + [""] * len(header), strict=False))
-    except csv.Error as error:
-        raise UserError(f"{path} line {start + 1 + reader.line_num}: {error}. Check its quotation marks.") from None
-
-
-def _find_header(lines: list[str], expected: Sequence[str]) -> tuple[int, str, list[str]]:
-    """The first line, and the separator, that give the most of the expected headings, and then the most cells."""
-    candidates = [
-        (
-            number,
-            separator,
-            [
-                normalise(cell)
-                for cell in next(csv.reader([line[:9999]], delimiter=separator, skipinitialspace=True), [])
-            ],
-        )
-        for number, line in enumerate(lines)
-        for separator in ",;\t|"
-    ]
-    return max(candidates, key=lambda found: (len({*expected} & {*found[2]}), -found[0], len(found[2])))

@@ -51,13 +51,13 @@ class Dataset:
     root: Path
     unlabelled: Mapping[str, tuple[Meme, ...]] = field(default_factory=dict)
     duplicates: tuple[tuple[str, ...], ...] = ()
-    left_out: tuple[str, ...] = ()  # images that are missing or unreadable
+    left_out: tuple[str, ...] = ()  # each as "name (reason)"
     carved_validation: bool = False  # validation is our own tenth of the published training split
     generated: bool = False  # harmless, so it may be shown unblurred
     harmless: bool = True  # whether there is a harmless class
     columns: Mapping[str, str] = field(default_factory=dict)  # of its table: the one that was read for each role
     unused_columns: tuple[str, ...] = ()
-    lost: tuple[int, int] = (0, 0)  # labelled memes that were left out, and those that were listed
+    lost: tuple[int, int] = (0, 0)  # labelled memes whose image cannot be used, and all that were listed
     origin: str = ""  # of a user's own data: a hash that tells it from other data of the same name
     carved_test: bool = False  # it came without a test split
     table: Any = field(default=None, compare=False)  # the pandas frame that it was read from, by id

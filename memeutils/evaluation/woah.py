@@ -71,9 +71,8 @@ def _probabilities(row: Row, task: str, classes: Sequence[str]) -> list[float]:
     except (KeyError, TypeError, ValueError):
         values = [np.nan]
     if not np.isfinite(values).all():
-        raise UserError(
-            f"{row.where}: pred_{task} needs a number for each of {', '.join(classes)}. Add what is missing."
-        )
+        shown = [name if " " not in name else "a label of several words" for name in classes]  # it may be a caption
+        raise UserError(f"{row.where}: pred_{task} needs a number for each of {', '.join(shown)}. Add what is missing.")
     return values
 
 
