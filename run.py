@@ -25,7 +25,9 @@ STAMP = VENV / "memeutils-installed"  # written last, so that an interrupted ins
 PINS = ROOT / "requirements.txt"
 WHEELS = "https://download.pytorch.org/whl"
 PYTHONS = ("3.11", "3.12", "3.13")  # those that the pinned packages have wheels for
-OLDEST_CARD = 7.5  # the compute capability that torch's default build needs. A V100 has 7.0
+# PyTorch's default build has CUDA 13. Its other build, CUDA 12.6, suits older drivers and cards, but not the newest.
+CUDA_13_DRIVER, CUDA_12_DRIVER = 580, 525  # the oldest NVIDIA driver that each runs on
+CUDA_13_OLDEST_CARD, CUDA_12_NEWEST_CARD = 7.5, 9.0  # compute capabilities: a V100 has 7.0, and an H100 has 9.0
 
 
 def say(message: str) -> None:
@@ -72,21 +74,28 @@ def refusal() -> str:
     return ""
 
 
-def oldest_card() -> float:
-    """The lowest compute capability of this machine's NVIDIA cards, or 0 if it has none."""
+def nvidia_smi(field: str) -> "list[float]":
+    """A version number for each of this machine's NVIDIA cards."""
     if not shutil.which("nvidia-smi"):
-        return 0
-    asked = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]
-    answer = subprocess.run(asked, capture_output=True, text=True)
-    found = re.findall(r"^\d+\.\d+", answer.stdout or "", re.MULTILINE)
-    return 0 if answer.returncode else min(map(float, found), default=OLDEST_CARD)
+        return []
+    question = ["nvidia-smi", f"--query-gpu={field}", "--format=csv,noheader"]
+    answer = subprocess.run(question, capture_output=True, text=True)
+    return [float(number) for number in re.findall(r"^\d+\.\d+", answer.stdout or "", re.MULTILINE)]
 
 
 def torch_build() -> str:
     """The build of PyTorch's own index that suits this machine. Empty if the default one does."""
-    card = oldest_card()
-    if card and platform.machine() in ("x86_64", "AMD64"):
-        return "cu126" if card < OLDEST_CARD else "" if default_torch_has_cuda() else "cu130"
+    drivers = nvidia_smi("driver_version")
+    if drivers and platform.machine() in ("x86_64", "AMD64"):
+        driver, cards = drivers[0], nvidia_smi("compute_cap") or [CUDA_13_OLDEST_CARD]
+        if driver >= CUDA_13_DRIVER and min(cards) >= CUDA_13_OLDEST_CARD:
+            return "" if default_torch_has_cuda() else "cu130"
+        if driver >= CUDA_12_DRIVER and min(cards) <= CUDA_12_NEWEST_CARD:
+            return "cu126"
+        say(
+            f"No build of PyTorch can use your GPU with NVIDIA's driver {driver:.0f}, so the kit will use the CPU. "
+            f"To use the GPU, install driver {CUDA_13_DRIVER} or later, delete {VENV}, and run this again."
+        )
     return "cpu" if default_torch_has_cuda() else ""  # the default would bring CUDA for nothing
 
 
@@ -100,8 +109,9 @@ def install_torch(build: str) -> None:
     except OSError:
         done = False
     if not done:
-        later = f" To use your GPU, run this later: {PYTHON} -m pip install {' '.join(options[1:])}"
-        say(f"PyTorch's {build} build cannot be had, so the default build runs on the CPU." + later * (build != "cpu"))
+        say(f"PyTorch's {build} build cannot be had, so the default build runs on the CPU.")
+        if build != "cpu":
+            say(f"To use your GPU, run this later: {PYTHON} -m pip install {' '.join(options[1:])}")
 
 
 def install() -> None:

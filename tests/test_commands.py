@@ -86,7 +86,8 @@ def installer(tmp_path, monkeypatch):
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     module.STAMP, module.PYTHON, module.calls = tmp_path / "stamp", Path(sys.executable), []
-    module.VENV, module.works, module.oldest_card = tmp_path, lambda *arguments: True, lambda: 8.6
+    module.VENV, module.works = tmp_path, lambda *arguments: True
+    module.nvidia_smi = {"driver_version": [580.65], "compute_cap": [8.6]}.get
     module.pip = lambda *arguments: module.calls.append(" ".join(arguments)) or True
     return module
 
@@ -103,15 +104,29 @@ def test_an_interrupted_install_is_finished_by_the_next_call_and_then_left_alone
 
 
 @pytest.mark.parametrize(
-    ("system", "card", "build"),
-    [("linux", 0, "cpu"), ("linux", 7.0, "cu126"), ("linux", 7.5, ""), ("win32", 8.6, "cu130"), ("win32", 0, "")],
+    ("system", "driver", "card", "build"),
+    [
+        ("linux", [], [], "cpu"),
+        ("linux", [580.65], [7.0], "cu126"),
+        ("linux", [580.65], [7.5], ""),
+        ("linux", [535.1], [8.0], "cu126"),
+        ("linux", [570.1], [12.0], "cpu"),
+        ("linux", [470.2], [], "cpu"),
+        ("win32", [581.1], [8.6], "cu130"),
+        ("win32", [560.9], [8.6], "cu126"),
+        ("win32", [], [], ""),
+    ],
 )
-def test_each_machine_gets_a_build_of_torch_that_runs_there(system, card, build, installer, monkeypatch):
-    installer.sys, installer.oldest_card = SimpleNamespace(platform=system, stderr=sys.stderr), lambda: card
+def test_each_machine_gets_a_build_of_torch_that_runs_there(
+    system, driver, card, build, installer, monkeypatch, capsys
+):
+    installer.sys = SimpleNamespace(platform=system, stderr=sys.stderr)
+    installer.nvidia_smi = {"driver_version": driver, "compute_cap": card}.get
     installer.platform = SimpleNamespace(machine=lambda: "x86_64" if system == "linux" else "AMD64")
     monkeypatch.setattr(installer.urllib.request, "urlopen", lambda *given, timeout: io.BytesIO())
     installer.install()
-    assert re.findall(r"torch==[\d.]+\+(\w+)", installer.calls[0]) == [build] * bool(build)
+    assert re.findall(r"torch==[\d.]+\+(\w+)", installer.calls[0]) == ([build] if build else [])
+    assert ("install driver 580" in capsys.readouterr().err) == bool(driver and build == "cpu")
 
 
 @pytest.mark.parametrize(
