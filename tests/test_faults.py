@@ -2,7 +2,6 @@
 
 import errno
 import os
-import random
 import shutil
 import signal
 import subprocess
@@ -31,12 +30,24 @@ signal.signal(signal.SIGINT, signal.default_int_handler)  # as at a terminal; a 
 training.resume.PAUSE = 0
 raise SystemExit(cli.main())
 """
+KILLED = 99
+KILL_AFTER = """
+import os, pathlib
+written, replace = [], pathlib.Path.replace
+def replace_and_count(draft, path):
+    replace(draft, path)
+    if path.match({pattern!r}):
+        written.append(path)
+    if len(written) >= {writes}:
+        os._exit(99)
+pathlib.Path.replace = replace_and_count
+"""
 LIGHT = ["-p", "ocr", "rapidocr", "-p", "demographics", "off", "-p", "entities", "off", "-p", "detector_size", 64]
 
 
-def launch(*arguments, cache=None):
+def launch(*arguments, cache=None, first=""):
     environment = os.environ | {"OMP_NUM_THREADS": "1"} | ({"MEMEUTILS_CACHE": str(cache)} if cache else {})
-    words = [sys.executable, "-c", EVERY_EPOCH, *map(str, arguments)]
+    words = [sys.executable, "-c", first + EVERY_EPOCH, *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return subprocess.Popen(words, env=environment, text=True, start_new_session=True, **pipes)
 
@@ -54,12 +65,11 @@ def wait_for(condition, process):
         time.sleep(0.005)
 
 
-def kill_soon_after(condition, process, rng):
-    wait_for(condition, process)
-    time.sleep(rng.uniform(0, 0.05))
-    assert process.poll() is None
-    process.kill()
-    process.communicate()
+def killed_after(writes, pattern, *arguments, cache=None):
+    """Run a command that is killed just after it has written so many files of a pattern, however fast it is."""
+    process = launch(*arguments, cache=cache, first=KILL_AFTER.format(writes=writes, pattern=pattern))
+    _, said = process.communicate(timeout=600)
+    assert process.returncode == KILLED, said
 
 
 def stamps(folder, pattern="*"):
@@ -68,10 +78,10 @@ def stamps(folder, pattern="*"):
 
 def test_a_killed_sweep_goes_on_from_its_last_epoch_and_ends_as_an_unbroken_one(tmp_path, tiny):
     arguments = ["sweep", "--data-dir", own_folder(tmp_path / "data"), "--systems", "bert", "--seeds", "0,1"]
-    arguments += ["-p", "encoder", tiny, "-p", "epochs", 40, "-p", "trained_layers", 1, "--out"]
-    whole, out, rng = launch(*arguments, tmp_path / "whole"), tmp_path / "broken", random.Random(0)
+    arguments += ["-p", "encoder", tiny, "-p", "epochs", 6, "-p", "trained_layers", 1, "--out"]
+    whole, out = launch(*arguments, tmp_path / "whole"), tmp_path / "broken"
     for seed in (0, 1):
-        kill_soon_after(lambda seed=seed: any(out.rglob(f"seed{seed}.partial")), launch(*arguments, out), rng)
+        killed_after(2, f"seed{seed}.partial", *arguments, out)
     done = stamps(out, "seed0.*")
     _, said = finish(launch(*arguments, out))
     assert "reusing the finished run" in said and "goes on after epoch" in said and done == stamps(out, "seed0.*")
@@ -106,9 +116,7 @@ def test_killed_preprocessing_goes_on_and_two_runs_share_one_cache(tmp_path):
         noise_picture(tmp_path / "memes" / f"{number}.png", number)
     arguments, shared = ["preprocess", tmp_path / "memes", "--json", *LIGHT], tmp_path / "shared"
     whole = launch(*arguments, cache=tmp_path / "alone")
-    kill_soon_after(
-        lambda: len(stamps(shared / "v1" / "regions")) >= 2, launch(*arguments, cache=shared), random.Random(1)
-    )
+    killed_after(2, "regions/*/*.npz", *arguments, cache=shared)
     expected, kept = finish(whole)[0], stamps(shared)
     assert len(stamps(shared / "v1" / "regions")) < 8
     both = [launch(*arguments, cache=shared) for _ in range(2)]

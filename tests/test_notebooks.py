@@ -14,6 +14,7 @@ import pytest
 from helpers import own_folder, python, woah_folder
 from matplotlib.text import Text
 from nbclient import NotebookClient
+from nbconvert.preprocessors import CoalesceStreamsPreprocessor
 
 from memeutils.app.job import notebooks
 from memeutils.app.kernel import Kernel
@@ -24,8 +25,14 @@ from memeutils.viz import gallery
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 
 
+def outputs_of(notebook):
+    """A kernel may send one line in several pieces, so each cell's streams are joined first."""
+    joined, _ = CoalesceStreamsPreprocessor().preprocess(notebook, {})
+    return "".join(str(output) for cell in joined.cells for output in cell.get("outputs", []))
+
+
 def printed(path):
-    return "".join(str(output) for cell in nbformat.read(path, 4).cells for output in cell.get("outputs", []))
+    return outputs_of(nbformat.read(path, 4))
 
 
 def kits_models(job):
@@ -46,7 +53,7 @@ def step_through():
             NotebookClient(notebook, km=kernel, timeout=None, startup_timeout=300).execute()
         finally:
             kernel.forget()
-        return "".join(str(output) for cell in notebook.cells for output in cell.get("outputs", []))
+        return outputs_of(notebook)
 
     with Kernel() as kernel:
         yield run
