@@ -93,6 +93,7 @@ def start(notebook: dict[str, Any] | None = None, /, **parameters: Any) -> Sessi
     else:
         typed = typed_parameters(notebook, USUAL, [*FIELDS, *(item.name for item in fields(Session))])
         session = replace(NotebookSession.from_parameters(typed | parameters), variables=notebook)
+        notebook["reveal"] = session.reveal  # it may still be true from a line that has since been removed
         notebook[REAL] = notebook.get(REAL) or bool(session.data_dir)
     session.refuse_folds()
     systems_named(session.own_files())

@@ -59,6 +59,15 @@ def test_reveal_is_withdrawn_at_once_and_by_going_back_to_the_demo_set(run, tmp_
     assert not run(PARAMETERS, START)["session"].may_show  # `data` may still hold the real memes
 
 
+@pytest.mark.parametrize("line", ["# reveal = True", ""])
+def test_commenting_out_reveal_or_deleting_it_hides_the_memes(line, run, tmp_path):
+    real = PARAMETERS.replace('data_dir = ""', f"data_dir = {str(own_folder(tmp_path / 'data'))!r}")
+    shown = run(real.replace("reveal = False", "reveal = True"), START)["session"]
+    assert shown.may_show
+    assert not run(real.replace("reveal = False", line), START)["session"].may_show and not shown.may_show
+    assert run("reveal = True")["session"].may_show
+
+
 def test_printing_shows_no_caption(tmp_path):
     audit = audit_dataset("", own_folder(tmp_path / "data"))
     shown = [repr(x) for x in (audit, audit.dataset, audit.dataset.splits, fake_prepared("a cat"))]

@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
@@ -10,19 +11,26 @@ PAPERMILL = "# Parameters\n"  # how the cell starts that it adds after the param
 
 
 def typed_parameters(notebook: Mapping[str, Any], usual: Collection[str], known: Collection[str]) -> dict[str, Any]:
-    """What the parameters cell set when it was last run, and papermill after it. No other cell adds a name.
+    """What the parameters cell set when it was last run, and papermill after it.
 
-    The parameters cell is the one that sets most of the `usual` names. Those have their present values.
+    The parameters cell is the one that lists most of the `usual` names. A later cell may change those, but adds no
+    other. A variable that is left from before the parameters cell was last run does not count.
     """
-    cells, values = notebook.get("In", []), dict[str, Any]()
-    for index in reversed(range(len(cells))):
-        found = assigned(cells[index], notebook)
-        if 2 * len(found.keys() & usual) > len(usual) and not cells[index].startswith(PAPERMILL):
-            after = injected(cells[index + 1 : index + 2], notebook)
-            in_jupyter = "JPY_SESSION_NAME" in os.environ  # there, such a cell may be a student's own
-            values = found | {name: value for name, value in after.items() if name in known or not in_jupyter}
-            break
-    return values | {name: notebook[name] for name in usual if name in notebook}
+    cells = notebook.get("In", [])
+    places = [place for place, cell in enumerate(cells) if _is_parameters_cell(cell, usual)]
+    if not places:
+        return {name: notebook[name] for name in usual if name in notebook}
+    parameters, *later = cells[places[-1] :]
+    values = assigned(parameters, notebook)
+    in_jupyter = "JPY_SESSION_NAME" in os.environ  # there, a cell that starts like papermill's may be a student's own
+    values |= {name: x for name, x in injected(later[:1], notebook).items() if name in known or not in_jupyter}
+    set_since = {name for cell in (parameters, *later) for name in assigned(cell, notebook)}
+    return values | {name: notebook[name] for name in usual if name in set_since and name in notebook}
+
+
+def _is_parameters_cell(cell: str, usual: Collection[str]) -> bool:
+    listed = set(re.findall(r"^#?\s*(\w+) *[=:]", cell, re.MULTILINE))  # also where a line is commented out
+    return 2 * len(listed.intersection(usual)) > len(usual) and not cell.startswith(PAPERMILL)
 
 
 def injected(cells: list[str], notebook: Mapping[str, Any]) -> dict[str, Any]:
