@@ -12,6 +12,7 @@ from memeutils import UserError
 from memeutils.data import load_dataset
 from memeutils.evaluation import load_runs
 from memeutils.training import add_system, experiment
+from memeutils.training.cluster import task_resources
 from memeutils.training.sweep import plan_all, sweep
 
 
@@ -34,6 +35,12 @@ def test_a_failed_run_is_reported_and_the_rest_go_on(tmp_path, tiny):
         done.check()
     with pytest.raises(UserError, match="kit's own"):
         add_system("bert", print)
+
+
+def test_a_gpu_task_on_ray_gets_its_share_of_the_cores():
+    head, workers = {"CPU": 4.0}, [{"CPU": 32.0, "GPU": 4.0}, {"CPU": 16.0, "GPU": 1.0}]
+    assert task_resources([head, *workers]) == {"num_gpus": 1, "num_cpus": 8}
+    assert task_resources([head, {"CPU": 16.0}]) == {"num_cpus": 4}
 
 
 def test_two_ray_nodes_give_the_local_results_and_finish_when_one_is_ended(tmp_path, tiny):

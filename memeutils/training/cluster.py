@@ -3,7 +3,7 @@
 import os
 import pickle
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -30,9 +30,7 @@ def on_ray(experiments: Sequence[Experiment], dataset: Dataset, out: Path, addre
         raise UserError(f"No Ray cluster answers at {address!r}. Start one with `ray start --head`.") from error
 
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    cores = min((node["CPU"] for node in nodes if "CPU" in node), default=1)
-    needs: dict[str, Any] = {"num_gpus": 1} if any("GPU" in node for node in nodes) else {"num_cpus": cores}
-    task: Any = ray.remote(**needs, max_calls=1)(_task)  # a new process each time, which frees the GPU's memory
+    task: Any = ray.remote(**task_resources(nodes), max_calls=1)(_task)  # a new process frees the GPU's memory
     own = {item.system: SYSTEMS[item.system] for item in experiments if SYSTEMS[item.system].own}
     context, data = (str(cache_dir().parent), sys.path, ray.cloudpickle.dumps(own)), ray.put(dataset)
 
@@ -49,6 +47,14 @@ def on_ray(experiments: Sequence[Experiment], dataset: Dataset, out: Path, addre
         yield from (partial(wait, reference) for reference in references)
     finally:
         ray.shutdown()
+
+
+def task_resources(nodes: Sequence[Mapping[str, float]]) -> dict[str, int]:
+    """A GPU with its share of the cores, or else a whole machine. Ray gives a task one thread for each of its cores."""
+    with_gpus = [node for node in nodes if node.get("GPU")]
+    if with_gpus:
+        return {"num_gpus": 1, "num_cpus": int(min(node.get("CPU", 0) // node["GPU"] for node in with_gpus))}
+    return {"num_cpus": int(min((node["CPU"] for node in nodes if "CPU" in node), default=1))}
 
 
 def _task(function: Callable[..., Any], context: tuple[str, list[str], bytes], *arguments: Any) -> Any:
