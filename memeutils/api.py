@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from memeutils.core.messages import notice, some
+from memeutils.core.messages import each_notice_once, notice, some
 from memeutils.core.options import as_text
 from memeutils.data import Dataset, audit_dataset
 from memeutils.data.load import data_settings
@@ -29,6 +29,7 @@ def _session(data: Dataset, profile: str, parameters: dict[str, Any]) -> Session
     return Session.from_parameters({"profile": profile or ("quick" if data.generated else "cpu"), **parameters})
 
 
+@each_notice_once()
 def prepare(data: Dataset, profile: str = "", **settings: Any) -> dict[str, Prepared]:
     """What preprocessing finds in each meme, by id. It is cached, and training does it by itself if need be.
 
@@ -41,6 +42,7 @@ def prepare(data: Dataset, profile: str = "", **settings: Any) -> dict[str, Prep
     return Pipeline(chosen).prepare_all(subsample(data, chosen.limit).memes)
 
 
+@each_notice_once()
 def train(
     system: str, data: Dataset, out: str | Path = "", profile: str = "", seed: int | None = None, **settings: Any
 ) -> Run:
@@ -54,6 +56,7 @@ def train(
     return session.run_one(subsample(data, session.settings.limit))
 
 
+@each_notice_once()
 def sweep(
     systems: str | Sequence[str],
     data: Dataset,
@@ -74,6 +77,7 @@ def sweep(
     return session.run(session.chosen([]), subsample(data, session.settings.limit))
 
 
+@each_notice_once()
 def compare(
     runs: str | Path | Sequence[Run | str | Path], baseline: str = "", metric: str = "", out: str | Path = ""
 ) -> pd.DataFrame:
@@ -100,6 +104,7 @@ def compare(
     return joined(found)
 
 
+@each_notice_once()
 def evaluate(
     model: str | Path,
     data: Dataset | str | Path = "",
@@ -112,6 +117,7 @@ def evaluate(
 ) -> dict[str, Any]:
     """A saved model's scores on a data set or its folder: under `metrics`, and under `by` for each value of a column.
 
+    Memes that the model was made with are left out and counted, unless `split` is `train` or `all`.
     Two binary tasks match harmful to harmful. Otherwise `classes` says which of the model's each other class counts as.
 
     >>> found = memeutils.evaluate(memeutils.train("constant", demo).model_folder, demo, by="label")
@@ -129,6 +135,7 @@ def evaluate(
     return tested(scorer, subsample(data, reading.limit), as_text(by), split, mapping)
 
 
+@each_notice_once()
 def rerun(
     record: str | Path, out: str | Path, data: Dataset | str | Path = "", system: str = "", **settings: Any
 ) -> Run:

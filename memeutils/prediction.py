@@ -1,5 +1,6 @@
 """Scoring new memes with a saved model."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -8,9 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from memeutils.core.files import write_json, write_text
-from memeutils.core.images import is_image
-from memeutils.core.messages import UserError, notice, progress
+from memeutils.core.messages import UserError, each_notice_once, notice, progress
+from memeutils.core.outputs import check_replaceable, write_output
 from memeutils.data import Meme
 from memeutils.data.fhm import meme_id
 from memeutils.data.load import data_settings
@@ -18,10 +18,9 @@ from memeutils.data.loose import loose_memes
 from memeutils.data.tables import whole_characters
 from memeutils.data.types import BLANK
 from memeutils.evaluation.export import as_csv
-from memeutils.evaluation.submissions import write_submission
+from memeutils.evaluation.submissions import as_submission
 from memeutils.preprocess import Prepared
 from memeutils.settings import checked_values
-from memeutils.training.checks import check_writable
 from memeutils.training.scorer import Scorer
 
 __all__ = ["Predictor", "predict"]
@@ -52,6 +51,7 @@ class Predictor:
         return _results(self._scorer, [prepared])[0] | {"image": str(image)}
 
 
+@each_notice_once()
 def predict(
     model: str | Path,
     memes: str | Path | Sequence[str | Path],
@@ -66,7 +66,7 @@ def predict(
     """What `Predictor` gives for each of some images, folders of them, or tables with captions.
 
     `csv` gets a row for each meme, and `submission` the format of Facebook's challenge. The folder `explain` gets what
-    moved each score, as numbers and as a picture, which is blurred unless you `reveal` it.
+    moved each score, as numbers and as a picture. Those hold no word of a meme unless you `reveal` it.
     If an image is unreadable this raises, but only once the files are written for the others.
 
     >>> model = memeutils.train("tfidf", demo).model_folder
@@ -90,10 +90,13 @@ def predictions(
 ) -> Iterator[Result]:
     """`predict`, one result at a time."""
     paths = [Path(path).expanduser() for path in ([sources] if isinstance(sources, str | Path) else sources)]
-    memes = loose_memes(paths, data_settings(settings), text and whole_characters(text))
-    files = {kind: Path(path).expanduser() for kind, path in {"csv": csv, "submission": submission}.items() if path}
     folder = Path(explain).expanduser() if explain else None
-    _check_targets(list(files.values()), folder, [*paths, *(meme.image for meme in memes)])
+    memes = loose_memes(paths, data_settings(settings), text and whole_characters(text), folder)
+    files = {kind: Path(path).expanduser() for kind, path in {"csv": csv, "submission": submission}.items() if path}
+    figures = _figure_paths(memes, folder) if folder else []
+    if folder and folder.resolve() in {meme.image.parent.resolve() for meme in memes}:
+        raise UserError(f"{folder} holds the originals, which are never overwritten. Choose another --explain.")
+    _check_targets([*files.values(), *figures, *(path.with_suffix(".json") for path in figures)], paths)
     scorer = Predictor(model, system, **settings)._scorer
     if submission and not scorer.binary:
         raise UserError("The submission format is for two classes, and this model has more. Use --csv.")
@@ -103,27 +106,44 @@ def predictions(
     results = _results(scorer, [found for _, found in read]) if read else []
     results = [({"id": meme.id} if meme.id else {}) | result for (meme, _), result in zip(read, results, strict=True)]
     if csv and results:
-        write_text(files["csv"], as_csv(_spreadsheet(results), index=False))
+        write_output(files["csv"], as_csv(_spreadsheet(results), index=False))
     if submission and results:
         ids = [meme_id(meme.id or meme.image.stem) for meme, _ in read]
         scores = np.array([list(result["scores"].values()) for result in results])
         said = np.array([[name == result["label"] for name in scorer.classes] for result in results])
-        write_submission(files["submission"], ids, scores, said)
-    yield from _explained(scorer, [found for _, found in read], results, folder, reveal) if folder else results
+        write_output(files["submission"], as_submission(ids, scores, said))
+    if folder:
+        figures = [path for path, found in zip(figures, outcomes, strict=True) if isinstance(found, Prepared)]
+        if not reveal:
+            notice(f"the pictures in {folder} are blurred, and their words left out. To see them, add --reveal.")
+        for (_, prepared), result, path in progress(list(zip(read, results, figures, strict=True)), "explaining"):
+            yield result | {"explanation": _explain(scorer, prepared, result, path, reveal)}
+    else:
+        yield from results
     if faults := [str(outcome) for outcome in outcomes if not isinstance(outcome, Prepared)]:
         raise UserError("\n".join(faults))
 
 
-def _check_targets(files: Sequence[Path], folder: Path | None, given: Sequence[Path]) -> None:
-    inputs = {path.resolve() for path in given}
+def _check_targets(files: Sequence[Path], given: Sequence[Path]) -> None:
+    taken = {path.resolve() for path in given}
     for file in files:
-        if file.resolve() in inputs or file.is_dir():
-            raise UserError(f"{file} is a folder or one of the files to score. Choose another name to write to.")
-        check_writable(file.parent)
-    if folder:
-        if folder.resolve() in {path.parent for path in inputs if is_image(path)}:
-            raise UserError(f"{folder} holds the originals, which are never overwritten. Choose another --explain.")
-        check_writable(folder)
+        if file.resolve() in taken:
+            raise UserError(f"{file} is one of the files to score, or is named twice. Choose another name to write to.")
+        taken.add(file.resolve())
+    check_replaceable(files)
+
+
+def _figure_paths(memes: Sequence[Meme], folder: Path) -> list[Path]:
+    """Where each meme's explanation goes. Memes whose pictures have the same name are numbered."""
+    paths, taken = [], Counter[str]()
+    for meme in memes:
+        name = stem = "caption" if meme.image == BLANK else meme.image.stem
+        while taken[name.casefold()]:
+            taken[stem.casefold()] += 1
+            name = f"{stem}-{taken[stem.casefold()]}"
+        taken[name.casefold()] = 1
+        paths.append(folder / f"{name}.png")
+    return paths
 
 
 def _results(scorer: Scorer, memes: Sequence[Prepared]) -> list[Result]:
@@ -156,24 +176,14 @@ def _spreadsheet(results: Sequence[Result]) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _explained(
-    scorer: Scorer, memes: Sequence[Prepared], results: Sequence[Result], folder: Path, reveal: bool
-) -> Iterator[Result]:
+def _explain(scorer: Scorer, meme: Prepared, result: Result, path: Path, reveal: bool) -> dict[str, Any]:
     """A binary model's harmful class is explained, and otherwise the `label`."""
-    from memeutils.explain.occlusion import occlusion
+    from memeutils.explain.occlusion import occlusion, without_words
     from memeutils.viz.occlusion import effects
-    from memeutils.viz.style import save
+    from memeutils.viz.style import as_png
 
-    if not reveal:
-        notice(f"the pictures in {folder} are blurred, and their words hidden. To see them, add --reveal.")
-    taken: Counter[str] = Counter()
-    for meme, result in progress(list(zip(memes, results, strict=True)), "explaining"):
-        found = occlusion(scorer, meme, 1 if scorer.binary else scorer.classes.index(result["label"]))
-        name = stem = "caption" if meme.image == BLANK else meme.image.stem
-        while taken[name.casefold()]:
-            taken[stem.casefold()] += 1
-            name = f"{stem}-{taken[stem.casefold()]}"
-        taken[name.casefold()] = 1
-        save(effects(meme.image, found, reveal), folder / f"{name}.png")
-        write_json(folder / f"{name}.json", {"image": result["image"]} | found)
-        yield result | {"explanation": found | {"figure": str(folder / f"{name}.png")}}
+    found = occlusion(scorer, meme, 1 if scorer.binary else scorer.classes.index(result["label"]))
+    stored = {"image": result["image"]} | (found if reveal else without_words(found))
+    write_output(path, as_png(effects(meme.image, found, reveal)))
+    write_output(path.with_suffix(".json"), json.dumps(stored, indent=1, ensure_ascii=False) + "\n")
+    return found | {"figure": str(path)}

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from memeutils import _compat
 from memeutils.core.assets import name_unused
-from memeutils.core.messages import UserError, notice, some, unknown
+from memeutils.core.messages import UserError, each_notice_once, notice, some, unknown
 from memeutils.core.options import as_text, listed, truth
 from memeutils.data import Audit, Dataset, audit_dataset, load_dataset
 from memeutils.data.splits import subsample
@@ -113,6 +113,7 @@ class Session:
     def check_stand_ins(self, systems: Sequence[str]) -> None:
         check_stand_ins(self.plan(systems, self.data), self.data, self.allow_stand_ins)
 
+    @each_notice_once()
     def sweep(self, systems: Sequence[str], dataset: Dataset, **more: Any) -> Sweep:
         """Train the systems, or reuse their finished runs. The result lists what failed or needs a checkpoint."""
         experiments = self.plan(systems, dataset, **more)

@@ -11,15 +11,10 @@ if workers := os.environ.get("PYTEST_XDIST_WORKER_COUNT"):  # they share out the
 
 from helpers import python  # noqa: E402
 
-from memeutils.core import messages  # noqa: E402
 from memeutils.data import load_dataset  # noqa: E402
 from memeutils.models.systems import SYSTEMS  # noqa: E402
 from memeutils.preprocess import Pipeline  # noqa: E402
 from memeutils.settings import resolve  # noqa: E402
-
-
-def pytest_addoption(parser):
-    parser.addoption("--all-released", action="store_true", help="run all of the released notebooks, not just two")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -28,11 +23,6 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "job" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("job"))
-
-
-@pytest.fixture(autouse=True)
-def fresh_notices():
-    messages._shown.clear()
 
 
 @pytest.fixture(autouse=True)

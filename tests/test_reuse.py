@@ -120,19 +120,19 @@ def test_what_the_release_stored_is_moved_aside_whole(system, demo, tiny, tmp_pa
     values = {"encoder": tiny, "epochs": 1, "epoch_steps": 1}
     planned, out = plan(system, demo, "quick", 0, values), tmp_path / "out"
     results, model = planned.path(out / "results", "demo").parent, planned.path(out / "models", "demo")
-    for earlier in ("earlier", "earlier-2"):
+    for earlier in ("earlier/1", "earlier/2"):
         shutil.rmtree(model, ignore_errors=True)
         shutil.copytree(RELEASE / "results" / system, results, dirs_exist_ok=True)
         shutil.copytree(RELEASE / "models" / system, model)
         members = ["vlbert-w", "vlbert-w-e", "vlbert-w-rg"] * (system == "ensemble")
         run = memeutils.sweep([*members, system], demo, out, **values)[-1]
-        assert len(run.ids()) == 27 and f"now in {out / earlier}." in capsys.readouterr().err
+        assert len(run.ids()) == 27 and f"the run in {out / earlier}" in capsys.readouterr().err
         for kind, place in {"results": results, "models": model}.items():
             for path in filter(Path.is_file, (then := RELEASE / kind / system).rglob("*")):
                 assert (
                     out / earlier / place.relative_to(out) / path.relative_to(then)
                 ).read_bytes() == path.read_bytes()
-    assert len(load_run(out / "earlier" / results.relative_to(out) / "seed0.json").ids()) == 6
+    assert len(load_run(out / "earlier/1" / results.relative_to(out) / "seed0.json").ids()) == 6
 
 
 def test_a_model_with_frozen_layers_gives_its_stored_validation_scores_in_bfloat16_too(data, tiny):

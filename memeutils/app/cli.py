@@ -14,7 +14,7 @@ from typing import Any
 from memeutils import __version__
 from memeutils.app import commands
 from memeutils.core.assets import name_unused
-from memeutils.core.messages import UserError
+from memeutils.core.messages import UserError, each_notice_once
 
 
 def parser() -> argparse.ArgumentParser:
@@ -120,7 +120,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args, output = parser().parse_args(argv), sys.stdout
     gc.set_threshold(100_000)  # at its usual pace, the collector takes a fifth of the time of importing torch
     try:
-        with redirect_stdout(sys.stderr):  # whatever a library prints stays out of the results
+        with each_notice_once(), redirect_stdout(sys.stderr):  # whatever a library prints stays out of the results
             for result, text in args.function(args):
                 line = json.dumps(_without_nan(result)) if args.json else text
                 encoding = output.encoding or "utf-8"

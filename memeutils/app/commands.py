@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from memeutils.core.files import atomic, shipped
 from memeutils.core.messages import UserError, some, unknown
+from memeutils.core.outputs import check_replaceable
 
 if TYPE_CHECKING:
     from memeutils.session import Session
@@ -76,6 +77,8 @@ def train(args: argparse.Namespace) -> Results:
 
 def sweep(args: argparse.Namespace) -> Results:
     session = _session(args)
+    tables = session.out / "tables"
+    check_replaceable(tables / f"sweep_{session.data.name}{suffix}" for suffix in (".csv", ".md", ".tex"))
     done = session.sweep(session.chosen([]), session.data)
     from memeutils.evaluation.comparisons import pool_folds
     from memeutils.evaluation.tables import seed_table
@@ -111,7 +114,10 @@ def evaluate(args: argparse.Namespace) -> Results:
     found = api.evaluate(
         args.model, given.pop("data_dir", ""), args.by, args.split, args.map, system=args.system, **given
     )
-    yield found, f"Scores on {found['data']}, split: {found['split']}\n{tested_table(found).to_string()}"
+    lines = [f"Scores on {found['data']}, split: {found['split']}", tested_table(found).to_string()]
+    if found["left_out_as_trained_on"]:
+        lines.append(f"Left out, since the model was made with them: {found['left_out_as_trained_on']} memes.")
+    yield found, "\n".join(lines)
 
 
 def rerun(args: argparse.Namespace) -> Results:

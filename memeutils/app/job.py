@@ -10,11 +10,13 @@ from typing import Any
 
 import nbformat
 import papermill
+from nbconvert.preprocessors import CoalesceStreamsPreprocessor
 
 from memeutils.app.kernel import Kernel
 from memeutils.augment.similar import similar_files
-from memeutils.core.files import atomic, shipped
+from memeutils.core.files import shipped
 from memeutils.core.messages import UserError, some, unknown
+from memeutils.core.outputs import check_replaceable, write_output
 from memeutils.core.weights import model_folder
 from memeutils.models.systems import CASE_STUDY_SYSTEMS, SYSTEMS, TARGET_SYSTEMS
 from memeutils.preprocess import Pipeline
@@ -46,6 +48,8 @@ def run_job(session: Session, only: str, kernel: Kernel) -> dict[str, Any]:
     Pipeline(session.settings)  # it refuses a back end whose file is missing
     if session.settings.similar == "folder":
         similar_files(session.settings.similar_dir)
+    executed = {number: session.out / "notebooks" / available[number].name for number in numbers}
+    check_replaceable([*executed.values(), session.out / "report.html"] if REPORT in numbers else executed.values())
     print(session.audit.summary(), file=sys.stderr)
     if set(numbers) - {"00", REPORT}:
         model_folder(session.settings.encoder)  # a missing model shows now
@@ -55,9 +59,8 @@ def run_job(session: Session, only: str, kernel: Kernel) -> dict[str, Any]:
     # The notebooks get plain values, and paths that do not depend on where they start.
     values = {name: value for name, value in vars(session).items() if name in Session.__dataclass_fields__}
     values["out_dir"] = str(session.out)
-    numbers.sort(key=lambda number: number == REPORT)  # it comes last, so that it has every run
-    executed = {number: session.out / "notebooks" / available[number].name for number in numbers}
-    for number, target in executed.items():
+    for number in sorted(numbers, key=lambda number: number == REPORT):  # the report comes last, to have every run
+        target = executed[number]
         print(f"Running {target.name}", file=sys.stderr, flush=True)
         start = time.perf_counter()
         execute(available[number], target, values, kernel)
@@ -107,8 +110,7 @@ def execute(source: Path, target: Path, parameters: Mapping[str, Any], kernel: K
             ) from None
         finally:
             if result.exists():
-                with atomic(target) as partial:
-                    nbformat.write(tidy(nbformat.read(result, as_version=4)), partial)
+                write_output(target, nbformat.writes(tidy(nbformat.read(result, as_version=4))) + "\n")
     if failure and failure.ename in ("UserError", "UnreadableImage"):
         raise UserError(failure.evalue)
     if failure:
@@ -118,7 +120,7 @@ def execute(source: Path, target: Path, parameters: Mapping[str, Any], kernel: K
 
 
 def tidy(notebook: Any) -> Any:
-    """Drop spent progress bars, and name the kernel that every Jupyter has."""
+    """Join what the kernel sent in pieces, drop spent progress bars, and name the kernel that every Jupyter has."""
     notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
     for cell in notebook.cells:
         if cell.cell_type == "code":
@@ -129,4 +131,4 @@ def tidy(notebook: Any) -> Any:
             )
             notes = [nbformat.v4.new_output("stream", name="stderr", text=kept)] if kept else []
             cell.outputs = notes + [output for output in cell.outputs if output not in errors]
-    return notebook
+    return CoalesceStreamsPreprocessor().preprocess(notebook, {})[0]

@@ -30,6 +30,14 @@ def atomic(path: Path) -> Iterator[Path]:
         _remove(partial)
 
 
+def move(source: Path, target: Path) -> None:
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(source, target)
+    except OSError as error:
+        raise _unwritable(target, error) from error
+
+
 def remove_drafts(path: Path) -> None:
     """Remove what a killed process left of writing `path`, with whatever suffix. Call it only while `locked`."""
     for draft in path.parent.glob(f"{_draft_prefix(path)}*"):

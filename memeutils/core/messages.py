@@ -2,10 +2,11 @@
 
 import difflib
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
-_shown: set[str] = set()
+_shown: list[set[str]] = []  # the notices of the calls that are under way, outermost first
 
 
 class UserError(Exception):
@@ -24,10 +25,21 @@ class UserError(Exception):
 
 
 def notice(message: str) -> None:
-    """Say something that the user should know, once in each process."""
-    if message not in _shown:
-        _shown.add(message)
+    """Say something that the user should know."""
+    shown = _shown[0] if _shown else set()
+    if message not in shown:
+        shown.add(message)
         print(f"Note: {message}", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def each_notice_once() -> Iterator[None]:
+    """Within one command or call, no notice is repeated. The next call gives its own. It also works as a decorator."""
+    _shown.append(set())
+    try:
+        yield
+    finally:
+        _shown.pop()
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> UserError:

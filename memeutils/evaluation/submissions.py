@@ -11,10 +11,10 @@ from memeutils.evaluation.runs import quote
 from memeutils.evaluation.types import Run
 
 
-def write_submission(path: Path, ids: Sequence[str], scores: np.ndarray, said: np.ndarray) -> None:
+def as_submission(ids: Sequence[str], scores: np.ndarray, said: np.ndarray) -> str:
     """The format of Facebook's challenge: `id`, the probability of harm as `proba`, and `label` 0 or 1."""
     table = pd.DataFrame({"id": list(map(quote, ids)), "proba": scores[:, 1].round(8), "label": said[:, 1].astype(int)})
-    write_text(path, table.to_csv(index=False, lineterminator="\n"))
+    return table.to_csv(index=False, lineterminator="\n")
 
 
 def write_unlabelled(run: Run, folder: Path) -> None:
@@ -22,7 +22,7 @@ def write_unlabelled(run: Run, folder: Path) -> None:
     for split in (name for name in run.predictions["split"].unique() if name.startswith("unlabelled:")):
         path, ids = folder / f"{split.partition(':')[2]}.csv", run.ids(split)
         if run.binary:
-            write_submission(path, ids, run.scores(split), run.decisions(split))
+            write_text(path, as_submission(ids, run.scores(split), run.decisions(split)))
         else:
             table = pd.DataFrame(run.scores(split), list(map(quote, ids)), list(map(quote, run.classes)))
             write_text(path, table.to_csv(index_label="id", lineterminator="\n"))

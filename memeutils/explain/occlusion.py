@@ -44,6 +44,14 @@ def occlusion(scorer: Scorer, meme: Prepared, column: int) -> dict[str, Any]:
     return found
 
 
+def without_words(found: dict[str, Any]) -> dict[str, Any]:
+    """What `occlusion` found, with a number in place of each word and tag."""
+    hidden = dict(found)
+    for kind in ("word", "tag"):
+        hidden[f"{kind}s"] = [item | {kind: f"{kind} {number}"} for number, item in enumerate(found[f"{kind}s"], 1)]
+    return hidden
+
+
 def _words(meme: Prepared) -> Iterator[Version]:
     caption, links = meme.caption, meme.caption_patches
     for word in re.finditer(r"(\S+)\s*", caption):

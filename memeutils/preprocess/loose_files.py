@@ -1,5 +1,6 @@
 """Preprocessing images that belong to no data set."""
 
+import io
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -7,10 +8,10 @@ from typing import TypeVar
 
 from PIL import Image
 
-from memeutils.core.files import atomic
 from memeutils.core.groups import Shared
 from memeutils.core.images import UnreadableImage
 from memeutils.core.messages import UserError, some
+from memeutils.core.outputs import check_replaceable, write_output
 from memeutils.core.threads import in_threads
 from memeutils.data import Meme
 from memeutils.data.duplicates import signature
@@ -49,24 +50,31 @@ def _cleaned_original(stages: Stages) -> Image.Image:
 
 
 def preprocess_files(paths: Sequence[Path], settings: Shared, out: Path | None = None) -> Iterator[Prepared]:
-    """Files, or folders of them. `out` gets each cleaned picture."""
-    files = image_files(paths)
-    if out is not None:
-        if any(file.resolve().parent == out.resolve() for file in files):
-            raise UserError(f"{out} holds the originals, which are never overwritten. Choose another --out.")
-        if clashes := [stem for stem, count in Counter(file.stem.casefold() for file in files).items() if count > 1]:
-            raise UserError(
-                f"Several images would be saved under one name ({some(clashes)}). Give them separate --out folders."
-            )
+    """Files, or folders of them. `out` gets each cleaned picture, in the same subfolder as its original."""
+    files = image_files(paths, out)
+    targets = {} if out is None else {file: out / _relative(file, paths).with_suffix(".png") for file in files}
+    if out is not None and any(file.resolve().parent == out.resolve() for file in files):
+        raise UserError(f"{out} holds the originals, which are never overwritten. Choose another --out.")
+    if clashes := [name for name, count in Counter(str(x).casefold() for x in targets.values()).items() if count > 1]:
+        raise UserError(
+            f"Several images would be saved under one name ({some(clashes)}). Give them separate --out folders."
+        )
+    check_replaceable(targets.values())
     pipeline = Pipeline(settings)
     if settings.entities == "google":
         pipeline.ask_google([Meme(str(file), file) for file in files if signature(file)])
 
     def prepare(file: Path) -> Prepared:
         prepared = pipeline.prepare(file)
-        if out is not None:
-            with atomic(out / f"{file.stem}.png") as partial:
-                _cleaned_original(pipeline.stages(file)).save(partial)
+        if file in targets:
+            picture = io.BytesIO()
+            _cleaned_original(pipeline.stages(file)).save(picture, "PNG")
+            write_output(targets[file], picture.getvalue())
         return prepared
 
     return each_readable(files, prepare, pipeline.backends.workers)
+
+
+def _relative(file: Path, given: Sequence[Path]) -> Path:
+    folder = next((path for path in given if path in file.parents), file.parent)
+    return file.relative_to(folder)

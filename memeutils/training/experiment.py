@@ -39,7 +39,8 @@ def run_experiment(experiment: Experiment, dataset: Dataset, out: str | Path) ->
             predictions, latents = stored_predictions(network, inputs, experiment.seed)
             record = describe_run(experiment, recipe, inputs, network, train.examples, history, start)
             units = unit_names(network, inputs, train.examples) if "visual_latent" in latents else []
-            place.save(with_threshold(Run(experiment, predictions, record, latents), network.settings), network, units)
+            run = with_threshold(Run(experiment, predictions, record, latents), network.settings)
+            place.save(run, network, units, inputs.dataset)
         return place.load()
 
 

@@ -13,25 +13,30 @@ from memeutils.core.messages import UserError, notice
 from memeutils.core.migrations import stored_settings
 from memeutils.core.options import in_effect
 from memeutils.core.tensors import load_whole
+from memeutils.data import Dataset
 from memeutils.models.encoders import ATTENTION
 from memeutils.models.systems import SYSTEMS
 from memeutils.settings import Settings, portable
 from memeutils.training.building import built
 from memeutils.training.network import Network
 from memeutils.training.own import system_named
+from memeutils.training.seen import write_seen
 from memeutils.training.shape import Shape
 from memeutils.training.weight_files import read_weights, write_weights
 
-FORMAT = 2  # version 1 had all weights in one file
+FORMAT = 3
 VOCABULARY = "vocabulary.txt"
 
 
-def save_model(network: Network, folder: Path, record: Mapping[str, Any], units: Sequence[str]) -> None:
+def save_model(
+    network: Network, folder: Path, record: Mapping[str, Any], units: Sequence[str], dataset: Dataset
+) -> None:
     config = {name: value for name, value in network.encoder.config.to_dict().items() if name != "_name_or_path"}
     in_use = in_effect(Preprocessing, network.settings)
     with atomic(folder) as partial:
         partial.mkdir()
-        frozen = write_weights(network.model, partial)
+        write_weights(network.model, partial)
+        write_seen(partial, dataset)
         (partial / "tokenizer").mkdir()
         (partial / "tokenizer" / "tokenizer.json").write_text(network.tokenizer.backend_tokenizer.to_str(), "utf-8")
         if network.settings.vocabulary and "entities" in record["backends"] and "vocabulary" in in_use:
@@ -42,7 +47,6 @@ def save_model(network: Network, folder: Path, record: Mapping[str, Any], units:
             "architecture": network.architecture,
             "classes": record["data"]["classes"],
             "units": units,  # a name for each latent unit
-            "frozen": frozen,
             "shape": asdict(network.shape),
             "settings": portable(network.settings),
             "encoder": config,

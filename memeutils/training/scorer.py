@@ -1,11 +1,13 @@
 """A saved model, or an ensemble of them, with the preprocessing that it was trained on. Each network loads once."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from memeutils.core.backend import Backend
 from memeutils.core.devices import pick_device
 from memeutils.core.images import UnreadableImage, fault_of, open_image
 from memeutils.core.messages import UserError, notice, progress
@@ -21,10 +23,12 @@ from memeutils.preprocess.faults import blamed_on_image
 from memeutils.training.network import Network
 from memeutils.training.plans import learns, needs_pipeline
 from memeutils.training.saved import describe_model, load_model
+from memeutils.training.seen import Hashes, read_seen
 
 CHOSEN_BY = {"ocr": "ocr", "text removal": "inpaint", "regions": "detector", "entities": "entities"}
 CHOSEN_BY |= {"perceived race and gender": "demographics"}  # the setting behind each stage
 LEFT_TO_AUTO = ("easyocr", "published")  # another machine may lack their files, and then falls back with a notice
+VECTOR_STAGES = ("regions", "embeddings", "picture vector")  # a model can read only those that it was trained on
 AT_ONCE = 64  # memes
 
 
@@ -38,6 +42,7 @@ class Scorer:
     def __init__(self, folder: Path, system: str, settings: dict[str, Any]) -> None:
         whole = describe_model(folder)
         members = [folder / Path(name).name for name in whole.get("members", ["."])]
+        self.folder = members[0]
         self.networks = [_loaded(member, system, settings) for member in members]
         self.stored, first = describe_model(members[0]), self.networks[0]
         self.classes: list[str] = self.stored["classes"]
@@ -46,6 +51,10 @@ class Scorer:
         self.single_label = first.softmax or not learns(first.kind)
         self.looks = any(needs_pipeline(network.kind, network.settings) for network in self.networks)
         self.pipeline = Pipeline(first.settings)  # an ensemble's members share their preprocessing
+
+    def seen(self) -> dict[str, list[Hashes]] | None:
+        """The memes that the model was made with, by split, if it has recorded them."""
+        return read_seen(self.folder) if self.stored["format"] >= 3 else None
 
     def prepare(self, memes: Sequence[Meme]) -> list[Prepared | UnreadableImage]:
         """For a picture that cannot be used, the error. Even a model of the text alone does not score that."""
@@ -75,6 +84,11 @@ class Scorer:
         if first.kind.reads.sees(first.settings) and not first.shape.end_to_end and now["regions"].width != width:
             raise UserError(f"This model reads regions that are {width} wide. Give its own features under --assets.")
         for stage in (stage for stage in now if then.get(stage, now[stage]).revision != now[stage].revision):
+            if stage in VECTOR_STAGES and _network_of(then[stage]) != _network_of(now[stage]):
+                raise UserError(
+                    f"This model was trained on vectors from {then[stage].revision}, and cannot read those from "
+                    f"{now[stage].revision}. Leave out the setting that changes them, or give its files under --assets."
+                )
             notice(f"{stage} is now {now[stage]}, but the model was trained with {then[stage]}. Its scores may be off.")
         if self.looks and use.settings.entities == "google":
             self.pipeline.ask_google([meme for meme in memes if not fault_of(meme.image)])
@@ -90,6 +104,12 @@ class Scorer:
         said = decide(each.mean(axis=0), self.threshold, self.binary, self.single_label)
         units = [row.argmax() for part in parts for row in part[0][1].get("visual_latent", [])]
         return Scored(each.mean(axis=0), np.eye(len(self.classes))[vote(each)] if self.votes else said, np.array(units))
+
+
+def _network_of(backend: Backend) -> str:
+    """A hub model is known by its name, since its commit changes with its README. A file is known by its hash."""
+    name, _, rest = backend.revision.partition("@")
+    return name + re.sub(r"^[0-9a-f]+", "", rest) if "/" in name else rest or name
 
 
 def _loaded(folder: Path, system: str, settings: dict[str, Any]) -> Network:

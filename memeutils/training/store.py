@@ -1,21 +1,20 @@
 """Where a run and its model are kept, and whether those that are there will do."""
 
 import itertools
-import json
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from memeutils.core.devices import pick_device, use_bfloat16
-from memeutils.core.files import atomic, check_format, digest, file_digest, locked, remove_drafts
+from memeutils.core.files import atomic, digest, file_digest, locked, move, remove_drafts
 from memeutils.core.groups import Loop
 from memeutils.core.messages import notice, some
 from memeutils.data import Dataset
 from memeutils.evaluation import Experiment, Run, load_run
-from memeutils.evaluation.runs import FORMAT, DamagedRun
+from memeutils.evaluation.runs import DamagedRun
 from memeutils.evaluation.submissions import write_unlabelled
 from memeutils.evaluation.woah import write_submissions
 from memeutils.models.systems import SYSTEMS
@@ -24,11 +23,9 @@ from memeutils.training.inputs import Inputs
 from memeutils.training.network import Network
 from memeutils.training.plans import learns, settings_read
 from memeutils.training.resume import Checkpoint
-from memeutils.training.saved import FORMAT as MODEL_FORMAT
 from memeutils.training.saved import is_saved, save_model
-from memeutils.training.weight_files import share_files
 
-VERSION = 3  # raise it when a change to augmentation or the loop makes finished runs stale
+VERSION = 4  # raise it when a change to augmentation or the loop makes finished runs stale
 
 
 @dataclass(frozen=True)
@@ -43,6 +40,8 @@ class Recipe:
         system, settings, model = experiment.system, experiment.settings, SYSTEMS[experiment.system].model
         made_from = {"kit's code": str(VERSION), "model's code": model.code_version}
         made_from |= {"seed": str(experiment.seed), "data": dataset.fingerprint}
+        if targets := {meme.id: meme.targets for meme in dataset.memes if meme.targets}:
+            made_from["targets"] = digest(targets)  # no model trains on them, but the run holds them
         if learns(model):
             keys = [item.key for item in inputs.prepared.values()]
             made_from["preprocessing"] = digest({stage: str(x) for stage, x in inputs.backends.items()}, keys)
@@ -61,7 +60,7 @@ class Recipe:
 
     def changes_since(self, run: Run) -> list[str]:
         """A setting that is newer than the run counts as having had its default, so adding one leaves runs fresh."""
-        then = run.record["made_from"]
+        then = run.record.get("made_from", {})
         changed = [name for name in {**self.made_from, **then} if self.made_from.get(name) != then.get(name)]
         return changed + sorted(k for k, value in self.settings.items() if value != getattr(run.experiment.settings, k))
 
@@ -85,8 +84,8 @@ class Place:
         return Checkpoint(self.model.with_suffix(".partial"), recipe.key)
 
     def holds(self, recipe: Recipe) -> bool:
-        """Whether the finished run and its model are here. If another run is, it says why that will be replaced."""
-        if not self.record.exists() or _is_earlier(self.record):
+        """Whether the finished run and its model are here. If another run is, it says why that will not do."""
+        if not self.record.exists():
             return False
         try:
             run = load_run(self.record)
@@ -94,7 +93,7 @@ class Place:
             notice(f"training {self.title} again, since a file of its stored run is missing or damaged.")
             return False
         if changes := recipe.changes_since(run):
-            notice(f"replacing the run {self.title}, since this has changed: {some(changes)}.")
+            notice(f"training {self.title} again, since this has changed: {some(changes)}.")
         elif not is_saved(self.model, run.record["key"]):
             notice(f"training {self.title} again, since a file of its saved model is missing or damaged.")
         else:
@@ -102,14 +101,13 @@ class Place:
             return True
         return False
 
-    def save(self, run: Run, network: Network, units: Sequence[str]) -> None:
+    def save(self, run: Run, network: Network, units: Sequence[str], dataset: Dataset) -> None:
         self.make_room()
-        save_model(network, self.model, run.record, units)
+        save_model(network, self.model, run.record, units, dataset)
         self.save_run(run)
 
     def save_run(self, run: Run) -> None:
         """Predictions for unlabelled memes go to submission files, and not into the run."""
-        share_files(self.model, self.out / "models")
         (write_submissions if run.record["data"]["name"] == "woah" else write_unlabelled)(run, self.submissions)
         run.only(run.rows("val") | run.rows("test")).save(self.out / "results")
 
@@ -117,32 +115,38 @@ class Place:
         return replace(load_run(self.record), experiment=self.experiment, model_folder=self.model)
 
     def stored(self, dataset: Dataset) -> Run | None:
-        """The finished run, if this version of the kit made one on these very memes."""
-        with suppress(DamagedRun):
-            made_from = (run := self.load()).record.get("made_from", {})
-            if run.record["data"]["fingerprint"] == dataset.fingerprint and made_from:
-                return run if made_from.get("kit's code", str(VERSION)) == str(VERSION) else None
-        return None
+        """The finished run, if today's code made one on these very memes."""
+        try:
+            run = self.load()
+        except DamagedRun:
+            return None
+        model = SYSTEMS[self.experiment.system].model
+        wanted = {"kit's code": str(VERSION), "model's code": model.code_version, "data": dataset.fingerprint}
+        made_from = run.record.get("made_from", {})
+        if "members" in made_from:
+            return run if run.record["data"]["fingerprint"] == dataset.fingerprint else None
+        return run if wanted.items() <= made_from.items() else None
 
     def make_room(self) -> None:
-        """Version 0.1.0 did not record all that a run was made from, so its work is moved aside and not reused."""
-        if not any(map(_is_earlier, (self.record, self.model / "model.json"))):
+        """Move whatever lies in this run's place to `earlier/<number>/`, which is laid out like an output folder."""
+        files = [path for path in map(self.record.with_suffix, (".csv", ".npz", ".json")) if path.exists()]
+        folders = [path for path in (self.submissions, self.model) if path.exists()]
+        if not files and not folders:
             return
-        paths = [self.model, self.submissions, *map(self.record.with_suffix, (".csv", ".npz")), self.record]
-        paths = [path.relative_to(self.out) for path in paths if path.exists()]
-        folders = (self.out / ("earlier" + f"-{number}" * (number > 1)) for number in itertools.count(1))
-        aside = next(folder for folder in folders if not any((folder / path).exists() for path in paths))
-        for path in paths:  # copies, so that a stop midway leaves the originals whole
-            with atomic(aside / path) as partial:
-                (shutil.copytree if (self.out / path).is_dir() else shutil.copy2)(self.out / path, partial)
-        notice(f"runs and models that an earlier release stored under the same names are now in {aside}.")
-
-
-def _is_earlier(path: Path) -> bool:
-    try:
-        stored = dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError):
-        return False
-    supported = MODEL_FORMAT if path.name == "model.json" else FORMAT
-    check_format(stored.get("format"), supported, path)  # a later release's work is left alone
-    return "made_from" not in stored
+        places = [path.relative_to(self.out) for path in (self.record, self.model, *files, *folders)]
+        for number in itertools.count(1):
+            earlier = self.out / "earlier" / str(number)
+            if not any((earlier / place).exists() for place in places):
+                break
+        # The run is copied before its model moves, so a stop at any point leaves the two together somewhere.
+        for path in files:
+            with atomic(earlier / path.relative_to(self.out)) as partial:
+                shutil.copy2(path, partial)
+        for path in folders:
+            move(path, earlier / path.relative_to(self.out))
+        for path in reversed(files):
+            path.unlink()
+        notice(
+            f"the earlier run and model of {self.title} are kept: the run in "
+            f"{earlier / places[0].parent}, and the model in {earlier / places[1]}."
+        )
