@@ -58,6 +58,7 @@ PROFILES: dict[str, dict[str, Any]] = {
         "attention_dropout": True,
         "max_tokens": 64,
         "tag_tokens": 0,
+        "name_symbols": False,
         "epochs": 12,
         "equal_steps": False,
         "choose_threshold": False,

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 import torch
 from helpers import command, fake_prepared, labelled, own_folder, woah_folder
+from sklearn.metrics import roc_auc_score
+from text_models import FirstState
 
 from memeutils import UserError
 from memeutils.data import load_dataset
@@ -127,7 +129,7 @@ def test_frozen_layers_run_once_for_each_meme_and_change_no_result(tiny, monkeyp
     calls = []
 
     def count(network):
-        network.model.encoder.encoder.layer[0].register_forward_hook(lambda _, x, __: calls.append(len(x[0])))
+        network.model.encoder.encoder.layer[0].output.register_forward_hook(lambda _, x, __: calls.append(len(x[0])))
 
     remembered = train_toy(tiny, before=count, trained_layers=1, epochs=3)[0]
     assert sum(calls) == 36  # twelve to train on, the same twelve to validate, and those again after training
@@ -152,6 +154,31 @@ def test_the_weights_kept_are_those_of_the_best_validation_epoch(tiny):
     _, curves, chosen, loss = train_toy(tiny, contrary=True, batch_size=4, learning_rate=1e-3)
     assert curves[chosen - 1]["val_auroc"] == max(epoch["val_auroc"] for epoch in curves)
     assert loss == pytest.approx(curves[chosen - 1]["val_loss"]) != curves[-1]["val_loss"]
+
+
+def test_a_task_with_several_outputs_is_validated_by_macro_auroc(tiny, demo_targets, tmp_path):
+    values = {"encoder": tiny, "epochs": 2, "precision": "float32", "half_weights": False}
+    run = run_experiment(plan("bert", demo_targets, "quick", 0, values), demo_targets, tmp_path)
+    macro, micro = (roc_auc_score(run.gold("val"), run.scores("val"), average=kind) for kind in ("macro", "micro"))
+    assert abs(macro - micro) > 0.05
+    assert run.record["curves"][run.record["chosen_epoch"] - 1]["val_auroc"] == pytest.approx(macro, abs=5e-3)
+
+
+@pytest.mark.parametrize("system", ["bert", "dismultihate", "vlbert-w", "visualbert", "vilbert", "uniter", "mine"])
+def test_dropout_is_off_in_frozen_layers_and_on_in_trained_ones(system, tiny):
+    add_system("mine", FirstState)
+    overrides = {"encoder": tiny, "trained_layers": 1, "epochs": 1}
+    network = new_network(system, plan(system, "demo", "cpu", 0, overrides).settings, [0.5])
+    dropouts = [
+        module
+        for name, module in network.model.named_modules()
+        if name.endswith("attention.output.dropout") and "region_layers" not in name
+    ]
+    modes = set()
+    dropouts[-1].register_forward_hook(lambda *_: modes.add(tuple(module.training for module in dropouts)))
+    memes = labelled(network, [fake_prepared("cat"), fake_prepared("dog")], torch.arange(2))
+    fit(network, memes, memes, 0, "toy")
+    assert modes == {(False, True), (False, False)}  # while it trains, and while it validates
 
 
 @pytest.mark.gpu

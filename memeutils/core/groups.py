@@ -97,10 +97,11 @@ def _any_tags(s: "Tags") -> bool:
 @dataclass(frozen=True)
 class Text:
     encoder: str = MINILM
-    max_tokens: int = number(96, 8, 500)
+    max_tokens: int = number(256, 8, 500)
     tag_tokens: int = number(20, 0, when=lambda s: s.fixed_places or _any_tags(s))
     fixed_places: bool = option(True, when=lambda s: s.tag_tokens)
     use_caption: bool = True
+    name_symbols: bool = True  # an emoji or other symbol that the vocabulary lacks is read as its name
 
 
 @dataclass(frozen=True)
@@ -183,7 +184,7 @@ class FineTuning(Loop):
 
 @dataclass(frozen=True)
 class TopLayers(FineTuning):
-    """For one that leaves the encoder's tables and lower layers as they are."""
+    """For one that trains only the encoder's top layers."""
 
     trained_layers: int = number(2, 0)
 

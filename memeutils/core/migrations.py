@@ -24,6 +24,7 @@ IDS = {  # how the sentences of 0.1.0 start
 # How version 0.1.0 worked, which lacked these settings.
 FORMERLY = {"picture_encoder": NO_ENCODER, "equal_steps": False, "guess_weight": 0.0}
 FORMERLY |= {"fixed_places": False, "choose_threshold": False, "mean_region": False, "pixels_per_character": 600}
+FORMERLY |= {"name_symbols": False}  # the release after it lacked this one too
 
 
 def stored_settings(stored: Mapping[str, Any]) -> dict[str, Any]:

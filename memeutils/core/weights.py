@@ -107,12 +107,12 @@ def revision(name: str) -> str:
 
 
 def pretrained(kind: Any, name: str, **options: Any) -> Any:
-    """`kind.from_pretrained`, quietly and from safetensors only."""
+    """`kind.from_pretrained`, quietly and from safetensors only. Weights are float32, however they were stored."""
     import transformers
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     if "Tokenizer" not in kind.__name__ and "Config" not in kind.__name__:
-        options["use_safetensors"] = True
+        options |= {"use_safetensors": True, "dtype": "float32"}
     with LOADING:
         return kind.from_pretrained(model_folder(name), **options)

@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from memeutils.core.groups import FineTuning, Regions
+from memeutils.core.groups import Regions, TopLayers
 from memeutils.models.batch import Batch, Labels, Output, prediction_loss
 from memeutils.models.checkpoints import Published
 from memeutils.models.tokens import Layout, dismultihate_layout
@@ -23,6 +23,7 @@ class Reads:
     segments: bool = True
     padding: bool = False  # its score depends on the padding, so every text is padded to `max_tokens`
     jointly: bool = False  # the regions pass through the encoder's layers, with the text
+    needs_regions: bool = False  # it cannot run without them
 
     def sees(self, settings: Regions) -> bool:
         return self.regions and settings.use_regions
@@ -46,12 +47,15 @@ class Model(nn.Module):
     """
 
     reads = Reads()
-    Config: Any = FineTuning  # the settings that it reads: a group of `core/groups.py`, extended by its own
+    Config: Any = TopLayers  # the settings that it reads: a group of `core/groups.py`, extended by its own
+    also_reads: frozenset[str] = frozenset()  # settings outside its `Config` that decide its result too
+    encoder_types: tuple[str, ...] = ()  # the only values of the encoder's `model_type` that it can be built on, if any
     default_settings: Mapping[str, Any] = {}  # they replace the profile's
     small_data: Mapping[str, Any] = {}  # so do these, except under `paper` or with a published checkpoint
     published: Published | None = None
     starts_from = ""  # without a checkpoint, if not from the encoder as a whole. {} is the encoder
     code_version = "1"  # raise it when a change makes finished runs stale
+    main_file_version = ""  # of a user's model: the hash of its own file, without the files that it imports
 
     def learning_rates(self) -> dict[str, list[nn.Module]]:
         """Parts with a rate of their own, by its setting. Else the encoder has `learning_rate`, and the rest

@@ -28,7 +28,11 @@ LATENT_TOKENS = 32
 class ReleasedDisMultiHate(Model):
     Config = Matching
     reads = Reads(dismultihate_layout, padding=True)
-    default_settings = {"tag_tokens": 0, "new_layer_rate": 2e-5}  # its sum makes it unsteady above the paper's rate
+    default_settings = {
+        "max_tokens": 96,  # it pads every text to this length, and sums over the padding
+        "tag_tokens": 0,
+        "new_layer_rate": 2e-5,  # that sum makes it unsteady above the paper's rate
+    }
 
     def __init__(self, encoder: Any, outputs: int, config: Matching, region_width: int) -> None:
         super().__init__()

@@ -145,7 +145,7 @@ SYSTEMS = {
     "dismultihate": _dismultihate(),
     "dismultihate-released": System(
         ReleasedDisMultiHate,
-        paper={"all_of_train": True, "choose_epoch": "last"},
+        paper={"max_tokens": 64, "all_of_train": True, "choose_epoch": "last"},
         paper_seed=1111,
         quick={"max_tokens": 32},  # it pads every text to this
     ),

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from memeutils.core.groups import LinkedText
 from memeutils.models.cuts import places
+from memeutils.models.symbols import with_symbols_named
 from memeutils.preprocess import Prepared
 from memeutils.preprocess.prepared import Person
 
@@ -83,12 +84,13 @@ def tokenize(sections: list[Section], tokenizer: Any, settings: LinkedText) -> T
     kinds: dict[str, list[tuple[int, int]]] = {"caption": [], "entities": [], "people": []}  # (token, anchor)
     separator = (tokenizer.sep_token_id, FIRST_PATCH)
     for section in sections:
+        text, anchors = section.text, section.anchors
+        if settings.name_symbols:
+            text, anchors = with_symbols_named(text, anchors, tokenizer)
         # split_special_tokens: a caption that says "[SEP]" stays text
         options = {"add_special_tokens": False, "return_offsets_mapping": True, "split_special_tokens": True}
-        pieces = tokenizer(section.text, **options, verbose=False)
-        links = [
-            Counter(section.anchors[a:b] or [FIRST_PATCH]).most_common(1)[0][0] for a, b in pieces["offset_mapping"]
-        ]
+        pieces = tokenizer(text, **options, verbose=False)
+        links = [Counter(anchors[a:b] or [FIRST_PATCH]).most_common(1)[0][0] for a, b in pieces["offset_mapping"]]
         kinds[section.kind] += [*zip(pieces["input_ids"], links, strict=True), separator]
 
     sequence, segments, kept = [(tokenizer.cls_token_id, FIRST_PATCH)], [0], Counter[str]()

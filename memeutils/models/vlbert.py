@@ -16,7 +16,7 @@ from memeutils.core.options import choice, number
 from memeutils.models.base import Model, Reads
 from memeutils.models.batch import Batch, Output
 from memeutils.models.checkpoints import Published, vlbert
-from memeutils.models.encoders import attention_bias, layers_of
+from memeutils.models.encoders import ABSOLUTE_POSITIONS, attention_bias, layers_of
 from memeutils.models.gentle_start import start_vlbert
 from memeutils.models.tokens import vlbert_layout
 
@@ -68,6 +68,7 @@ class VLBert(Model):
         short_side: int = number(400, 32, when=lambda s: s.assets or s.checkpoint != "auto")  # only end to end
 
     reads = Reads(vlbert_layout, jointly=True)
+    encoder_types = ABSOLUTE_POSITIONS  # all regions share one position, which relative positions cannot express
     small_data = {"plain_start": True, "quiet_tags": 1, "new_layer_rate": 1e-3, "region_rate": 2e-4}
     published = Published("VL-BERT", vlbert, vlbert.FILES, "github.com/jackroos/VL-BERT")
 

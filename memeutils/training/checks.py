@@ -7,6 +7,7 @@ import torch
 
 from memeutils.core.groups import Bookkeeping
 from memeutils.core.messages import UserError, some
+from memeutils.core.weights import MINILM
 from memeutils.data import Dataset
 from memeutils.evaluation import Experiment
 from memeutils.models import Output
@@ -26,8 +27,8 @@ def check_experiment(experiment: Experiment, dataset: Dataset, out: Path) -> Non
         return  # then the long work has been done before
     if SYSTEMS[system].own:
         _try_on_two_memes(experiment, dataset)
-    elif checkpoint_file(system, settings):
-        new_network(system, settings, [0.5])
+    elif checkpoint_file(system, settings) or settings.encoder != MINILM:
+        new_network(system, settings, [0.5])  # it refuses a checkpoint or an encoder that does not fit
 
 
 @torch.no_grad()

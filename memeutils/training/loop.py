@@ -14,7 +14,7 @@ from memeutils.models.batch import Batch, Labels, prediction_loss
 from memeutils.training.batches import Example
 from memeutils.training.network import Network
 from memeutils.training.resume import Checkpoint, History
-from memeutils.training.speed import lower_layers_frozen
+from memeutils.training.speed import frozen_layers_cached
 from memeutils.training.steps import optimiser_for, steps_of_an_epoch
 from memeutils.training.weight_files import round_to_half
 
@@ -39,7 +39,7 @@ def fit(
     epochs = range(len(history.curves) + 1, settings.epochs + 1)
 
     with (
-        lower_layers_frozen(network, [*train.examples, *val.examples], half),
+        frozen_layers_cached(network, [*train.examples, *val.examples], half),
         progress(None, label, len(epochs) * per_epoch) as bar,
     ):
         for epoch in epochs:
@@ -49,7 +49,7 @@ def fit(
             parts = [rows for step in steps for rows in step]
             batches = iter(network.batcher.loader(train.examples, parts, device, f"{seed} {epoch}"))
             totals = np.zeros(2)
-            model.train()
+            network.set_training_mode()
             for step in steps:
                 for rows in step:
                     labels, share = train.labels.of(rows, device), len(rows) / sum(map(len, step))
@@ -83,8 +83,10 @@ def _backward(network: Network, batch: Batch, labels: Labels, share: float, half
 
 
 def _validate(network: Network, val: Labelled, half: bool) -> dict[str, float]:
-    """The loss and the (micro) AUROC. With only one class there is no AUROC, so the loss alone decides."""
+    """The loss and the macro AUROC. If no output has both positives and negatives, the loss alone decides."""
     logits, gold = network.outputs(val.examples, half)[0], val.labels.gold
-    area = auroc(gold.numpy().ravel(), network.probabilities(logits).ravel(), np.ones((1, gold.numel())))[0]
+    columns = zip(gold.numpy().T, network.probabilities(logits).T, strict=True)
+    areas = np.array([auroc(labels, scores, np.ones((1, len(gold))))[0] for labels, scores in columns])
+    areas = areas[np.isfinite(areas)]
     loss = prediction_loss(logits, gold, val.labels.first, network.softmax).item()
-    return {"val_loss": loss, "val_auroc": float(np.nan_to_num(area, nan=0.5))}
+    return {"val_loss": loss, "val_auroc": float(areas.mean()) if areas.size else 0.5}

@@ -49,6 +49,14 @@ class Network:
             groups.setdefault(rate_of.get(parameter, "new_layer_rate"), []).append(parameter)
         return [{"params": group, "lr": getattr(self.settings, rate)} for rate, group in groups.items()]
 
+    def set_training_mode(self) -> None:
+        """Switch dropout on, except in the parts whose weights are all frozen."""
+        self.model.train()
+        for module in self.model.modules():
+            trained = [parameter.requires_grad for parameter in module.parameters()]
+            if trained and not any(trained) and not isinstance(module, torch.nn.RNNBase):  # cuDNN's need this mode
+                module.eval()
+
     @torch.no_grad()
     def outputs(self, examples: Sequence[Example], half: bool = False) -> tuple[Tensor, dict[str, np.ndarray]]:
         """The logits, and the latents if the model has any."""

@@ -3,28 +3,27 @@
 import functools
 import inspect
 import re
-import sys
-import traceback
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from pathlib import Path
-from types import ModuleType
+from types import MethodType
 from typing import Any
 
 from torch import Tensor, nn
 
-from memeutils.core.files import digest
-from memeutils.core.groups import Learning
+from memeutils.core.groups import Learning, Loop, TopLayers
 from memeutils.core.messages import UserError, some, unknown
 from memeutils.core.weights import NO_ENCODER
 from memeutils.models import Model, Output
 from memeutils.models.systems import SYSTEMS, System
 from memeutils.settings import FIELDS, resolve
+from memeutils.training.user_code import UserCode, load_code
+from memeutils.training.user_code import blaming_own_files as blaming_own_files
 
 IN_A_FILE = re.compile(r"(.+\.py)(?::(.*))?", re.I)
-MODULE = "users_file_"
+DECLARATIONS = ("reads", "encoder_types", "default_settings", "small_data", "published", "starts_from")
+HOOKS = ("learning_rates", "before_training", "training_loss", "training_passes")
 
 
 def add_system(name: str, build: Callable[..., nn.Module], **settings: Any) -> None:
@@ -47,7 +46,7 @@ def add_system(name: str, build: Callable[..., nn.Module], **settings: Any) -> N
         raise UserError(f"A system cannot be called {name!r}. Use lower-case letters, digits and hyphens.")
     if name in SYSTEMS and not SYSTEMS[name].own:
         raise UserError(f"{name} is one of the kit's own systems. Choose another name.")
-    SYSTEMS[name] = _row(build, uuid.uuid4().hex, settings)
+    SYSTEMS[name] = _row(build, settings)
 
 
 def system_named(text: str) -> str:
@@ -57,16 +56,13 @@ def system_named(text: str) -> str:
     if not (found := IN_A_FILE.fullmatch(text)):
         raise unknown("system", text, [*SYSTEMS, "FILE.py:Class"])
     path, wanted = Path(found[1]).expanduser().resolve(), found[2]
-    try:
-        source = path.read_bytes()
-    except OSError as error:
-        raise UserError(f"Cannot read the model file {path}: {error.strerror}. Check the path.") from None
-    module = _run_file(path, source)
+    code = load_code(path)
+    module = code.module
     if not callable(build := vars(module).get(wanted)):
         classes = [name for name, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__]
         raise UserError(f"Name a class of {path.name} after a colon, as in {path.name}:Net. It has: {some(classes)}.")
     name = re.sub(r"[^\w.-]", "_", f"{path.stem}.{wanted}")
-    SYSTEMS[name] = _row(build, digest(source), {})
+    SYSTEMS[name] = _row(build, {}, code, wanted)
     return name
 
 
@@ -79,47 +75,10 @@ def systems_named(texts: Sequence[str]) -> list[str]:
     return list(versions)
 
 
-@functools.cache
-def _run_file(path: Path, source: bytes) -> ModuleType:
-    """The very bytes that were hashed. The module is then unlisted, so Ray sends its code and not just its name."""
-    module = ModuleType(MODULE + digest(source)[:8])
-    module.__file__, sys.modules[module.__name__] = str(path), module
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))  # it may import the files beside it
-    try:
-        with blaming_own_files():
-            exec(compile(source, path, "exec"), vars(module))
-    except SyntaxError as error:
-        raise UserError(f"{path} fails at line {error.lineno}: SyntaxError: {error.msg}. Mend it.") from error
-    finally:
-        del sys.modules[module.__name__]
-    return module
-
-
-@contextmanager
-def blaming_own_files() -> Iterator[None]:
-    """An error that passes through a user's model file is theirs to mend, so it is told with its line."""
-    try:
-        yield
-    except Exception as error:
-        for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
-            if frame.f_globals.get("__name__", "").startswith(MODULE):
-                where = f"{frame.f_code.co_filename} fails at line {line}"
-                raise UserError(f"{where}: {type(error).__name__}: {error}. Mend it.") from error
-        raise
-
-
-def _row(build: Any, version: str, settings: Mapping[str, Any]) -> System:
-    """Whatever a plain module does not declare, it gets from `Model`."""
-    declared: dict[str, Any] = {"code_version": version}
-    if isinstance(build, type) and issubclass(build, Model):
-        bases: tuple[type, ...] = (build,)
-        if not (is_dataclass(build.Config) and issubclass(build.Config, Learning)):  # type: ignore[arg-type]
-            raise UserError(f"{build.__name__}.Config must be a frozen dataclass that extends Model.Config. Mend it.")
-    else:
-        bases = (build, Model) if isinstance(build, type) and issubclass(build, nn.Module) else (Model,)
-        declared["Config"] = Model.Config
-    model: Any = type("Own", bases, declared)
+def _row(build: Any, settings: Mapping[str, Any], code: UserCode | None = None, name_in_file: str = "") -> System:
+    model = _described(build)
+    model.code_version = code.version if code else uuid.uuid4().hex
+    model.main_file_version = code.main_file_version if code else model.code_version
     own = {x.name: x.default for x in fields(model.Config) if x.name in FIELDS and x.default != FIELDS[x.name].default}
     if "region_width" not in inspect.signature(build).parameters:  # then it expects a detector's 2048
         own = {"picture_encoder": NO_ENCODER} | own
@@ -127,12 +86,45 @@ def _row(build: Any, version: str, settings: Mapping[str, Any]) -> System:
 
     @functools.wraps(build, updated=())  # its signature says what it asks for
     def construct(*arguments: Any, **asked: Any) -> Any:
-        module = build(*arguments, **asked)
-        if not isinstance(module, nn.Module):
-            raise UserError(f"Your model must be a torch.nn.Module, not {type(module).__name__}. Extend that class.")
-        if not isinstance(module, Model):
-            module.__class__ = type(type(module).__name__, (type(module), Model), {})
-        module.register_forward_hook(lambda _, __, result: Output(result) if isinstance(result, Tensor) else result)
+        if code is None:
+            return _with_hooks(build(*arguments, **asked))
+        code.activate()
+        module = _with_hooks(getattr(code.module, name_in_file)(*arguments, **asked))
+        module.register_forward_pre_hook(lambda *_: code.activate())  # `forward` may import a file too
         return module
 
     return System(model, own | dict(settings), own=construct)
+
+
+def _described(build: Any) -> type[Model]:
+    """A class that holds what a user's model declares. Whatever that leaves out, it gets from `Model`."""
+
+    class Described(Model):
+        pass
+
+    for name in DECLARATIONS:
+        setattr(Described, name, getattr(build, name, getattr(Model, name)))
+    if isinstance(build, type) and issubclass(build, Model):
+        if not (is_dataclass(build.Config) and issubclass(build.Config, Learning)):  # type: ignore[arg-type]
+            raise UserError(f"{build.__name__}.Config must be a frozen dataclass that extends Model.Config. Fix it.")
+        Described.Config = build.Config
+
+    # It is given the encoder, so the encoder's settings count whether or not its `Config` lists them.
+    also = {"layers", *getattr(build, "also_reads", ())}
+    if issubclass(Described.Config, Loop):
+        also |= {item.name for item in fields(TopLayers) if not hasattr(Loop, item.name)}
+    if not isinstance(build, type) or getattr(build, "learning_rates", Model.learning_rates) != Model.learning_rates:
+        also |= {name for name in FIELDS if name.endswith("_rate")}
+    Described.also_reads = frozenset(also)
+    return Described
+
+
+def _with_hooks(module: Any) -> nn.Module:
+    """The user's module itself, with `Model`'s methods where it has none, and with bare logits put in an `Output`."""
+    if not isinstance(module, nn.Module):
+        raise UserError(f"Your model must be a torch.nn.Module, not {type(module).__name__}. Extend that class.")
+    for name in HOOKS:
+        if not hasattr(module, name):
+            setattr(module, name, MethodType(getattr(Model, name), module))
+    module.register_forward_hook(lambda _, __, result: Output(result) if isinstance(result, Tensor) else result)
+    return module

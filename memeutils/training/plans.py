@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import fields
 from typing import Any
 
 from memeutils.core import groups
@@ -79,6 +80,10 @@ def learns(model: type[Model]) -> bool:
     return issubclass(model.Config, groups.Learning)
 
 
+def declared_settings(model: type[Model]) -> set[str]:
+    return {item.name for item in fields(model.Config)} | model.also_reads
+
+
 def _reads_emotion(model: type[Model], settings: Settings) -> bool:
     """DisMultiHate's layout has it only as a part of a person's demographics."""
     return settings.use_demographics or model.reads.text not in (None, dismultihate_layout)
@@ -108,6 +113,7 @@ def settings_read(model: type[Model], settings: Settings, dataset: str | Dataset
     read += [groups.Ocr] if learns(model) and not captioned else []
     read += [groups.Preprocessing] if needs_pipeline(model, settings) else []
     names = {setting for group in read for setting in in_effect(group, settings)}
+    names |= model.also_reads
     names |= {"shuffle_regions"} if reads.vectors else set()
     names |= {"checkpoint"} if model.published else set()
 

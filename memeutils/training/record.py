@@ -13,14 +13,14 @@ import numpy as np
 import pandas as pd
 
 from memeutils.core.groups import Loop
-from memeutils.core.messages import notice, some
+from memeutils.core.messages import notice
 from memeutils.data import Dataset
 from memeutils.data.splits import together
-from memeutils.data.types import BLANK
 from memeutils.evaluation import Experiment
 from memeutils.evaluation.units import name_units
-from memeutils.models import truncation
+from memeutils.models import tokenize, truncation
 from memeutils.models.dismultihate_named import NamedDisMultiHate
+from memeutils.preprocess import Prepared
 from memeutils.preprocess.layout import is_unread
 from memeutils.training.batches import Example
 from memeutils.training.building import checkpoint_file, starting_weights
@@ -46,7 +46,7 @@ def describe_run(
     system, settings = experiment.system, experiment.settings
     weights, cut = starting_weights(system, settings), truncation(example.tokens for example in examples)
     if lost := max(cut[kind]["wholly cut"] for kind in ("entities", "people")):
-        notice(f"{system}: {settings.max_tokens} tokens cut a whole kind of tag from {lost} training memes.")
+        notice(f"{system}: {network.settings.max_tokens} tokens cut a whole kind of tag from {lost} training memes.")
     details = inputs.backends | ({"weights": weights} if weights else {})
     return {
         "key": recipe.key,
@@ -58,6 +58,7 @@ def describe_run(
         "single_label": network.softmax or not learns(network.kind),
         "smoke": experiment.profile == "quick" and bool(settings.epoch_steps) and issubclass(network.kind.Config, Loop),
         "trained_on": len(inputs.train),
+        "token_limit": network.settings.max_tokens,  # it is below the setting if the encoder has few positions
         "truncation": cut,
         "curves": history.curves,
         "chosen_epoch": history.chosen or None,
@@ -118,12 +119,12 @@ def _describe_data(dataset: Dataset, fingerprint: str) -> dict[str, Any]:
 
 def _notes(network: Network, inputs: Inputs) -> list[str]:
     notes, memes = [], [(meme, inputs.prepared[meme.id]) for meme in inputs.dataset.used]
-    if failed := [meme.image.name for meme, found in memes if found.image == BLANK != meme.image]:
-        notes.append(f"These could not be preprocessed, and got a blank picture: {some(failed, 50)}.")
     if unread := sum(meme.caption is None and is_unread(found.lines) for meme, found in memes):
         notes.append(f"In {unread} of {len(memes)} memes, text was found that could not be read.")
     if network.kind.reads.text and (unknown := _unknown_words(network, [found.caption for _, found in memes])):
         notes.append(unknown)
+    if cut := _cut_captions(network, [found for _, found in memes]):
+        notes.append(f"{cut} of {len(memes)} captions are cut, to fit in {network.settings.max_tokens} tokens.")
     if set(inputs.train).intersection(inputs.dataset.splits["val"]):
         notes.append(
             "It trained on the validation memes too, so they chose no epoch or threshold, and are not held out."
@@ -135,6 +136,14 @@ def _notes(network: Network, inputs: Inputs) -> list[str]:
     for note in notes:
         notice(f"{network.architecture}: {note}")
     return notes
+
+
+def _cut_captions(network: Network, memes: Sequence[Prepared]) -> int:
+    layout, settings = network.kind.reads.text, network.settings
+    if layout is None:
+        return 0
+    counts = truncation(tokenize(layout(meme, settings), network.tokenizer, settings) for meme in memes)["caption"]
+    return counts["partly cut"] + counts["wholly cut"]
 
 
 def _unknown_words(network: Network, captions: list[str]) -> str:

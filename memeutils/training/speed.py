@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -10,7 +9,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from memeutils.core.groups import TopLayers
-from memeutils.models.encoders import attention_bias, layers_of
+from memeutils.models.encoders import ABSOLUTE_POSITIONS, RELATIVE_POSITIONS, layers_of
+from memeutils.models.systems import SYSTEMS
 
 MAX_BYTES = 2**30  # of remembered states
 
@@ -22,55 +22,72 @@ def micro_batches(rows: Iterable[int], examples: Sequence[Any], size: int) -> li
 
 
 @contextmanager
-def lower_layers_frozen(network: Any, examples: Sequence[Any], half: bool) -> Iterator[None]:
+def frozen_layers_cached(network: Any, examples: Sequence[Any], half: bool) -> Iterator[None]:
     """While this lasts, an encoder that sees only text runs its frozen layers once for each text."""
-    encoder, trained, kind = network.encoder, network.settings.trained_layers, network.kind
-    if kind.reads.jointly or not (
-        issubclass(kind.Config, TopLayers) and 0 < trained < encoder.config.num_hidden_layers
-    ):
+    encoder, layers = network.encoder, _cacheable_layers(network)
+    if not layers or not MAX_BYTES:
         yield
         return
-    encoder.forward = frozen = _FrozenBelow(encoder, trained, kind.reads.padding)
+    encoder.forward = cached = _CachedForward(encoder.forward, layers, network.kind.reads.padding)
     try:
-        if frozen.room:  # in one go, so that a run that was stopped remembers the very same states
-            network.outputs(examples, half)
-        frozen.room = 0
+        with layers[-1].register_forward_hook(cached.remember):
+            network.outputs(examples, half)  # in one go, so that a resumed run remembers the very same states
         yield
     finally:
-        del encoder.forward
+        encoder.forward = cached.forward
 
 
-class _FrozenBelow:
-    """An encoder's forward pass. Its tables and first layers give a text the same states in every epoch, so we keep
-    those while there is room."""
+def _cacheable_layers(network: Any) -> list[Any]:
+    """The layers that give a text the same states in every epoch.
 
-    def __init__(self, encoder: Any, trained: int, with_padding: bool) -> None:
-        self.lower = torch.nn.ModuleList([encoder.embeddings, *layers_of(encoder)[:-trained]])
-        self.upper, self.with_padding, self.room = layers_of(encoder)[-trained:], with_padding, MAX_BYTES
-        self.known: dict[bytes, Tensor] = {}
+    A user's model gets none. It may read the states of any layer or of the padding, and those are not kept.
+    """
+    kind, settings = network.kind, network.settings
+    if SYSTEMS[network.architecture].own or kind.reads.jointly or not issubclass(kind.Config, TopLayers):
+        return []
+    if network.encoder.config.model_type not in (*ABSOLUTE_POSITIONS, *RELATIVE_POSITIONS):
+        return []
+    if not (settings.freeze_words and settings.trained_layers):
+        return []
+    return list(layers_of(network.encoder))[: -settings.trained_layers]
+
+
+class _CachedForward:
+    """The encoder's own forward pass. For texts that it has seen, the frozen layers return their stored result."""
+
+    def __init__(self, forward: Any, layers: list[Any], with_padding: bool) -> None:
+        self.forward, self.layers, self.with_padding = forward, layers, with_padding
+        self.room = MAX_BYTES
+        self.states: dict[bytes, Tensor] = {}
+        self.texts: list[tuple[bytes, int]] = []  # the key and the length of each text in the current batch
+        self.rest: tuple[None, ...] | None = None  # some layers return a tuple that starts with their states
 
     def __call__(self, attention_mask: Tensor, **inputs: Tensor) -> Any:
-        state = self.lower_states(inputs, attention_mask)
-        for layer in self.upper:
-            state = layer(state, attention_bias(attention_mask))
-        return SimpleNamespace(last_hidden_state=state)
-
-    @torch.no_grad()
-    def lower_states(self, inputs: dict[str, Tensor], mask: Tensor) -> Tensor:
-        length = mask.shape[1]
-        lengths = [length] * len(mask) if self.with_padding else mask.sum(dim=1).tolist()
+        width = attention_mask.shape[1]
+        lengths = [width] * len(attention_mask) if self.with_padding else attention_mask.sum(dim=1).tolist()
         rows = torch.stack(list(inputs.values()), dim=2).cpu().numpy()
         keys = [row[:end].tobytes() + bytes(len(inputs)) for row, end in zip(rows, lengths, strict=True)]
-        if all(key in self.known for key in keys):
-            states = [F.pad(self.known[key], (0, 0, 0, length - len(self.known[key]))) for key in keys]
-            return torch.stack(states).to(mask.device)
+        self.texts = list(zip(keys, lengths, strict=True))
+        if not all(key in self.states for key in keys):
+            return self.forward(attention_mask=attention_mask, **inputs)
 
-        tables, *layers = self.lower.eval()
-        state = tables(**inputs)
-        for layer in layers:
-            state = layer(state, attention_bias(mask))
-        if self.room > 0:
-            self.room -= state.nbytes
-            for key, row, end in zip(keys, state, lengths, strict=True):
-                self.known[key] = row[:end].to("cpu", copy=True)
-        return state
+        padded = [F.pad(self.states[key], (0, 0, 0, width - length)) for key, length in self.texts]
+        states = torch.stack(padded).to(attention_mask.device)
+        result = states if self.rest is None else (states, *self.rest)
+        for layer in self.layers:
+            layer.forward = lambda *_, **__: result
+        try:
+            return self.forward(attention_mask=attention_mask, **inputs)
+        finally:
+            for layer in self.layers:
+                del layer.forward
+
+    def remember(self, layer: Any, inputs: Any, result: Any) -> None:
+        """A hook on the last frozen layer. It keeps the states of the current batch while there is room."""
+        states = result
+        if isinstance(result, tuple):
+            states, self.rest = result[0], (None,) * (len(result) - 1)
+        for (key, length), row in zip(self.texts, states, strict=True):
+            if self.room > 0 and key not in self.states:
+                self.states[key] = row[:length].to("cpu", copy=True)
+                self.room -= self.states[key].nbytes

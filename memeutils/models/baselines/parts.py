@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from memeutils.core.groups import Dropout, TopLayers
-from memeutils.core.messages import UserError
 
 # What the challenge's winner gave these baselines, which DisMultiHate's authors reran without stating their settings.
 WITH_ENTITIES = {"use_demographics": False, "join_entities": True}
@@ -23,13 +22,6 @@ def geometry(boxes: Tensor, sizes: Tensor) -> Tensor:
     corners = boxes / sizes.repeat(1, 2)[:, None]
     sides = corners[..., 2:] - corners[..., :2]
     return torch.cat([corners, sides, sides.prod(dim=-1, keepdim=True)], dim=-1)
-
-
-def need_bert(encoder: Any, system: str) -> None:
-    if encoder.config.model_type != "bert":
-        raise UserError(
-            f"{system} is built on BERT's own layers, not {encoder.config.model_type}. Set another encoder."
-        )
 
 
 def pass_through_untrained_pooler(encoder: Any) -> None:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from memeutils.core.weights import BERT_CASED
 from memeutils.models.base import Model, Reads
-from memeutils.models.baselines.parts import WITH_ENTITIES, Baseline, geometry, need_bert, pass_through_untrained_pooler
+from memeutils.models.baselines.parts import WITH_ENTITIES, Baseline, geometry, pass_through_untrained_pooler
 from memeutils.models.batch import Batch, Output
 from memeutils.models.checkpoints import Published, uniter
 from memeutils.models.encoders import attention_bias, layers_of
@@ -17,6 +17,7 @@ from memeutils.models.tokens import vlbert_layout
 class Uniter(Model):
     Config = Baseline
     reads = Reads(vlbert_layout, segments=False, jointly=True)
+    encoder_types = ("bert",)
     default_settings = WITH_ENTITIES
     published = Published(
         "UNITER", uniter, ("uniter-base.pt", "uniter-large.pt"), "github.com/ChenRocks/UNITER", vocabulary=BERT_CASED
@@ -24,7 +25,6 @@ class Uniter(Model):
 
     def __init__(self, encoder: Any, outputs: int, config: Baseline, region_width: int) -> None:
         super().__init__()
-        need_bert(encoder, "UNITER")
         pass_through_untrained_pooler(encoder)
         H, epsilon = encoder.config.hidden_size, encoder.config.layer_norm_eps
         self.encoder = encoder

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from memeutils.core.groups import RegionRate
 from memeutils.models.base import Model, Reads
-from memeutils.models.baselines.parts import WITH_ENTITIES, Baseline, geometry, need_bert
+from memeutils.models.baselines.parts import WITH_ENTITIES, Baseline, geometry
 from memeutils.models.batch import Batch, Output
 from memeutils.models.checkpoints import MMF, Published, ernie_vil, vilbert
 from memeutils.models.encoders import attention_bias, layers_of, token_mean
@@ -57,7 +57,8 @@ class VilBert(Model):
     class Config(Baseline, RegionRate):
         pass
 
-    reads = Reads(caption_layout, jointly=True)
+    reads = Reads(caption_layout, jointly=True, needs_regions=True)
+    encoder_types = ("bert",)
     published = Published("ViLBERT", vilbert)
 
     def __init__(self, encoder: Any, outputs: int, config: Config, region_width: int) -> None:
@@ -65,7 +66,6 @@ class VilBert(Model):
         from transformers.models.bert.modeling_bert import BertLayer
 
         super().__init__()
-        need_bert(encoder, "ViLBERT")
         H, text_inner = encoder.config.hidden_size, encoder.config.intermediate_size
         sizes = region_stream(encoder.config)
         V, inner, heads, blocks = sizes["width"], sizes["inner"], sizes["heads"], range(sizes["layers"])
@@ -120,7 +120,7 @@ class ErnieVil(VilBert):
     class Config(VilBert.Config):
         mean_region: bool = True
 
-    reads = Reads(vlbert_layout, jointly=True)
+    reads = Reads(vlbert_layout, jointly=True, needs_regions=True)
     default_settings = WITH_ENTITIES
     published = Published(
         "ERNIE-ViL", vilbert, ernie_vil.FILES, "github.com/HimariO/HatefulMemesChallenge", reader=ernie_vil

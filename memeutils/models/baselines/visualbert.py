@@ -19,6 +19,7 @@ SHARED += ["max_position_embeddings", "type_vocab_size", "attention_probs_dropou
 class VisualBert(Model):
     Config = Baseline
     reads = Reads(caption_layout, jointly=True)
+    encoder_types = ("bert",)
     published = Published("VisualBERT", visualbert)
 
     def __init__(self, encoder: Any, outputs: int, config: Baseline, region_width: int) -> None:

@@ -1,0 +1,99 @@
+"""Each family of text encoders works in each kind of model, or is refused by name before any preprocessing."""
+
+import numpy as np
+import pytest
+import torch
+from helpers import fake_prepared
+from text_models import TEXT_ONLY, FirstState, cats_and_dogs, save_encoder
+
+import memeutils
+from memeutils.models.dismultihate_named import NameNearness
+from memeutils.preprocess import Pipeline
+from memeutils.training import speed
+
+FAMILIES = ["float16", "bfloat16", "roberta", "electra", "electra-small", "albert"]
+FAMILIES += ["mpnet", "deberta", "deberta-v2", "modernbert"]
+FORMS = ["dismultihate", "dismultihate-released", "dismultihate-balanced", "dismultihate-named"]
+ONLY_BERT = ["visualbert", "uniter", "villa"]
+
+
+@pytest.fixture(scope="module")
+def encoders(tmp_path_factory):
+    root = tmp_path_factory.mktemp("encoders")
+    folders = {name: save_encoder(root / name, "bert", getattr(torch, name)) for name in ("float16", "bfloat16")}
+    folders["electra-small"] = save_encoder(root / "electra-small", "electra", embedding_size=8)
+    return folders | {kind: save_encoder(root / kind, kind) for kind in FAMILIES if kind not in folders}
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return cats_and_dogs(tmp_path_factory.mktemp("captions") / "data")
+
+
+@pytest.fixture
+def train(data, encoders, tmp_path, monkeypatch):
+    """The named units' guess comes from a large network that has no part in these tests, so it is replaced."""
+    monkeypatch.setattr(NameNearness, "__call__", lambda self, memes, pictures: np.ones((len(memes), self.width)))
+    monkeypatch.setattr(NameNearness, "backends", lambda self: {})
+    memeutils.add_system("mine", FirstState)
+
+    def train(system, family, out="out", **changes):
+        values = {"encoder": encoders[family], "epochs": 1, "batch_size": 8, "vgg16": "off", "precision": "float32"}
+        return memeutils.train(system, data, tmp_path / out, **TEXT_ONLY | values | changes)
+
+    return train
+
+
+def is_refused(system, family):
+    if system in ONLY_BERT:
+        return "float" not in family
+    return system == "vlbert-w" and family in (
+        "electra-small",
+        "albert",
+        "mpnet",
+        "deberta",
+        "deberta-v2",
+        "modernbert",
+    )
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("system", ["bert", *FORMS, "mine", "vlbert-w", *ONLY_BERT, "tfidf", "bilstm"])
+def test_it_trains_saves_and_loads_or_is_refused_by_name(system, family, train, data, monkeypatch):
+    if is_refused(system, family):
+        monkeypatch.setattr(Pipeline, "read_all", lambda *_: pytest.fail("preprocessing has started"))
+        with pytest.raises(memeutils.UserError, match=f"{system} cannot be built on .*{family}"):
+            train(system, family)
+        return
+    run = train(system, family, trained_layers=0 if family == "albert" else 2)
+    network = memeutils.load_model(run.model_folder)
+    alone = [network.predict([fake_prepared(meme.caption)])[0][0, 0] for meme in data.splits["test"]]
+    assert alone == pytest.approx(run.scores()[:, 1], abs=1e-5) and len(set(alone)) > 1
+
+
+@pytest.mark.parametrize("system", ["vilbert", "ernie-vil"])
+def test_two_streams_need_a_bert_and_regions(system, train):
+    for family in FAMILIES:
+        message = "cannot run without regions" if "float" in family else f"{system} cannot be built on .*{family}"
+        with pytest.raises(memeutils.UserError, match=message):
+            train(system, family)
+
+
+def test_albert_has_no_top_layers_to_train_alone(train):
+    with pytest.raises(memeutils.UserError, match="albert.*Set trained_layers to 0"):
+        train("bert", "albert")
+
+
+@pytest.mark.parametrize("family", ["electra-small", "mpnet", "deberta", "deberta-v2", "modernbert"])
+@pytest.mark.parametrize("system", ["bert", "dismultihate-released"])
+def test_running_the_frozen_layers_once_changes_no_score(system, family, train, monkeypatch):
+    cached = train(system, family, learning_rate=1e-2).scores()
+    monkeypatch.setattr(speed, "MAX_BYTES", 0)
+    assert train(system, family, "again", learning_rate=1e-2).scores() == pytest.approx(cached, abs=1e-4)
+
+
+@pytest.mark.parametrize("family", ["mpnet", "deberta", "deberta-v2", "modernbert"])
+def test_it_trains_in_bfloat16_with_fewer_layers(family, train):
+    run = train("dismultihate", family, precision="bfloat16", layers=2, trained_layers=1)
+    assert np.isfinite(run.scores()).all()
+    assert memeutils.load_model(run.model_folder).encoder.config.num_hidden_layers == 2
