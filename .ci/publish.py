@@ -6,27 +6,27 @@ With `--check` it writes nothing, and fails if a page is out of date.
 import json
 import re
 import sys
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from memeutils.core import listed
-from memeutils.evaluation import by_system, claims_table, comparable, load_runs, papers, pool_folds, units
-from memeutils.evaluation.claims import tested_claims
+from memeutils.evaluation import claims_table, comparable, load_runs, papers, pool_folds, units
 from memeutils.evaluation.comparisons import mean_score
-from memeutils.evaluation.names import DATA, data_title, readable
-from memeutils.evaluation.tables import cell, coin_floors, titles_for
-from memeutils.viz.sections import tally
+from memeutils.evaluation.grouping import unmodified
+from memeutils.evaluation.names import DATA, data_title, full_titles, readable
+from memeutils.evaluation.tables import COIN, FLOOR, cell, coin_floors, titles_for
+from memeutils.viz.sections import summary
 
 ROOT = Path(__file__).parents[1]
 MARKED = re.compile(r"(<!-- results: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 RUNS = pool_folds(load_runs(ROOT / "results"))
 GROUPS = {
-    (runs[0].record["data"]["name"], runs[0].experiment.profile, runs[0].experiment.settings.folds): by_system(runs)
+    (runs[0].record["data"]["name"], runs[0].experiment.profile, runs[0].experiment.settings.folds): unmodified(runs)
     for runs in comparable(RUNS)
 }
+CLAIMS = claims_table(RUNS)
 
 
 def markdown(rows):
@@ -36,20 +36,21 @@ def markdown(rows):
 
 
 def score_columns(columns, names):
-    """The floor, the paper's figure and some systems. A column is a data set, a number of folds and a metric."""
+    """The baselines, the paper's figure and some systems. A column is a data set, a number of folds and a metric."""
     rows = {}
     for data, folds, metric in columns:
         systems = GROUPS[data, "cpu", folds]
-        first = next(iter(systems.values()))[0]
-        floor = max(mean_score([first], metric)["floor"], coin_floors(first).get(metric, 0))
-        column = {"floor": f"{100 * floor:.1f}"}
+        first, titles = next(iter(systems.values()))[0], full_titles(systems)
+        column = {FLOOR: f"{100 * first.metrics()[metric]['floor']:.1f}"}
+        if metric in coin_floors(first):
+            column[COIN] = f"{100 * coin_floors(first)[metric]:.1f}"
         for name in (name for name in names if name in systems):
             if name == names[0] and (theirs := papers.figures_for(systems[name][0]).get(metric)):
                 column[f"{readable(name)}, the paper's figure"] = theirs
-            column[readable(name)] = cell(mean_score(systems[name], metric))
+            column[titles[name]] = cell(mean_score(systems[name], metric))
         for name, value in column.items():
             rows.setdefault(name, {"system": name})[f"{data_title(first)}: {titles_for(first)[metric]}"] = value
-    return markdown(sorted(rows.values(), key=lambda row: not row["system"].endswith(("floor", "figure"))))
+    return markdown(sorted(rows.values(), key=lambda row: not row["system"].endswith(("baseline", "figure"))))
 
 
 def headline():
@@ -67,18 +68,29 @@ def targets():
     return score_columns(columns, ["vlbert-w-rg", "vlbert-w", "bert", "fusion"])
 
 
-@cache
 def verdicts():
-    return tally(claims_table(RUNS))
+    return summary(CLAIMS)
+
+
+def claim_rows(table):
+    table = table.assign(verdict="**" + table["verdict"] + "**: " + table["reason"])
+    table["each data set"] = table["each data set"].str.replace("; ", "<br>")
+    columns = ["claim", "verdict", "metric", "all data sets", "each data set", "I²"]
+    return markdown(table.reset_index()[columns].replace(r" \(no interval: too few seeds\)", "†", regex=True))
 
 
 def claims():
-    rows = [{"rules out": ""} | row for row in tested_claims(RUNS)]
-    return markdown(
-        {"claim": row["title"], "data": row["where"], "ours": row["ours"]}
-        | {"verdict": row["verdict"] + f"; rules out {row['rules out']}" * bool(row["rules out"])}
-        for row in rows
-    )
+    return claim_rows(CLAIMS[CLAIMS["main"]])
+
+
+def further():
+    return claim_rows(CLAIMS[~CLAIMS["main"]])
+
+
+def against():
+    table = CLAIMS[CLAIMS["the paper's figure"] != ""].reset_index()
+    table["ours, on the same data and metric"] = table["against that figure"].replace("", "none")
+    return markdown(table[["claim", "the paper's figure", "ours, on the same data and metric"]])
 
 
 def latents():
@@ -87,7 +99,7 @@ def latents():
     for name in ("dismultihate", "dismultihate-no-disentangle", "dismultihate-balanced", "dismultihate-named"):
         found = units.information_by_seed(systems[name], [])
         states = ", ".join(f"{state} {count}" for state, count in found["matching"].value_counts().items())
-        row = {"system": readable(name), "units used": f"{found['units used'].mean():.1f}"}
+        row = {"system": readable(name), "dimensions used": f"{found['units used'].mean():.1f}"}
         rows.append(row | {"AMI": f"{found['AMI'].mean():.2f} ± {found['AMI'].std():.2f}", "its matching": states})
     return markdown(rows)
 
@@ -103,7 +115,7 @@ def search():
     table = pd.concat(found)
     each, chance = table["precision at k"].groupby(level=0).mean(), table["chance"].mean()
     return (
-        f"Over the {len(each)} groups, named units reach a precision at 10 of {each.mean():.2f} "
+        f"Over the {len(each)} groups, named dimensions reach a precision at 10 of {each.mean():.2f} "
         f"(from {each.min():.2f} to {each.max():.2f}); chance is {chance:.2f}."
     )
 
@@ -111,15 +123,19 @@ def search():
 def leak():
     rows = {}
     for name, score in json.loads((ROOT / "results" / "templates.json").read_text("utf-8"))["figures"].items():
+        if score["low"] == score["high"]:
+            score |= {"low": np.nan, "why": "no errors"}
         data, system, way = re.split(", |: ", name)
-        rows.setdefault((data, system), {"AUROC (floor 50)": f"{DATA[data]}, {readable(system)}"})[way] = cell(score)
+        rows.setdefault((data, system), {"AUROC (chance is 50)": f"{DATA[data]}, {readable(system)}"})[way] = cell(
+            score
+        )
     return markdown(list(rows.values()))
 
 
 def record():
     systems = GROUPS["harmeme", "cpu", 0]
     ours = [f"`{name}` reaches {cell(mean_score(systems[name], 'auroc'))}" for name in ("fusion", "dismultihate")]
-    return f"On a CPU, {' and '.join(ours)}; the floor is 50."
+    return f"On a CPU, {' and '.join(ours)}; chance is 50."
 
 
 def elsewhere():
@@ -130,7 +146,7 @@ def elsewhere():
         parts = {where: scores["test"]} | {f"{where}: {group}": found for group, found in scores["by"].items()}
         for name, found in parts.items():
             if found["auroc"]["value"] is not None:  # HateCheck's cases that name no group are all harmless
-                rows.setdefault(name, {"AUROC (floor 50)": name})[readable(path.parent.name)] = cell(found["auroc"])
+                rows.setdefault(name, {"AUROC (chance is 50)": name})[readable(path.parent.name)] = cell(found["auroc"])
     return markdown(rows[name] for name in sorted(rows, key=lambda name: name.startswith("HateCheck")))
 
 
@@ -139,14 +155,16 @@ def plan():
     for line in pd.read_csv(ROOT / "results" / "plan.csv").itertuples():
         systems, names = GROUPS.get((line.data, line.profile, line.folds), {}), line.systems.split()
         made = {name: len(systems.get(name, [])) for name in names}
-        lacking = [f"`{name}`" + f" ({count} made)" * bool(count) for name, count in made.items() if count < line.seeds]
+        lacking = [
+            f"`{name}`" + f" ({count} alike)" * bool(count) for name, count in made.items() if count < line.seeds
+        ]
         where = DATA[line.data] + f", {line.folds} folds" * bool(line.folds) + ", `paper`" * (line.profile == "paper")
         missing = (", ".join(lacking) or "none") if any(made.values()) else "**all**"
-        rows.append({"data": where, "systems": len(names), "seeds": line.seeds, "not made": missing})
+        rows.append({"data": where, "systems": len(names), "seeds": line.seeds, "short of seeds": missing})
     return markdown(rows)
 
 
-WRITERS = (headline, folds, targets, verdicts, claims, latents, search, leak, record, elsewhere, plan)
+WRITERS = (headline, folds, targets, verdicts, claims, further, against, latents, search, leak, record, elsewhere, plan)
 BLOCKS = {each.__name__: each for each in WRITERS}
 
 for page in (ROOT / "README.md", ROOT / "docs" / "results.md"):

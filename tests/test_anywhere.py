@@ -16,7 +16,8 @@ from memeutils import UserError
 from memeutils.app.job import notebooks
 from memeutils.core import cache
 from memeutils.core.files import shipped
-from memeutils.evaluation import by_system, load_run, load_runs, pool_folds
+from memeutils.evaluation import load_run, load_runs, pool_folds
+from memeutils.evaluation.grouping import unmodified
 from memeutils.settings import PROFILES
 from memeutils.training import load_model
 from memeutils.viz import overview, sections
@@ -119,7 +120,7 @@ def test_every_score_in_the_manual_comes_from_the_published_results():
 
 def test_the_published_models_that_were_tested_elsewhere_include_the_best_on_validation():
     results = shipped("results")
-    systems = by_system([run for run in load_runs(results / "multioff" / "cpu") if not run.experiment.settings.folds])
+    systems = unmodified([run for run in load_runs(results / "multioff" / "cpu") if not run.experiment.settings.folds])
     best = max(systems, key=lambda name: np.mean([run.metrics("val")["auroc"]["value"] for run in systems[name]]))
     for name in (best, "dismultihate"):
         for data in ("harmeme", "multi3hate", "hatecheck"):
@@ -127,18 +128,18 @@ def test_the_published_models_that_were_tested_elsewhere_include_the_best_on_val
             assert scored["threshold"] == pytest.approx(systems[name][0].record["threshold"], abs=1e-5)
 
 
-def test_the_tally_counts_the_provisional_verdicts():
-    claims = pd.DataFrame({"verdict": ["contradicted", "contradicted (provisional)"], "data": "", "rules out": ""})
-    assert sections.tally(claims).endswith("seeds: 1.") and "Provisional" not in sections.tally(claims[:1])
+def test_the_summary_names_the_main_claims_that_were_decided():
+    verdicts = {"A": "holds", "B": "does not hold", "C": "undecided", "D": "holds"}
+    claims = pd.DataFrame({"verdict": verdicts}).assign(main=[True, True, True, False])
+    assert sections.summary(claims) == "What holds here: “A”. What does not: “B”. The other claims: 1 undecided."
 
 
 def test_the_overview_is_sorted_by_score_and_has_readable_names():
     runs = pool_folds([run for data in ("harmeme", "multi3hate") for run in load_runs(shipped("results") / data)])
-    for figure in (overview.scores(runs), overview.claims(runs)):
-        for ax in figure.axes:
-            dots = {y: x for line in ax.lines if line.get_marker() in "^vso" for x, y in line.get_xydata()}
-            assert len(dots) > 1 and sorted(dots) == sorted(dots, key=dots.get, reverse=True)
-            assert not any("dismultihate" in label.get_text() for label in ax.get_yticklabels())
+    for ax in overview.scores(runs).axes:
+        dots = {y: x for line in ax.lines if line.get_marker() == "o" for x, y in line.get_xydata()}
+        assert len(dots) > 1 and sorted(dots) == sorted(dots, key=dots.get, reverse=True)
+        assert not any("dismultihate" in label.get_text() for label in ax.get_yticklabels())
     titles = [ax.get_title() for ax in overview.units_and_groups(runs).axes[:2]]
     assert titles == [
         "the paper's loss",

@@ -128,14 +128,14 @@ def test_the_error_browser_goes_back_to_its_first_page(browser, lab, tmp_path):
     browser.save_screenshot(tmp_path / "browser.png")
 
 
-def test_on_a_phone_the_report_opens_with_its_finding_and_shows_each_claim_with_its_verdict(browser, job):
-    size = {"width": 390, "height": 844, "deviceScaleFactor": 1, "mobile": True}
+@pytest.mark.parametrize(("width", "height"), [(390, 844), (1280, 720)])
+def test_the_reports_first_screen_shows_each_claim_with_its_verdict(browser, job, width, height):
+    size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": width < 500}
     browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
     browser.get((job / "outputs" / "report.html").as_uri())
-    tally = browser.find_element(By.XPATH, "//span[contains(., 'tests of a claim')]").rect
-    assert tally["y"] + tally["height"] < 844
-    verdicts = [cell.rect for cell in browser.find_elements(By.CSS_SELECTOR, ".claims td + td")]
-    assert len(verdicts) > 20 and all(cell["x"] + cell["width"] <= 390 for cell in verdicts)
+    claims = browser.find_element(By.CLASS_NAME, "claims")
+    assert claims.rect["y"] + claims.rect["height"] < height and claims.rect["x"] + claims.rect["width"] <= width
+    assert len(claims.find_elements(By.CLASS_NAME, "verdict")) > 10
     assert len(browser.find_element(By.TAG_NAME, "body").text.split()) < 2500
     uncaptioned = "return [...document.querySelectorAll('table, img')].filter(x => !x.closest('figure')).length"
     assert browser.execute_script(uncaptioned) == 0

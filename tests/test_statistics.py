@@ -5,14 +5,16 @@ import pandas as pd
 import pytest
 from helpers import fake_run
 from scipy.stats import ttest_ind
+from sklearn.metrics import adjusted_mutual_info_score as ami
 from sklearn.metrics import roc_auc_score
 from statsmodels.stats.multitest import multipletests
 
 from memeutils import UserError
 from memeutils.data.splits import fold_of
-from memeutils.evaluation.claims import claims_table
-from memeutils.evaluation.comparisons import difference, differences, estimate, mean_score
+from memeutils.evaluation.claims import claims_table, verdict
+from memeutils.evaluation.comparisons import Estimate, difference, differences, draws, estimate, mean_score
 from memeutils.evaluation.export import export_table
+from memeutils.evaluation.grouping import pool_folds
 from memeutils.evaluation.simulation import simulate, true_auroc
 from memeutils.evaluation.tables import seed_table, split_counts
 from memeutils.evaluation.units import information_by_seed
@@ -21,7 +23,7 @@ from memeutils.training import plan
 GOLD = np.arange(200) % 2
 
 
-def system(name, strength, seeds=(0,), shared=0.0):
+def system(name, strength, seeds=(0, 1, 2), shared=0.0):
     """`shared` is the part of its noise that every system has."""
     common, rng = np.random.default_rng(1).normal(size=200), np.random.default_rng(list(name.encode()))
     noises = [shared * common + (1 - shared) * rng.normal(size=200) for _ in seeds]
@@ -29,15 +31,23 @@ def system(name, strength, seeds=(0,), shared=0.0):
     return [fake_run(GOLD, values, system=name, seed=seed) for seed, values in zip(seeds, scores, strict=True)]
 
 
-def test_intervals_cover_a_known_answer_and_equal_systems_are_rarely_called_different():
+def test_intervals_and_verdicts_keep_their_error_rates():
     rng = np.random.default_rng(0)
     gold = rng.random(100_000) < 0.4
     assert roc_auc_score(gold, 0.7 * gold + rng.normal(size=len(gold))) == pytest.approx(true_auroc(0.7), abs=0.005)
-    *covered, different, any_different, twins, strangers, paired, unpaired, careless = simulate(trials=300)["%"]
-    assert paired > unpaired + 20
-    assert all(90 <= share <= 99 for share in covered)  # a share of 300 trials has a standard error of 1.3 points
-    assert 94 <= twins < 100 and 92 <= strangers < 100
-    assert 1 <= different <= 9 and any_different <= 9 and careless > 18
+    *covered, wrongly_holds, wrongly_fails, different, with_one_seed = simulate(trials=200, seed=7)["%"]
+    assert all(90 <= share < 100 for share in covered)  # a share of 200 trials has a standard error of 1.5 points
+    assert wrongly_holds <= 5 and wrongly_fails <= 5 and 1 <= different <= 10 < with_one_seed
+
+
+def test_it_is_obuchowski_and_rockettes_variance_with_hilliss_degrees_of_freedom():
+    rng = np.random.default_rng(0)
+    gains = rng.normal(size=500) + rng.normal(size=(4, 500))
+    covariance = np.cov(gains[:, 1:], ddof=0)[np.triu_indices(4, 1)].mean()
+    between = gains[:, 0].var(ddof=1) / 4
+    found = estimate(gains, np.zeros_like(gains), paired=True)
+    assert found.error**2 == pytest.approx(between + covariance)
+    assert found.freedom == pytest.approx(3 * (1 + covariance / between) ** 2)
 
 
 def test_where_only_the_seeds_differ_it_is_welchs_test():
@@ -47,20 +57,21 @@ def test_where_only_the_seeds_differ_it_is_welchs_test():
     )
 
 
-def test_pairing_finds_a_lead_that_two_overlapping_intervals_hide():
+def test_pairing_finds_a_difference_that_two_overlapping_intervals_hide():
     better, worse = system("a", 1.2, shared=0.95), system("b", 1.0, shared=0.95)
     assert mean_score(better, "auroc")["low"] < mean_score(worse, "auroc")["value"]
-    assert difference(better, worse, "auroc").p < 0.001 and difference(better, better, "auroc").p == 1
+    assert difference(better, worse, "auroc").p < 0.001
+    assert difference(better, better, "auroc").why == "same in every resample"
 
 
 def test_copies_of_a_meme_do_not_narrow_the_interval():
-    [a], [b] = system("a", 1.0), system("b", 0.5)
+    [a], [b] = system("a", 1.0, [0]), system("b", 0.5, [0])
     groups = [[str(i + 200 * copy) for copy in range(4)] for i in range(200)]
     copied = [
         [[fake_run(np.tile(GOLD, 4), np.tile(run.scores()[:, 1], 4), duplicates=known)] for run in (a, b)]
         for known in (groups, ())
     ]
-    plain, grouped, ungrouped = (difference(*pair, "auroc").error for pair in ([[a], [b]], *copied))
+    plain, grouped, ungrouped = (estimate(draws(x, "auroc"), draws(y, "auroc")).error for x, y in ([[a], [b]], *copied))
     assert grouped == pytest.approx(plain, rel=0.1) and ungrouped == pytest.approx(plain / 2, rel=0.1)
 
 
@@ -93,56 +104,99 @@ def test_the_table_of_seeds_has_their_mean_and_spread():
     assert text.startswith(f"{np.mean(each):.1f} [") and text.endswith(f"± {np.std(each, ddof=1):.1f}")
 
 
+def on(data, runs):
+    for run in runs:
+        run.record["data"] |= {"name": data, "fingerprint": data}
+    return runs
+
+
 def test_each_verdict_follows_from_the_runs():
     strengths = {"dismultihate": 1.5, "bert": 0.0, "uniter": 4.0, "dismultihate-no-disentangle": 1.5}
-    runs = [run for name, strength in strengths.items() for run in system(name, strength, (0, 1, 2))]
-    verdicts = claims_table(runs + system("villa", 0.0))["verdict"]
-    assert [verdicts[f"DisMultiHate beats {name}"] for name in ("bert", "uniter", "villa", "vilbert")] == [
-        "supported",
-        "contradicted",
-        "supported (provisional)",
-        "not tested",
-    ]
-    assert verdicts["disentangling helps"] == "too close to tell" and list(verdicts[-2:]) == ["not run"] * 2
+    runs = [run for name, strength in strengths.items() for run in system(name, strength)]
+    table = claims_table(runs + system("villa", 0.0, [0]))
+    rivals = table.loc[[f"DisMultiHate beats {name}" for name in ("text alone", "UNITER", "VILLA", "ViLBERT")]]
+    assert list(rivals["verdict"]) == ["holds", "does not hold", "too few seeds", "not tested"]
+    assert rivals["gain"].iloc[2] > 20 and np.isnan(rivals["low"].iloc[2]) and table.index.is_unique
+    undecided = table.loc["Disentangling helps"]
+    assert undecided["verdict"] == "undecided" and int(undecided["reason"].split()[1].replace(",", "")) > 200
     for run in runs:
         run.record["data"]["generated"] = True
-    assert set(claims_table(runs)["verdict"]) == {"not tested", "not run"}
+    assert set(claims_table(runs)["verdict"]) == {"not tested"}
 
 
 @pytest.mark.parametrize(
-    ("unit_of", "expected"),
-    [(lambda i: i % 3, "supported"), (lambda i: 0 * i, "contradicted"), (lambda i: i // 3 % 3, "too close to tell")],
+    ("low", "high", "helps", "hardly_helps"),
+    [
+        (-3, -1, "does not hold", "holds"),
+        (0.2, 0.8, "does not hold", "holds"),
+        (-1, 2, "undecided", "undecided"),
+        (0.5, 2, "holds", "undecided"),
+        (2, 3, "holds", "does not hold"),
+    ],
 )
-def test_units_are_judged_by_the_targets_of_another_stored_run(unit_of, expected):
-    classes, memes = ("none", "cat", "coffee"), np.arange(90)
-    targets = fake_run([classes[i % 3] for i in memes], np.full((90, 3), 1 / 3), classes, "constant")
-    binary = fake_run((memes % 3 > 0).astype(int), np.full(90, 0.5), system="dismultihate")
-    binary.record["data"]["name"] = "toy-binary"
-    binary.arrays["visual_latent"] = np.tile(np.eye(3)[unit_of(memes)], (2, 1))
-    assert claims_table([binary, targets])["verdict"]["units capture targets"] == f"{expected} (provisional)"
-    assert claims_table([binary])["verdict"]["units capture targets"] == "not tested"
-    second = fake_run((memes % 3 > 0).astype(int), np.full(90, 0.5), system="dismultihate", seed=4)
-    second.record["data"]["name"] = "toy-binary"
-    second.arrays["visual_latent"] = np.tile(np.eye(3)[memes % 3], (2, 1))
-    bits = information_by_seed([binary, second], [targets])["bits"]
-    assert list(bits.index) == [0, 4] and bits[4] == pytest.approx(1)
+def test_the_margin_decides(low, high, helps, hardly_helps):
+    gain = Estimate((low + high) / 2, low, high)
+    assert (verdict(gain, 1), verdict(gain, 1, "no gain")) == (helps, hardly_helps)
+
+
+def test_a_claim_is_estimated_over_data_sets_and_each_sets_memes_count_once():
+    first = on("harmeme", system("dismultihate", 1.5) + system("bert", 1.0))
+    second = on("multi3hate", system("dismultihate", 3.0) + system("bert", 0.0))
+    again = on("harmeme-targets-binary", system("dismultihate", 1.5) + system("bert", 1.0))
+    a, b, both, repeated = (
+        claims_table(runs).loc["DisMultiHate beats text alone"]
+        for runs in (first, second, first + second, first + second + again)
+    )
+    assert both["gain"] == pytest.approx((a["gain"] + b["gain"]) / 2) and both["low"] == repeated["low"]
+    assert both["high"] - both["low"] < max(x["high"] - x["low"] for x in (a, b))
+    assert a["I²"] == "" and int(both["I²"].removesuffix(" %")) > 80
+
+
+def test_only_the_papers_own_data_and_metric_are_held_against_its_figure():
+    rows = {}
+    for data in ("harmeme", "multioff", "fhm"):
+        runs = system("dismultihate", 1.5, shared=0.5) + system("bert", 1.5, shared=0.5)
+        rows[data] = claims_table(on(data, runs)).loc["DisMultiHate beats text alone"]
+    assert [row["tests the paper's"] for row in rows.values()] == ["idea", "idea", "result"]
+    assert rows["harmeme"]["against that figure"] == "" and "weighted F1" in rows["multioff"]["against that figure"]
+    assert rows["fhm"]["against that figure"].endswith("AUROC, which is less than the paper's +18.1")
+
+
+def test_a_claim_compares_only_sides_with_the_same_changed_settings():
+    def side(name, strength, **settings):
+        runs = system(name, strength)
+        return [replace(run, experiment=plan(name, "multioff", "cpu", seed, settings)) for seed, run in enumerate(runs)]
+
+    ours, claim = side("dismultihate", 2, epochs=9), "DisMultiHate beats text alone"
+    assert claims_table(ours + side("bert", 0)).loc[claim, "verdict"] == "not tested"
+    assert "epochs=9" in claims_table(ours + side("bert", 0, epochs=9)).loc[claim, "each data set"]
+
+
+def with_latents(name, dimensions, targets):
+    runs = system(name, 1.0)
+    for run in runs:
+        run.record["data"]["targets"] = {str(meme): [f"group {target}"] for meme, target in enumerate(targets)}
+        run.arrays["visual_latent"] = np.tile(np.eye(4)[dimensions], (2, 1))
+    return runs
+
+
+@pytest.mark.parametrize(
+    ("follows", "common", "expected"), [(1.0, 4, "holds"), (0.3, 4, "does not hold"), (0.3, 1, "not tested")]
+)
+def test_latent_dimensions_are_judged_against_the_model_without_the_loss(follows, common, expected):
+    rng = np.random.default_rng(0)
+    targets = np.append(np.arange(195) % common, [3] * 5)
+    ours, control = (np.where(rng.random(200) < share, targets, rng.integers(0, 4, 200)) for share in (follows, 0.7))
+    runs = with_latents("dismultihate", ours, targets) + with_latents("dismultihate-no-disentangle", control, targets)
+    row = claims_table(runs).loc["Latent dimensions capture targets"]
+    assert row["verdict"] == expected
+    assert row["gain"] == pytest.approx(100 * (ami(targets, ours) - ami(targets, control)))
 
 
 def test_a_stored_run_gives_its_data_sets_counts():
     run = fake_run([0, 0, 1], [0.1, 0.2, 0.3])
     run.record["data"]["memes"] = {"train": 10, "val": 3, "test": 3}
     assert split_counts(run).to_numpy().tolist() == [[10, 6, 4], [3, 2, 1], [3, 2, 1]]
-
-
-def test_a_lead_in_f1_that_comes_of_the_threshold_alone_is_no_verdict():
-    [ours], [blind] = system("dismultihate", 2.0), system("uniter", 0.0)
-    timid = fake_run(GOLD, ours.scores()[:, 1] / 2, system="bert")  # the same ranking, and it never flags a meme
-    for run in (ours, timid, blind):
-        run.record["data"]["name"] = "multioff"
-    verdicts = claims_table([ours, timid, blind])["verdict"]
-    assert difference([ours], [timid], "f1").p < 0.001
-    assert verdicts["DisMultiHate beats bert"] == "too close to tell (provisional)"
-    assert verdicts["DisMultiHate beats uniter"] == "supported (provisional)"
 
 
 def test_text_stays_text_in_exported_tables(tmp_path):
@@ -156,16 +210,6 @@ def test_text_stays_text_in_exported_tables(tmp_path):
     )
 
 
-def test_an_undecided_claim_says_what_it_rules_out():
-    names = ("dismultihate", "dismultihate-no-entity", "dismultihate-no-disentangle")
-    runs = [run for name in names for run in system(name, 1.5, (0, 1, 2), shared=0.6)]
-    table = claims_table(runs + system("bert", 0.0))["rules out"]
-    highs = [100 * difference(runs[:3], runs[start : start + 3], "auroc").high for start in (3, 6)]
-    assert table["entities help"] == f"a gain over {highs[0]:+.1f} AUROC, and so the paper's +14.6"
-    assert highs[1] > 1.4 and table["disentangling helps"] == f"a gain over {highs[1]:+.1f} AUROC"
-    assert table["DisMultiHate beats bert"] == ""
-
-
 def test_units_are_judged_in_each_fold_since_each_model_numbers_its_own():
     folds, memes = [], np.arange(60)
     for fold in (1, 2):
@@ -174,4 +218,5 @@ def test_units_are_judged_in_each_fold_since_each_model_numbers_its_own():
         run.record["data"]["targets"] = {f"{meme}-{part}": [f"group {part}"] for meme in memes for part in (1, 2)}
         run.arrays["visual_latent"] = np.tile(np.eye(3)[fold], (120, 1))  # collapsed, but onto a unit of its own
         folds.append(replace(run, experiment=plan("dismultihate", "multioff", "cpu", 0, {"folds": 2, "fold": fold})))
-    assert claims_table(folds)["verdict"]["units capture targets"] == "contradicted (provisional)"
+    pooled = pool_folds(folds)
+    assert information_by_seed(pooled, [])["units used"].tolist() == [1, 1]

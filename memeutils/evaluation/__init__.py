@@ -1,24 +1,22 @@
 """Stored runs, and everything that is computed from them."""
 
-from memeutils.evaluation.claims import RULE, TARGET_CLAIMS, claims_table
-from memeutils.evaluation.comparisons import detectable_accuracy, difference, differences, differences_from, pool_folds
+from memeutils.evaluation.claims import RULE, claims_table
+from memeutils.evaluation.comparisons import MORE_SEEDS, detectable_accuracy, difference, differences, differences_from
 from memeutils.evaluation.ensemble import best_on_validation
 from memeutils.evaluation.experiment import Experiment
+from memeutils.evaluation.grouping import by_system, comparable, labels_of, pool_folds
 from memeutils.evaluation.metrics import all_metrics, resamples
 from memeutils.evaluation.names import titled
 from memeutils.evaluation.papers import SCORES as PAPER_SCORES
 from memeutils.evaluation.papers import TEST_MEMES, WOAH_DEV, paper_counts
-from memeutils.evaluation.runs import load_run, load_runs, with_published
+from memeutils.evaluation.runs import load_run, load_runs
 from memeutils.evaluation.significance import against, bowker
 from memeutils.evaluation.simulation import simulate
 from memeutils.evaluation.tables import (
     BINARY,
     backend_table,
-    by_system,
-    comparable,
     finding,
     label_combinations,
-    labels_of,
     main_metric,
     run_table,
     score_table,

@@ -1,188 +1,239 @@
-"""The papers' claims, each with a verdict computed from stored runs by one rule. `RULE` states it."""
+"""One verdict for each of the papers' claims, from stored runs. `results/claims.csv` lists the claims."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.stats import norm
 
-from memeutils.core.migrations import stored_backends
-from memeutils.evaluation import units
-from memeutils.evaluation.comparisons import ALPHA, Estimate, Seeds, difference, holm
+from memeutils.core.files import shipped
+from memeutils.core.options import listed
+from memeutils.evaluation import papers, units
+from memeutils.evaluation.comparisons import ALPHA, DETECTABLE, FEW_SEEDS, Estimate, Seeds, combined, difference
 from memeutils.evaluation.contrasts import contrast
-from memeutils.evaluation.names import data_title, if_old, readable
-from memeutils.evaluation.tables import by_system, comparable, main_metric, titles_for
+from memeutils.evaluation.grouping import by_system, comparable
+from memeutils.evaluation.names import DATA, data_title, encoder_of, titled
+from memeutils.evaluation.tables import BINARY, MULTILABEL, cell
 from memeutils.evaluation.types import Run
 
-ENOUGH_SEEDS = 3
+HOLDS, FAILS, UNDECIDED, NOT_TESTED = "holds", "does not hold", "undecided", "not tested"
+METRICS = {
+    "auroc": "AUROC",
+    "macro_auroc": "macro AUROC",
+    "f1": "micro F1",
+    "rarest": "rarest class's AUROC",
+    "ami": "AMI",
+}
 RULE = (
-    "Each claim's metrics and margin are fixed beforehand, and stand in its row. "
-    "A claim is supported if every one of those differences has the claimed sign, with a p value under 0.05 after "
-    "Holm's correction for the claims tested on that data. It is contradicted if the same holds with the other sign. "
-    "A binary task's F1 also depends on the threshold, so there AUROC must show the same. "
-    '"Hardly helps" is supported if every interval lies under the margin, and contradicted if any lies over it. '
-    "The units capture targets if every seed's beat a permutation test and the model without the loss, and do not if "
-    "every seed uses just one; in cross-validation each fold counts as a seed. Anything else is too close to tell, and "
-    "then the data rule out a gain above the interval. That gain is held against the paper's in the same metric: F1 "
-    "on MultiOFF if the paper has one, and else AUROC. With under three seeds on either side, a verdict is provisional."
+    "A claim holds here if the 95 % interval of its gain, over all data sets, lies above zero and reaches its margin. "
+    "It does not hold here if the whole interval lies under the margin. Otherwise it is undecided. A claim that "
+    "something hardly helps holds if the interval lies under the margin, and does not hold if it lies above it. "
+    "A data set counts once, and only if each system that the seed changes has three seeds on it."
 )
-AREAS = ("macro_auroc", "auroc")  # the micro AUROC mostly tells harmless memes from the rest, so it hardly moves
 
 
 class Claim(NamedTuple):
-    words: str
-    better: str
-    worse: str
-    paper: str  # the paper's own figure
-    metrics: tuple[str, ...] = ()  # that decide. Empty: AUROC, and the paper's main one for the data
-    margin: float = 0.0  # if given, the claim is that the gain is less than this
-    beside: tuple[str, ...] = ()  # metrics that are only reported
-    effects: Mapping[str, float] = {}  # the paper's gain by metric, in points, where it found one
+    paper: str
+    claim: str
+    system: str
+    control: str
+    metric: str
+    margin: float  # in points
+    expects: str  # "gain" or "no gain"
+    main: bool
+    paper_says: str  # where the paper's tables give no figure for it
 
 
-def _beats(system: str, fhm: str, multioff: str = "") -> Claim:
-    figures = [f"{gain} {where}" for gain, where in ((fhm, "AUROC on FHM"), (multioff, "F1 on MultiOFF")) if gain]
-    effects = {metric: float(gain) for metric, gain in {"auroc": fhm, "f1": multioff}.items() if gain}
-    return Claim(f"DisMultiHate beats {system}", "dismultihate", system, "; ".join(figures), effects=effects)
+class Comparison(NamedTuple):
+    """A claim's two sides on one set of test memes."""
 
+    system: Seeds
+    control: Seeds
+    gain: Estimate
 
-BINARY_CLAIMS = (
-    _beats("dismultihate-no-disentangle", "+1.4", "+3.8")._replace(words="disentangling helps"),
-    _beats("dismultihate-no-entity", "+14.6", "+2.6")._replace(words="entities help"),
-    _beats("dismultihate-no-demo", "+2.0", "+4.1")._replace(words="demographics help"),
-    _beats("bert", "+18.1", "+8.2"),
-    _beats("stacked-lstm", "", "+18.3"),
-    _beats("bilstm", "", "+16.6"),
-    _beats("cnn-text", "", "+18.3"),
-    _beats("visualbert", "+12.2"),
-    _beats("visualbert-coco", "+8.8"),
-    _beats("vilbert", "+11.7"),
-    _beats("vilbert-cc", "+12.7"),
-    _beats("ernie-vil", "+4.1", "+11.5"),
-    _beats("uniter", "+4.8", "+6.5"),
-    _beats("villa", "+4.3", "+7.3"),
-    _beats("vlbert", "+4.0", "+5.7"),
-)
-TARGET_CLAIMS = (  # the paper gives two decimals of a fraction, so its figures are whole points
-    Claim("emotion tags help", "vlbert-w-rg-e", "vlbert-w-rg", "0 micro AUROC on WOAH", AREAS[:1], beside=AREAS[1:]),
-    Claim("image augmentation hardly helps", "i-vlbert-w-rg", "vlbert-w-rg", "0 micro AUROC on WOAH", AREAS, 0.02),
-    Claim("text augmentation hardly helps", "t-vlbert-w-rg", "vlbert-w-rg", "-2 micro AUROC on WOAH", AREAS, 0.02),
-    Claim("both together hardly help", "it-vlbert-w-rg", "vlbert-w-rg", "-2 micro AUROC on WOAH", AREAS, 0.02),
-    Claim(
-        "undersampling helps rare classes",
-        "u-vlbert-w-rg",
-        "vlbert-w-rg",
-        "0 AUROC for disability on WOAH",
-        ("rarest",),
-    ),
-    Claim("the ensemble helps", "ensemble", "vlbert-w-rg-e", "+1 micro F1 on WOAH", ("f1",), effects={"f1": 1.0}),
-)
-UNITS, SMALLER = "units capture targets", "and so the paper's"
-NOT_RUN = {"fhm": "--dataset fhm", "woah": "--dataset woah"}
+    @property
+    def memes(self) -> int:
+        return len(self.system[0].ids())
 
-
-def verdict(gains: Sequence[Estimate], corrected_p: float, margin: float) -> str:
-    if margin:
-        under, over = all(gain.high < margin for gain in gains), any(gain.low > margin for gain in gains)
-        return "supported" if under else "contradicted" if over else "too close to tell"
-    return "too close to tell" if corrected_p >= ALPHA else "supported" if gains[0].value > 0 else "contradicted"
-
-
-def tested_claims(runs: Sequence[Run]) -> list[dict[str, Any]]:
-    """A row for each test of a claim that real runs allow. Comparisons also have numbers, for the figure."""
-    real = [group for group in comparable(runs) if not group[0].record["data"]["generated"]]
-    real = [group for group in real if not group[0].experiment.settings.spare_test]  # those are for choosing settings
-    return [row for group in real for row in _comparisons(group) + _units(group, runs)]
+    @property
+    def data(self) -> str:
+        return self.system[0].record["data"]["name"]
 
 
 def claims_table(runs: Sequence[Run]) -> pd.DataFrame:
-    """Those rows, and one for each claim that no run can test."""
-    rows = tested_claims(runs)
-    for claim in (*BINARY_CLAIMS, Claim(UNITS, "", "", "a few chosen examples"), *TARGET_CLAIMS):
-        if not any(row["claim"] == claim.words for row in rows):
-            rows.append({"claim": claim.words, "the paper's figure": claim.paper, "verdict": "not tested"})
-    for name, option in NOT_RUN.items():
-        if not any(run.record["data"]["name"] == name and not run.experiment.settings.spare_test for run in runs):
-            command = f"python run.py {option} --data-dir DIR --profile paper -p systems all -p seeds 0,1,2"
-            rows.append(
-                {"claim": "any claim on the papers' own data", "data": name, "ours": command, "verdict": "not run"}
-            )
-    columns = ["claim", "data", "the paper's figure", "judged by", "ours", "seeds", "sides differ in", "stand-ins"]
-    return pd.DataFrame(rows, columns=[*columns, "rules out", "verdict"], dtype=object).fillna("").set_index("claim")
+    """A row for each claim, with gains in points. Demo runs, and folds that are for choosing settings, do not count."""
+    real = [run for run in runs if not run.record["data"]["generated"] and not run.experiment.settings.spare_test]
+    groups = [list(by_system(group).values()) for group in comparable(real)]
+    plan = pd.read_csv(shipped("results") / "claims.csv", comment="#", keep_default_na=False)
+    rows = []
+    for claim in (Claim(**row) for row in plan.to_dict("records")):
+        found = [_compare(claim, systems) for systems in groups]
+        rows.append(_row(claim, [each for each in found if each]))
+    return pd.DataFrame(rows).set_index("claim")
 
 
-def _plain(group: Sequence[Run]) -> Mapping[str, Seeds]:
-    """By system, the runs that share the group's commonest overrides."""
-    return {name: runs for name, runs in by_system(group).items() if name == runs[0].experiment.system}
+def _disagreement(gains: Sequence[Estimate]) -> float:
+    """I², the share of the spread between data sets that chance does not explain."""
+    from statsmodels.stats.meta_analysis import combine_effects
+
+    if len(gains) < 2:
+        return np.nan
+    variances = np.array([_error(gain) for gain in gains]) ** 2
+    with np.errstate(all="ignore"):  # gains that are all the same divide by zero
+        return max(0.0, float(combine_effects(np.array([gain.value for gain in gains]), variances).i2))
 
 
-def _row(words: str, paper: str, rule: str, ours: str, word: str, *sides: Seeds) -> dict[str, Any]:
-    first, seeds = sides[0][0], min(map(len, sides))
-    parts = [stored_backends(run.record) for side in sides for run in side]
-    stand_ins = dict.fromkeys(stage for part in parts for stage, backend in part.items() if backend.stands_in_for)
-    folds = ", cross-validated" * bool(first.experiment.settings.folds)
-    memes = f"{len(first.ids())} test memes{if_old(first)}"
+def _error(gain: Estimate) -> float:
+    """The standard error that would give a normal interval the width of this t interval."""
+    return (gain.high - gain.value) / norm.ppf(1 - ALPHA / 2)
+
+
+def verdict(gain: Estimate, margin: float, expects: str = "gain") -> str:
+    if gain.high < margin:
+        return FAILS if expects == "gain" else HOLDS
+    if expects == "gain":
+        return HOLDS if gain.low > 0 else UNDECIDED
+    return FAILS if gain.low > margin else UNDECIDED
+
+
+def _compare(claim: Claim, systems: Sequence[Seeds]) -> Comparison | None:
+    """Of the pairs of sides that share their changed settings: the plainest, and then the one with the most seeds."""
+    if systems[0][0].binary == (claim.paper == "VL-BERT+"):
+        return None
+    whole = [seeds for seeds in systems if not seeds[0].record.get("smoke")]
+    sides = [[x for x in whole if x[0].experiment.system == name] for name in (claim.system, claim.control)]
+    pairs = [(ours, theirs) for ours, theirs in product(*sides) if _same_changes(ours[0], theirs[0])]
+    if not pairs:
+        return None
+    ours, theirs = min(pairs, key=lambda pair: (len(_changes(*pair[0], *pair[1])), -len(pair[0]) * len(pair[1])))
+    if claim.metric == "ami":
+        gain = units.ami_difference(ours, theirs)
+    elif claim.metric == "rarest":
+        rarest = ours[0].classes[np.argmin(ours[0].record["data"]["frequencies"])]
+        gain = difference(ours, theirs, f"auroc_{rarest}")
+    else:
+        gain = difference(ours, theirs, claim.metric)
+    return Comparison(ours, theirs, gain) if np.isfinite(gain.value) else None
+
+
+def _changes(*runs: Run) -> list[str]:
+    """Such as `epochs=2`."""
+    return sorted({part for run in runs for part in listed(titled(run).title.partition("@")[2])})
+
+
+def _same_changes(first: Run, second: Run) -> bool:
+    ours, theirs = first.experiment, second.experiment
+    names = {part.partition("=")[0] for part in _changes(first, second)} - ours.ignored - theirs.ignored
+    return all(getattr(ours.settings, name, None) == getattr(theirs.settings, name, None) for name in names)
+
+
+def _once_each(comparisons: Sequence[Comparison]) -> list[Comparison]:
+    """Folds and a test split of one data set share memes, so only one counts: if it has an interval, the larger."""
+
+    def merit(each: Comparison) -> tuple[bool, bool, int]:
+        return not each.gain.why, each.system[0].experiment.profile == "paper", each.memes
+
+    best = {}
+    for each in sorted(comparisons, key=merit):
+        best[each.data.removesuffix("-binary").removesuffix("-targets").replace("woah", "fhm")] = each
+    return [best[name] for name in sorted(best)]
+
+
+def _row(claim: Claim, comparisons: Sequence[Comparison]) -> dict[str, Any]:
+    shown = _once_each(comparisons)
+    counted = [each for each in shown if not each.gain.why]
+    disagreement = _disagreement([each.gain for each in counted])
+    gain, word, reason = Estimate(np.nan), NOT_TESTED, "no stored runs compare these systems"
+    if counted:
+        gain = combined([each.gain for each in counted], [each.memes for each in counted])
+        word = verdict(gain, claim.margin / 100, claim.expects)
+        reason = _reason(claim, gain, word, sum(each.memes for each in counted))
+    elif shown:
+        gain = max(shown, key=lambda each: each.memes).gain
+        word = FEW_SEEDS if gain.why == FEW_SEEDS else NOT_TESTED
+        reason = "a verdict needs three seeds" if gain.why == FEW_SEEDS else gain.why
+    like_the_paper = [each for each in counted if _papers_metric(claim, each) == claim.metric]
+    runs = [run for each in shown for run in (*each.system, *each.control)]
     return {
-        "claim": words,
-        "title": re.sub(r"(?<=beats ).*", lambda system: readable(system[0]), words),
-        "where": data_title(first),
-        "data": f"{first.record['data']['name']}, {first.experiment.profile}{folds}, {memes}",
-        "the paper's figure": paper,
-        "judged by": rule,
-        "ours": ours,
-        "seeds": str(seeds),
-        "sides differ in": contrast(*sides) if len(sides) > 1 else "",
-        "stand-ins": ", ".join(stand_ins) or "none",
-        "verdict": word + " (provisional)" * (seeds < ENOUGH_SEEDS),
+        "claim": claim.claim,
+        "paper": claim.paper,
+        "main": claim.main,
+        "verdict": word,
+        "reason": reason,
+        "tests the paper's": "result" if counted and len(like_the_paper) == len(counted) else "idea",
+        "metric": METRICS[claim.metric],
+        "margin": claim.margin,
+        "gain": 100 * gain.value,
+        "low": 100 * gain.low,
+        "high": 100 * gain.high,
+        "all data sets": cell(gain._asdict(), "+"),
+        "each data set": "; ".join(f"{_where(each)}: {cell(each.gain._asdict(), '+')}" for each in shown),
+        "I²": "" if np.isnan(disagreement) else f"{100 * disagreement:.0f} %",
+        "the paper's figure": _papers_figures(claim),
+        "against that figure": "; ".join(filter(None, (_against_the_paper(claim, each) for each in comparisons))),
+        "encoder": "; ".join(sorted({encoder_of(run) for run in runs} - {""})),
+        "sides differ in": " | ".join(dict.fromkeys(contrast(each.system, each.control) for each in shown)),
     }
 
 
-def _comparisons(group: Sequence[Run]) -> list[dict[str, Any]]:
-    systems, first, tested = _plain(group), group[0], []
-    rarest = f"auroc_{first.classes[np.argmin(first.record['data']['frequencies'])]}"
-    for claim in BINARY_CLAIMS if first.binary else TARGET_CLAIMS:
-        if claim.better in systems and claim.worse in systems:
-            metrics = [rarest if name == "rarest" else name for name in claim.metrics or (main_metric(first), "auroc")]
-            sides = systems[claim.better], systems[claim.worse]
-            tested.append((claim, sides, {name: difference(*sides, name) for name in metrics}))
-    rows, titles = [], titles_for(first) | {rarest: rarest.replace("auroc_", "AUROC for ", 1)}
-    for (claim, sides, gains), p in zip(tested, holm([_joint_p(gains) for *_, gains in tested]), strict=True):
-        shown = gains | {name: difference(*sides, name) for name in claim.beside}
-        ours = "; ".join(
-            f"{100 * gain.value:+.1f} {titles[name]} [{100 * gain.low:+.1f}, {100 * gain.high:+.1f}]"
-            for name, gain in shown.items()
-        )
-        bound = f" under {100 * claim.margin:+.0f}" if claim.margin else " over 0"
-        rule, word = " and ".join(titles[name] for name in gains) + bound, verdict([*gains.values()], p, claim.margin)
-        rows.append(_row(claim.words, claim.paper, rule, ours, word, *sides) | _bound(claim, gains, titles, word))
-    return rows
+def _where(comparison: Comparison) -> str:
+    return ", ".join([data_title(comparison.system[0]), *_changes(comparison.system[0], comparison.control[0])])
 
 
-def _bound(claim: Claim, gains: Mapping[str, Estimate], titles: Mapping[str, str], word: str) -> dict[str, Any]:
-    """The gain that can be held against the paper's, and what an undecided test still rules out."""
-    metric = next((name for name in gains if name in claim.effects), next(iter(gains)))
-    (value, low, high), theirs = 100 * np.array(gains[metric][:3]), claim.effects.get(metric, np.nan)
-    bound = f"a gain over {high:+.1f} {titles[metric]}" + f", {SMALLER} {theirs:+.1f}" * bool(high < theirs)
-    numbers = {"metric": titles[metric], "gain": value, "low": low, "high": high, "theirs": theirs}
-    return numbers | {"rules out": bound * bool(word == "too close to tell" and np.isfinite(high))}
+def _reason(claim: Claim, gain: Estimate, word: str, memes: int) -> str:
+    margin = claim.margin / 100
+    if word == UNDECIDED:
+        # The interval has to clear zero or the margin, and it narrows with the square root of the number of memes.
+        distance = max(gain.value, margin - gain.value) if claim.expects == "gain" else abs(gain.value - margin)
+        needed = memes * (DETECTABLE * _error(gain) / max(distance, 1e-4)) ** 2
+        return f"about {float(f'{needed:.2g}'):,.0f} test memes would decide it"
+    if gain.high < 0:
+        return "the gain is negative"
+    if gain.high < margin:
+        return f"the gain is under the margin of {claim.margin:g}"
+    return "the gain is above zero" if word == HOLDS else f"the gain is over the margin of {claim.margin:g}"
 
 
-def _joint_p(gains: Mapping[str, Estimate]) -> float:
-    """That every metric shows a difference the same way is as doubtful as the most doubtful of them."""
-    same_way = len({gain.value > 0 for gain in gains.values()}) == 1
-    return max(gain.p for gain in gains.values()) if same_way else 1.0
+def _metric_on(claim: Claim, data: str) -> str:
+    """The metric in which the paper reports this claim on a data set, or nothing if it has no such figure."""
+    metric = "f1" if data == "multioff" or claim.metric == "f1" else "auroc"
+    scores = papers.SCORES.get(data, {})
+    known = all(metric in scores.get(name, {}) for name in (claim.system, claim.control))
+    return metric if known and claim.metric not in ("ami", "rarest") else ""
 
 
-def _units(group: Sequence[Run], runs: Sequence[Run]) -> list[dict[str, Any]]:
-    """Even a layer that was never trained tells something of the target, so shuffled targets are not control enough."""
-    seeds, without = (_plain(group).get(name, []) for name in ("dismultihate", "dismultihate-no-disentangle"))
-    found, control = (units.information_by_seed(side, runs) for side in (seeds, without))
-    if found.empty:
-        return []
-    to_beat = control["AMI"].mean() if len(control) else 0.0
-    ours = f"AMI {found['AMI'].mean():.2f}" + f"; without the loss {to_beat:.2f}" * bool(len(control))
-    ours += f"; its matching: {', '.join(found['matching'].unique())}" if "matching" in found else ""
-    captured, collapsed = ((found["p"] < ALPHA) & (found["AMI"] > to_beat)).all(), (found["units used"] == 1).all()
-    word = "supported" if captured else "contradicted" if collapsed else "too close to tell"
-    return [_row(UNITS, "a few chosen examples", "AMI over both controls", ours, word, seeds)]
+def _papers_metric(claim: Claim, comparison: Comparison) -> str:
+    """The papers' figures are for one fixed split, so folds have none."""
+    return "" if comparison.system[0].experiment.settings.folds else _metric_on(claim, comparison.data)
+
+
+def _papers_gain(claim: Claim, data: str) -> tuple[float, str]:
+    """In points, and the title of its metric."""
+    metric, scores = _metric_on(claim, data), papers.SCORES[data]
+    titles = MULTILABEL if data == "woah" else BINARY
+    return scores[claim.system][metric] - scores[claim.control][metric], titles[metric]
+
+
+def _papers_figures(claim: Claim) -> str:
+    figures = []
+    for data in (data for data in papers.SCORES if _metric_on(claim, data)):
+        gain, title = _papers_gain(claim, data)
+        figures.append(f"{gain:+.1f} {title} on {DATA[data]}" if gain else f"no change in {title} on {DATA[data]}")
+    return "; ".join(figures) or claim.paper_says
+
+
+def _against_the_paper(claim: Claim, comparison: Comparison) -> str:
+    """Our gain is held against the paper's only on the same test memes and in the same metric."""
+    metric = _papers_metric(claim, comparison)
+    if not metric:
+        return ""
+    ours = difference(comparison.system, comparison.control, metric)
+    theirs, title = _papers_gain(claim, comparison.data)
+    text = f"{_where(comparison)}: {cell(ours._asdict(), '+')} {title}"
+    if ours.why:
+        return text
+    if 100 * ours.low <= theirs <= 100 * ours.high:
+        return f"{text}, which is compatible with the paper's {theirs:+.1f}"
+    return f"{text}, which is {'less' if 100 * ours.high < theirs else 'more'} than the paper's {theirs:+.1f}"

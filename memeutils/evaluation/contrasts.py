@@ -1,6 +1,6 @@
-"""What differs between the two sides of a comparison, from their records. A fair one differs in one thing."""
+"""What a run was made from, and what differs between the two sides of a comparison."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import fields, replace
 from typing import Any
 
@@ -10,39 +10,82 @@ from memeutils.evaluation.experiment import Experiment
 from memeutils.evaluation.runs import take_experiment
 from memeutils.evaluation.types import Run
 
+INPUTS = {  # the setting that switches each on, in a model that reads that setting
+    "use_caption": "caption",
+    "use_entities": "entity tags",
+    "use_demographics": "race and gender tags",
+    "use_emotion": "emotion tags",
+    "use_regions": "regions",
+}
+
+
+def origin(run: Run) -> dict[str, Any]:
+    """What runs must share to count as seeds of one system: code, data, preprocessing, weights and settings."""
+    record = run.record
+    found = record.get("made_from", {}) | _settings(run.experiment) | {"data": record["data"]["fingerprint"]}
+    if "members" not in record:  # an ensemble's members, and so its back ends, are chosen anew under each seed
+        found |= _backends(run)
+    if run.experiment.settings.augment != "none":  # this hash covers the new memes, which the seed chooses
+        found.pop("preprocessing", None)
+    return {name: value for name, value in found.items() if name not in ("seed", "fold", "members", "precision")}
+
 
 def contrast(first: Sequence[Run], second: Sequence[Run]) -> str:
-    """Each fact that both sides have and do not share, such as `max_tokens 64 vs 128`."""
+    """Each fact that the sides do not share, such as `max_tokens 64 vs 128`, and then those that only one has."""
     ours, theirs = _facts(first), _facts(second)
-    differing = [name for name in ours if name in theirs and ours[name] != theirs[name]]
-    return "; ".join(f"{name} {' or '.join(ours[name])} vs {' or '.join(theirs[name])}" for name in differing)
+    if first[0].experiment.system != second[0].experiment.system:  # these then differ as a matter of course
+        for name in ("model's code", "preprocessing", "weights", "tokenizer"):
+            ours.pop(name, None)
+            theirs.pop(name, None)
+    parts = [f"{name} {ours[name]} vs {theirs[name]}" for name in ours if theirs.get(name, ours[name]) != ours[name]]
+    for side, own, other in (("first", ours, theirs), ("second", theirs, ours)):
+        only = [f"{name}={value}" for name, value in own.items() if name not in other]
+        if only:
+            parts.append(f"only the {side} has: {', '.join(only)}")
+    return "; ".join(parts)
 
 
-def _facts(seeds: Sequence[Run]) -> dict[str, list[str]]:
+def _facts(seeds: Sequence[Run]) -> dict[str, str]:
+    """An ensemble's settings are its members'."""
     found: dict[str, set[str]] = {}
     for run in seeds:
-        for name, value in [*_settings(run), *_made_with(run).items()]:
-            found.setdefault(name, set()).add(str(value))
-    return {name: sorted(values) for name, values in found.items()}
+        members = [take_experiment(dict(stored)) for stored in run.record.get("member_experiments", [])]
+        for experiment in members or [as_trained(run.experiment, run.record)]:
+            settings = _settings(experiment)
+            inputs = [name for setting, name in INPUTS.items() if settings.pop(setting, False)]
+            if {"embeddings", "picture vector"} & set(run.record["backends"]):
+                inputs.append("frozen embeddings")
+            settings.pop("choose_threshold", None)  # `_made_with` has how that took effect
+            for name, value in ({"inputs": f"({', '.join(inputs) or 'none'})"} | settings | _made_with(run)).items():
+                found.setdefault(name, set()).add(str(value))
+    return {name: " or ".join(sorted(values)) for name, values in found.items()}
 
 
-def _settings(run: Run) -> Iterator[tuple[str, Any]]:
-    """Those that it reads. An ensemble's are its members'."""
+def _settings(experiment: Experiment) -> dict[str, Any]:
+    """Those that it reads."""
     from memeutils.settings import portable
 
-    members = [take_experiment(dict(stored)) for stored in run.record.get("member_experiments", [])]
-    for experiment in members if "members" in run.record else [as_trained(run.experiment, run.record)]:
-        unread = {*experiment.ignored, "choose_threshold"}  # `_made_with` has how that took effect
-        yield from (item for item in portable(experiment.settings).items() if item[0] not in unread)
+    return {name: value for name, value in portable(experiment.settings).items() if name not in experiment.ignored}
+
+
+def _backends(run: Run) -> dict[str, str]:
+    return {
+        "starting weights" if stage == "weights" else f"back end for {stage}": backend.revision
+        for stage, backend in stored_backends(run.record).items()
+    }
 
 
 def _made_with(run: Run) -> dict[str, Any]:
-    record = run.record
-    facts = {f"back end for {stage}": backend.revision for stage, backend in stored_backends(record).items()}
-    facts |= {"precision": precision_of(record)} if precision_of(record) else {}
-    if not record["single_label"] or "votes" in run.arrays:
-        chosen = "a chosen threshold" if record.get("threshold_chosen") else "0.5"
-        facts["deciding by"] = "a vote" if "votes" in run.arrays else chosen
+    record, facts = run.record, _backends(run)
+    for name, value in origin(run).items():
+        if name in record.get("made_from", {}):
+            facts[name] = str(value)[:8]
+    if precision_of(record):
+        facts["precision"] = precision_of(record)
+    if "votes" in run.arrays:
+        facts["deciding by"] = "a vote"
+    elif not record["single_label"]:
+        facts["deciding by"] = "a chosen threshold" if record.get("threshold_chosen") else "0.5"
     return facts | {"version": record.get("software", {}).get("memeutils")}
 
 

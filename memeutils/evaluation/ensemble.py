@@ -39,9 +39,10 @@ def ensemble(runs: Sequence[Run], experiment: Experiment) -> Run:
     best, predictions = members[0], members[0].predictions.copy()
     predictions.iloc[:, 3:] = np.mean([run.predictions.iloc[:, 3:] for run in members], axis=0).round(8)
     key = digest([run.record["key"] for run in members])
+    made_from = {name: value for name, value in best.record.get("made_from", {}).items() if name != "preprocessing"}
     record = best.record | {
         "key": key,
-        "made_from": {"members": key},
+        "made_from": made_from | {"members": key},
         "members": [run.experiment.name for run in members],
         "member_experiments": [stored_experiment(run.experiment) for run in members],
         "backends": {stage: name for run in members for stage, name in run.record["backends"].items()},

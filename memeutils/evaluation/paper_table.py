@@ -7,17 +7,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from memeutils.core.files import write_text
+from memeutils.core.files import digest, write_text
 from memeutils.core.messages import UserError, notice, some, unknown
 from memeutils.core.migrations import stored_backends
-from memeutils.evaluation.comparisons import Seeds, differences, mean_score
+from memeutils.evaluation.comparisons import FEW_SEEDS, MORE_SEEDS, Seeds, differences, mean_score
+from memeutils.evaluation.contrasts import origin
 from memeutils.evaluation.export import as_csv, as_latex, as_markdown, latex_text, markdown_text
-from memeutils.evaluation.names import readable
+from memeutils.evaluation.grouping import by_system, comparable, version_notes
+from memeutils.evaluation.names import SMOKE, data_title, full_titles
 from memeutils.evaluation.runs import load_runs
-from memeutils.evaluation.tables import COIN, FLOOR, by_system, comparable, main_metric, seed_table, titles_for
+from memeutils.evaluation.tables import COIN, FLOOR, cell, main_metric, seed_table, titles_for
 from memeutils.evaluation.types import Run
 
-GAINS = ["difference", "low", "high", "corrected p", "sides differ in"]
+GAINS = ["difference", "low", "high", "corrected p", "why no interval", "sides differ in"]
 
 PAPERS = "the paper's figures"
 SMALL = "{\\scriptsize\\setlength{\\tabcolsep}{3pt}\n%s}"  # to fit a page
@@ -35,8 +37,9 @@ def runs_in(sources: Iterable[Run | str | Path]) -> list[Run]:
     found: dict[tuple[Any, ...], Run] = {}
     for source in sources:
         for run in [source] if isinstance(source, Run) else _stored(Path(source).expanduser()):
-            made, data = run.experiment, run.record["data"]
-            first = found.setdefault((data["name"], data["fingerprint"], made.profile, made.name, made.seed), run)
+            made = run.experiment
+            key = (run.record["data"]["name"], made.profile, made.name, made.seed, digest(origin(run)))
+            first = found.setdefault(key, run)
             if not first.predictions.equals(run.predictions):
                 raise UserError(f"Two different runs are both {made.name}, seed {made.seed}. Leave one's folder out.")
     return list(found.values())
@@ -49,43 +52,61 @@ def _stored(folder: Path) -> list[Run]:
 
 
 def blocks(runs: Sequence[Run], baseline: str = "", metric: str = "") -> list[Block]:
-    groups = comparable(runs)
-    pooled = sum(run.experiment.settings.folds or 1 for group in groups for run in group)
+    groups = [by_system(group) for group in comparable(runs)]
     if not groups:
         raise UserError("There is no finished run or whole cross-validation to compare. Train some first.")
-    if pooled < len(runs):
-        notice(f"{len(runs) - pooled} runs are left out, since their cross-validation lacks a fold.")
-    names = [name for group in groups for name in by_system(group)]
-    if baseline and baseline not in [name.removesuffix(" (smoke run)") for name in names]:
-        raise unknown("baseline", baseline, dict.fromkeys(names))
-    return [_block(group, baseline, metric or main_metric(group[0])) for group in groups]
+    references = [_reference(systems, baseline) for systems in groups]
+    if not any(references):
+        raise unknown("baseline", baseline, dict.fromkeys(name for systems in groups for name in systems))
+    return [_block(systems, reference, metric) for systems, reference in zip(groups, references, strict=True)]
 
 
-def _block(runs: Sequence[Run], baseline: str, metric: str) -> Block:
-    first, titles, systems = runs[0], titles_for(runs[0]), by_system(runs)
-    data, settings = first.record["data"], first.experiment.settings
+def _reference(systems: dict[str, list[Run]], wanted: str) -> str:
+    """The row that differences are taken from. A system's plain name will do, if it has one row or a plain one."""
+    if not wanted:
+        return next((name for name, seeds in systems.items() if seeds[0].record["started_from"]), next(iter(systems)))
+    rows = [name for name in systems if wanted in (name, name.removesuffix(SMOKE))]
+    rows = rows or [name for name in systems if name.partition("@version=")[0] == wanted]
+    rows = rows or [name for name, seeds in systems.items() if seeds[0].experiment.system == wanted]
+    if len(rows) > 1:
+        raise UserError(f"The baseline {wanted} could be any of {', '.join(rows)}. Give one of these names.")
+    return rows[0] if rows else ""
+
+
+def _block(systems: dict[str, list[Run]], reference: str, metric: str) -> Block:
+    runs = [run for seeds in systems.values() for run in seeds]
+    first, names = runs[0], full_titles(systems)
+    metric, titles = metric or main_metric(first), titles_for(first)
     if metric not in titles:
-        raise unknown(f"metric for {data['name']}:", metric, titles)
-    title = f"{data['name']}, {first.experiment.profile} profile, {len(first.ids())} memes"
-    title += f" in {settings.folds} folds" if settings.folds else " of the test split"
-    title += " of train and validation" * settings.spare_test + " (generated: no result)" * data["generated"]
+        raise unknown(f"metric for {first.record['data']['name']}:", metric, titles)
+    title = f"{data_title(first)}: {len(first.ids())} test memes"
+    if first.experiment.settings.spare_test:
+        title += " from train and validation"
+    if first.record["data"]["generated"]:
+        title += " (generated: no result)"
+    title += f", data {first.record['data']['fingerprint'][:6]}"
 
-    usual = next((name for name, seeds in systems.items() if seeds[0].record["started_from"]), next(iter(systems)))
-    base = next((name for name in systems if name.removesuffix(" (smoke run)") == baseline), "") if baseline else usual
-    gains = differences({x: (seeds, systems[base]) for x, seeds in systems.items() if base and x != base}, metric)
+    pairs = {name: (seeds, systems[reference]) for name, seeds in systems.items() if reference and name != reference}
+    gains = differences(pairs, metric)
     order = sorted(systems, key=lambda name: -np.nan_to_num(mean_score(systems[name], metric)["value"]))
     table = seed_table(runs, [metric, "f1", "auroc", "macro_auroc"]).join(gains[GAINS].round(4))
     table = table.loc[[name for name in (FLOOR, COIN, *order) if name in table.index]]
-    table.insert(0, "name", [readable(name) for name in table.index])
+    table.insert(0, "name", [names.get(name, name) for name in table.index])
 
+    notes = ["Scores are in percent, with 95 % intervals; ± is the standard deviation between seeds."]
+    if reference:
+        notes.append(f"Differences are paired, in {titles[metric]}, from {names[reference]}; p is Holm-corrected.")
+    if FEW_SEEDS in gains["why no interval"].tolist():
+        notes.append(MORE_SEEDS)
+    if "shared_memes" in first.record:
+        notes.append(first.record["shared_memes"])
+    for note in version_notes(systems):
+        notice(note)
+        notes.append(note)
     stand_ins = {stage for run in runs for stage, used in stored_backends(run.record).items() if used.stands_in_for}
-    note = "Scores are in percent, with 95 % intervals; ± is the standard deviation between seeds."
-    note += (
-        f" Differences are paired, in {titles[metric]}, from {readable(base)}; p is corrected by Holm's method."
-        * bool(base)
-    )
-    note += f" Stand-ins served for: {some(sorted(stand_ins), 20)}." * bool(stand_ins)
-    return Block(title, {name: systems[name] for name in order}, table.rename_axis("system"), note)
+    if stand_ins:
+        notes.append(f"Stand-ins served for: {some(sorted(stand_ins), 20)}.")
+    return Block(title, {name: systems[name] for name in order}, table.rename_axis("system"), " ".join(notes))
 
 
 def joined(found: Sequence[Block]) -> pd.DataFrame:
@@ -107,12 +128,18 @@ def write_blocks(found: Sequence[Block], stem: Path) -> None:
 
 def _for_reading(block: Block) -> tuple[pd.DataFrame, list[str]]:
     """The table, and the notes under it."""
-    table = block.table.set_index("name").rename_axis("system")
-    gains = table[GAINS].dropna(subset="difference")
+    table, notes = block.table.set_index("name").rename_axis("system"), [block.note]
     theirs = [f"{name}, {figures}" for name, figures in table.get(PAPERS, {}).items() if figures]
-    table = table.drop(columns=[*GAINS, PAPERS], errors="ignore")
-    if len(gains):
-        table["difference"] = gains.apply(lambda row: "{:+.1f} [{:+.1f}, {:+.1f}]".format(*row.iloc[:3]), axis=1)
-        table["corrected p"] = gains["corrected p"].map(lambda p: f"{p:.3f}" if p >= 0.001 else "< 0.001")
-    others = [f"{name} and the baseline differ in: {what}." for name, what in gains["sides differ in"].items() if what]
-    return table, [block.note, *[f"Their papers' own figures: {'; '.join(theirs)}."] * bool(theirs), *others]
+    if theirs:
+        notes.append(f"Their papers' own figures: {'; '.join(theirs)}.")
+    gains = table[GAINS].dropna(subset="difference")
+    table = table.drop(columns=[*GAINS, PAPERS, "encoder"], errors="ignore")
+    for name, (value, low, high, p, why, contrast) in gains.iterrows():
+        table.loc[name, "difference"] = cell(
+            {"value": value / 100, "low": low / 100, "high": high / 100, "why": why}, "+"
+        )
+        if not why:
+            table.loc[name, "corrected p"] = f"{p:.3f}" if p >= 0.001 else "< 0.001"
+        if contrast:
+            notes.append(f"{name} (first) and the baseline (second) differ in: {contrast}.")
+    return table, notes

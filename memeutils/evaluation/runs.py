@@ -1,16 +1,16 @@
 """Writing and reading stored runs."""
 
 import json
+import re
 import zipfile
 import zlib
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from memeutils.core.files import atomic, check_format, shipped, write_json
+from memeutils.core.files import atomic, check_format, write_json
 from memeutils.core.messages import UserError
 from memeutils.core.migrations import stored_settings
 from memeutils.evaluation.experiment import Experiment
@@ -87,20 +87,19 @@ def load_run(path: str | Path) -> Run:
 def load_runs(results: str | Path) -> list[Run]:
     """Every finished run under a results folder, or under a part of one.
 
+    Superseded runs, which training moves to `earlier` beside `results`, are opened only if you name that folder.
+
     >>> run = memeutils.train("constant", demo, out="mine")
     >>> [run.experiment.system for run in memeutils.load_runs("mine/results")]
     ['constant']
     """
-    return [load_run(path) for path in sorted(Path(results).expanduser().rglob("seed[0-9]*.json"))]
+    folder = Path(results).expanduser()
+    return [load_run(path) for path in sorted(folder.rglob("seed[0-9]*.json")) if not _superseded(path, folder)]
 
 
-def with_published(own: Sequence[Run] = ()) -> list[Run]:
-    """A user's runs, and those published with the kit. Where both have the same experiment, the user's counts."""
-
-    def which(run: Run) -> tuple[Any, ...]:
-        return run.record["data"]["fingerprint"], run.experiment.profile, run.experiment.name, run.experiment.seed
-
-    return list({which(run): run for run in (*load_runs(shipped("results")), *own)}.values())
+def _superseded(path: Path, folder: Path) -> bool:
+    between = [folder / parent for parent in path.relative_to(folder).parents[:-1]]
+    return any(re.fullmatch(r"earlier(-\d+)?", x.name) and x.with_name("results").is_dir() for x in between)
 
 
 def quote(text: str) -> str:

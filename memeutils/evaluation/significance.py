@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.metrics import confusion_matrix
 
 from memeutils.evaluation.comparisons import ALPHA
-from memeutils.evaluation.tables import labels_of
+from memeutils.evaluation.grouping import labels_of
 from memeutils.evaluation.types import Run
 
 

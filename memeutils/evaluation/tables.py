@@ -1,4 +1,4 @@
-"""Tables of runs. Scores are in percent, and always stand beside their interval and floor."""
+"""Tables of runs. Scores are in percent, and always stand beside their interval and the majority-class baseline."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -7,55 +7,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from memeutils.core.options import listed
 from memeutils.data import Dataset
 from memeutils.data.types import SPLITS
 from memeutils.evaluation import papers
-from memeutils.evaluation.comparisons import check_same_memes, mean_score, pool_folds
+from memeutils.evaluation.comparisons import mean_score
+from memeutils.evaluation.grouping import by_system, check_same_memes, labels_of, on_shared_memes
 from memeutils.evaluation.metrics import floors
+from memeutils.evaluation.names import encoder_of
 from memeutils.evaluation.types import Run
 
-FLOOR, COIN = "floor (constant predictor)", "floor (coin at the class frequencies)"
+FLOOR, COIN = "majority-class baseline", "random baseline"
 BINARY = {"f1": "weighted F1", "precision": "precision", "recall": "recall", "auroc": "AUROC", "accuracy": "accuracy"}
 MULTILABEL = {"f1": "micro F1", "auroc": "micro AUROC", "macro_auroc": "macro AUROC"}
 
 
-def _names(runs: Sequence[Run]) -> list[str]:
-    """Each run's system, with the overrides that it does not share with most of the runs that read those settings."""
-    overrides = [dict(part.partition("=")[::2] for part in listed(run.experiment.slug)) for run in runs]
-    usual = {}
-    for setting in {name for own in overrides for name in own}:
-        readers = (own for run, own in zip(runs, overrides, strict=True) if setting not in run.experiment.ignored)
-        usual[setting] = Counter(own.get(setting) for own in readers).most_common(1)[0][0]
-
-    def name(run: Run, own: dict[str, str]) -> str:
-        unusual = [key for key in sorted(usual) if key not in run.experiment.ignored and own.get(key) != usual[key]]
-        parts = ",".join(f"{key}={own[key]}" for key in unusual if key in own)
-        return run.title or run.experiment.system + f"@{parts or 'plain'}" * bool(unusual)
-
-    names, full = list(map(name, runs, overrides)), [run.experiment.name for run in runs]
-    names = names if len(set(names)) == len(set(full)) else full
-    return [name + " (smoke run)" * run.record.get("smoke", False) for name, run in zip(names, runs, strict=True)]
-
-
-def labels_of(runs: Sequence[Run]) -> list[str]:
-    """A short name for each run. Seeds are named only where they tell runs apart."""
-    seeds = len({run.experiment.seed for run in runs}) > 1
-    return [name + f", seed {run.experiment.seed}" * seeds for name, run in zip(_names(runs), runs, strict=True)]
-
-
-def by_system(runs: Sequence[Run]) -> dict[str, list[Run]]:
-    """Each system's seeds, under its short name. The folds of a cross-validation count as one run."""
-    runs, systems = pool_folds(runs), dict[str, list[Run]]()
-    for name, run in zip(_names(runs) if runs else [], runs, strict=True):
-        systems.setdefault(name, []).append(run)
-    for seeds in systems.values():
-        check_same_memes(seeds)
-    return systems
-
-
 def coin_floors(run: Run, split: str = "test") -> dict[str, float]:
-    """The metrics in which a coin beats the constant predictor, with its scores."""
+    """The metrics in which the random baseline beats the majority-class baseline, with its scores."""
     gold, frequencies = run.gold(split), run.record["data"]["frequencies"]
     constant, coin = (floors(gold, frequencies, run.classes, run.binary, coin) for coin in (False, True))
     return {name: score for name, score in coin.items() if score > constant[name] + 5e-4}
@@ -66,16 +33,20 @@ def _coin_row(run: Run, titles: dict[str, str], split: str) -> dict[str, dict[st
     return {COIN: row} if row else {}
 
 
-def cell(score: dict[str, float]) -> str:
-    return (
-        "n/a"
-        if np.isnan(score["value"])
-        else "{:.1f} [{:.1f}, {:.1f}]".format(*(100 * score[k] for k in ("value", "low", "high")))
-    )
+def cell(score: Mapping[str, Any], sign: str = "") -> str:
+    """A score in percent with its interval, or with the reason why it has none. Give a difference the `sign` +."""
+    value, low, high = (100 * score[key] for key in ("value", "low", "high"))
+    if np.isnan(value):
+        return "n/a"
+    if np.isnan(low):
+        return f"{value:{sign}.1f} (no interval: {score['why']})"
+    digits = 1 if high - low > 0.1 else 1 - int(np.floor(np.log10(high - low)))  # so that the two ends differ
+    return f"{value:{sign}.{digits}f} [{low:{sign}.{digits}f}, {high:{sign}.{digits}f}]"
 
 
 def score_table(runs: Sequence[Run], split: str = "test", by_class: bool = False) -> pd.DataFrame:
-    """Runs on one data set: a row each, under the floor and beside the paper's figures. `by_class` gives AUROCs."""
+    """Runs on one data set: a row each, beside the baseline and the paper's figures. `by_class` gives AUROCs."""
+    runs = on_shared_memes(runs)
     first = runs[0]
     names = {f"auroc_{name}": name for name in first.classes} if by_class else titles_for(first)
     scores = [run.metrics(split) for run in runs]
@@ -84,6 +55,7 @@ def score_table(runs: Sequence[Run], split: str = "test", by_class: bool = False
     }
     for label, run, found in zip(labels_of(runs), runs, scores, strict=True):
         rows[label] = {title: cell(found[key]) for key, title in names.items()}
+        rows[label]["encoder"] = encoder_of(run)
         if split == "test" and not by_class and (theirs := papers.figures_for(run)):
             rows[label]["the paper's figures"] = ", ".join(f"{names[key]} {value}" for key, value in theirs.items())
     rows |= _coin_row(first, names, split)
@@ -99,10 +71,12 @@ def seed_table(runs: Sequence[Run], metrics: Sequence[str] = (), split: str = "t
     constant = {title: f"{100 * first.metrics(split)[key]['floor']:.1f}" for key, title in titles.items()}
     rows: dict[str, dict[str, Any]] = {FLOOR: {"seeds": "", **constant}}
     for name, seeds in systems.items():
-        scores = {title: mean_score(seeds, key, split) for key, title in titles.items()}
-        rows[name] = {"seeds": len(seeds)} | {
-            title: cell(score) + f" ± {100 * score['spread']:.1f}" * (len(seeds) > 1) for title, score in scores.items()
-        }
+        rows[name] = {"seeds": len(seeds), "encoder": encoder_of(seeds[0])}
+        for key, title in titles.items():
+            score = mean_score(seeds, key, split)
+            rows[name][title] = cell(score)
+            if np.isfinite(score["spread"]) and not score["why"]:
+                rows[name][title] += f" ± {100 * score['spread']:.1f}"
         if split == "test" and (theirs := papers.figures_for(seeds[0])):
             rows[name]["the paper's figures"] = ", ".join(f"{titles[k]} {x}" for k, x in theirs.items() if k in titles)
     rows |= _coin_row(first, titles, split)
@@ -110,15 +84,16 @@ def seed_table(runs: Sequence[Run], metrics: Sequence[str] = (), split: str = "t
 
 
 def tested_table(found: Mapping[str, Any]) -> pd.DataFrame:
-    """What `evaluate` found. Each score has its interval, and then the higher of the two floors."""
+    """What `evaluate` found. Each score has its interval, and then the higher of the two baselines."""
     parts, memes = {"(all)": found["intervals"]["test"]} | found["intervals"]["by"], found["memes"]
     titles = {key: BINARY[key] for key in ("accuracy", "f1", "auroc")} if "accuracy" in parts["(all)"] else MULTILABEL
     rows: dict[str, dict[str, Any]] = {}
     for name, scores in parts.items():
         rows[name] = {"memes": memes["by"].get(name, memes["test"])}
         for key, title in titles.items():
-            floor = f", floor {100 * max(scores[key]['floor'], scores[key]['coin']):.1f}"
-            rows[name][title] = cell(scores[key]) + floor * bool(np.isfinite(scores[key]["value"]))
+            rows[name][title] = cell(scores[key])
+            if np.isfinite(scores[key]["value"]):
+                rows[name][title] += f", baseline {100 * max(scores[key]['floor'], scores[key]['coin']):.1f}"
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
@@ -131,22 +106,12 @@ def main_metric(run: Run) -> str:
     return "f1" if run.record["data"]["name"] == "multioff" else "auroc"
 
 
-def comparable(runs: Sequence[Run]) -> list[list[Run]]:
-    """Runs that share their data, profile and way of splitting, real data first. Folds are pooled."""
-    groups: dict[tuple[Any, ...], list[Run]] = {}
-    for run in pool_folds(runs):
-        data, experiment = run.record["data"], run.experiment
-        folds = experiment.settings.folds, experiment.settings.spare_test
-        key = (data["generated"], data["name"], experiment.profile, folds, data["fingerprint"])
-        groups.setdefault(key, []).append(run)
-    return [sorted(groups[key], key=lambda run: bool(run.record["started_from"])) for key in sorted(groups)]
-
-
 def run_table(runs: Sequence[Run]) -> pd.DataFrame:
     """How each run was made."""
     rows = [
         {
             "seed": run.experiment.seed,
+            "encoder": encoder_of(run),
             "overrides": run.experiment.slug or "none",
             "trained on": run.record["trained_on"],
             "epoch kept": f"{run.record['chosen_epoch']} of {len(run.record['curves'])}"
@@ -190,14 +155,21 @@ def label_combinations(dataset: Dataset) -> pd.DataFrame:
 
 
 def finding(run: Run, metric: str = "auroc", split: str = "test") -> str:
-    """One sentence on whether a run's interval clears the floor."""
+    """One sentence on whether a run's interval clears the higher of the two baselines."""
     score, title = run.metrics(split)[metric], titles_for(run)[metric]
     if np.isnan(score["value"]):
         return f"{run.name} has no {title}: the {split} split holds one class only."
-    floor = coin_floors(run, split).get(metric, score["floor"])
-    above, below = score["low"] > floor, score["high"] < floor
-    verdict = "lies above" if above else "lies below" if below else "includes"
+    random = coin_floors(run, split)
+    level = random.get(metric, score["floor"])
+    if np.isnan(score["low"]):
+        relation = "compare"
+    elif score["low"] > level:
+        relation = "that interval lies above"
+    elif score["high"] < level:
+        relation = "that interval lies below"
+    else:
+        relation = "that interval includes"
     return (
         f"{run.name} scores {title} {cell(score)} on {len(run.ids(split))} {split} memes; "
-        f"that interval {verdict} the floor of {100 * floor:.1f}."
+        f"{relation} the {COIN if metric in random else FLOOR} of {100 * level:.1f}."
     )

@@ -16,8 +16,8 @@ from memeutils.evaluation.experiment import Experiment
 class Run:
     """One system's predictions for the validation and test memes, and the record of how they were made.
 
-    >>> memeutils.train("constant", demo).metrics("test")["auroc"]
-    {'value': 0.5, 'low': 0.5, 'high': 0.5, 'floor': 0.5}
+    >>> memeutils.train("constant", demo).metrics("test")["auroc"]["value"]
+    0.5
     """
 
     experiment: Experiment
@@ -83,9 +83,12 @@ class Run:
 
     def draws(self, weights: np.ndarray, split: str = "test") -> dict[str, np.ndarray]:
         """Each metric in each resample of the split."""
-        return metrics.all_metrics(
-            self.gold(split), self.scores(split), self.decisions(split), self.classes, self.binary, weights
-        )
+        answers = self.gold(split), self.scores(split), self.decisions(split)
+        return metrics.all_metrics(*answers, self.classes, self.binary, weights, self.folds(split))
+
+    def folds(self, split: str = "test") -> np.ndarray | None:
+        """Each meme's fold, if this is a pooled cross-validation."""
+        return self.arrays["folds"][self.rows(split)] if "folds" in self.arrays else None
 
     def resampled(self, split: str = "test") -> dict[str, np.ndarray]:
         """`draws` on the split's usual resamples. Runs on the same memes share those, which makes them comparable."""
@@ -93,9 +96,13 @@ class Run:
             self._known[split] = self.draws(metrics.resamples(self.groups(split)), split)
         return self._known[split]
 
-    def metrics(self, split: str = "test") -> dict[str, dict[str, float]]:
-        """Each metric's `value`, the `low` and `high` of its 95 % interval, and the constant predictor's `floor`."""
-        floors = metrics.floors(self.gold(split), self.record["data"]["frequencies"], self.classes, self.binary)
+    def metrics(self, split: str = "test") -> dict[str, dict[str, Any]]:
+        """Each metric's `value`, the `low` and `high` of its 95 % interval, and the majority-class baseline's `floor`.
+
+        Where there is no interval, its ends are NaN and `why` gives the reason.
+        """
+        priors = self.record["data"]["frequencies"]
+        floors = metrics.floors(self.gold(split), priors, self.classes, self.binary, folds=self.folds(split))
         return {name: metrics.interval(x) | {"floor": floors[name]} for name, x in self.resampled(split).items()}
 
     def save(self, results: Path) -> None:

@@ -8,9 +8,12 @@ import pandas as pd
 from scipy.special import entr
 from sklearn.metrics import adjusted_mutual_info_score
 
+from memeutils.evaluation.comparisons import Estimate, Seeds, over_seeds
 from memeutils.evaluation.types import Run
 
 PERMUTATIONS = 500
+BLOCKS = 30  # of the jackknife
+ENOUGH_MEMES = 10  # that two targets must each have
 COLLAPSED, LEARNT = 0.8, 0.2  # the agreement that luck alone gives; Cohen's kappa
 UNNAMED = "(unnamed)"
 
@@ -107,6 +110,43 @@ def information_by_seed(seeds: Sequence[Run], others: Sequence[Run]) -> pd.DataF
         for run, pair in models
     ]
     return pd.DataFrame(rows, pd.Index([run.experiment.seed for run, _ in models], name="seed"))
+
+
+def ami_difference(first: Seeds, second: Seeds) -> Estimate:
+    """The first system's AMI with the targets minus the second's. Each is a mean over its seeds and folds."""
+    known = first[0].record["data"].get("targets", {})
+    counts = Counter(known[name][0] for name in first[0].ids() if name in known)
+    if not counts or not all("visual_latent" in run.arrays for run in (*first, *second)):
+        return Estimate(np.nan)
+    ours, theirs = (np.array([_ami_draws(run) for run in side]) for side in (first, second))
+    found = over_seeds(first, second, ours, theirs)
+    if sum(count >= ENOUGH_MEMES for count in counts.values()) < 2:
+        return Estimate(found.value, why="only one target is common")
+    return found
+
+
+def _ami_draws(run: Run) -> np.ndarray:
+    """The AMI, and then draws with the variance that the jackknife gives it. A bootstrap's repeats would inflate it."""
+    known = run.record["data"]["targets"]
+    targeted = np.array([name in known for name in run.ids()])
+    targets = np.unique([known[name][0] for name in run.ids() if name in known], return_inverse=True)[1]
+    chosen = run.arrays["visual_latent"][run.rows("test")][targeted].argmax(axis=1)
+    blocks = np.unique(np.array(run.groups())[targeted], return_inverse=True)[1] % BLOCKS
+    folds = run.folds()
+    folds = np.zeros(len(targets)) if folds is None else folds[targeted]
+
+    by_model = []
+    for fold in np.unique(folds):
+        inside = folds == fold
+        scores = np.full(blocks.max() + 2, adjusted_mutual_info_score(targets[inside], chosen[inside]))
+        for block in np.unique(blocks[inside]):
+            kept = inside & (blocks != block)
+            if kept.any():
+                scores[block + 1] = adjusted_mutual_info_score(targets[kept], chosen[kept])
+        by_model.append(scores)
+    means = np.mean(by_model, axis=0)
+    whole, without = means[0], means[1:]
+    return np.append(whole, whole + np.sqrt(len(without) - 1) * (without - without.mean()))
 
 
 def nearest(query: np.ndarray, latents: np.ndarray) -> np.ndarray:

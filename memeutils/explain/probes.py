@@ -12,7 +12,7 @@ from scipy.stats import sem, t
 from memeutils.data import Dataset, Meme
 from memeutils.data.duplicates import letters, signatures, similar_pictures
 from memeutils.evaluation import Run
-from memeutils.evaluation.comparisons import differences
+from memeutils.evaluation.comparisons import draws, estimate, holm
 from memeutils.evaluation.tables import cell
 from memeutils.explain.errors import harmful_columns, rate
 from memeutils.preprocess import Prepared
@@ -56,8 +56,9 @@ def shuffled(
         predictions = base.predictions.copy()
         predictions.iloc[:, 3:] = network.probabilities(network.outputs(version)[0]).round(8)
         runs[name] = replace(base, predictions=predictions)
-    table = differences({name: ([base], [other]) for name, other in runs.items()}, metric)
-    table = table.rename(columns={"difference": "drop"})[["drop", "low", "high", "corrected p"]]
+    drops = [estimate(draws([base], metric), draws([other], metric)) for other in runs.values()]  # of this one model
+    table = 100 * pd.DataFrame([drop[:3] for drop in drops], list(runs), ["drop", "low", "high"])
+    table["corrected p"] = holm([drop.p for drop in drops])
     table.insert(0, "AUROC", [cell(other.metrics()[metric]) for other in runs.values()])
     return table.rename_axis("shuffled")
 
@@ -91,7 +92,7 @@ def tag_swaps(network: Network, memes: Sequence[Prepared], most: int = 60) -> pd
         for value in values:
             swap: dict = {tag: value}
             change = harm([replace(m, people=tuple(replace(p, **swap) for p in m.people)) for m in memes]) - before
-            reach = t.ppf(0.975, len(change) - 1) * sem(change) if len(change) > 1 else np.nan
+            reach = t.ppf(0.975, len(change) - 1) * sem(change) if np.ptp(change) > 0 else np.nan
             mean = change.mean()
             rows[value] = [len(change), mean, mean - reach, mean + reach, change[abs(change).argmax()]]
     return pd.DataFrame.from_dict(rows, orient="index", columns=["memes", "mean change", "low", "high", "largest"])

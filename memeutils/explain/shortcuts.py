@@ -20,7 +20,7 @@ def telling_words(dataset: Dataset, captions: Mapping[str, str], count: int = 8)
     try:
         in_train = counter.fit_transform([captions[meme.id] for meme in train])
     except ValueError:  # no caption has a word
-        return pd.DataFrame(columns=["word", "points to", "train AUROC", "test AUROC (floor 50)"])
+        return pd.DataFrame(columns=["word", "points to", "train AUROC", "test AUROC (chance is 50)"])
     in_test, gold = counter.transform([captions[meme.id] for meme in test]), dataset.targets(train)[:, 0]
     edge = in_train.T @ (gold / max(1, gold.sum()) - (1 - gold) / max(1, (1 - gold).sum()))  # AUROC is 0.5 + edge / 2
     weights, rows = resamples(group_names((meme.id for meme in test), together(dataset))), []
@@ -32,7 +32,7 @@ def telling_words(dataset: Dataset, captions: Mapping[str, str], count: int = 8)
                 "word": counter.get_feature_names_out()[column],
                 "points to": sides[int(edge[column] > 0)],
                 "train AUROC": round(50 + 50 * abs(float(edge[column])), 1),
-                "test AUROC (floor 50)": cell(interval(auroc(dataset.targets(test)[:, 0], rule, weights))),
+                "test AUROC (chance is 50)": cell(interval(auroc(dataset.targets(test)[:, 0], rule, weights))),
             }
         )
     return pd.DataFrame(rows)

@@ -15,20 +15,20 @@ from sklearn.metrics import confusion_matrix, roc_curve
 from memeutils.data import Dataset
 from memeutils.evaluation import Run, papers
 from memeutils.evaluation.comparisons import mean_score
-from memeutils.evaluation.names import readable
+from memeutils.evaluation.grouping import by_system, labels_of
+from memeutils.evaluation.names import data_title, encoders_note, full_titles
 from memeutils.evaluation.tables import (
     BINARY,
     COIN,
     FLOOR,
     MULTILABEL,
-    by_system,
     cell,
     coin_floors,
-    labels_of,
     main_metric,
 )
 from memeutils.viz.style import COLOURS, new_figure
 
+PLOTTED = ["value", "low", "high", "floor"]
 DASHES = ("-", "--", "-.", ":")
 
 
@@ -54,6 +54,7 @@ def learning_curves(runs: Sequence[Run]) -> Figure:
             ax.yaxis.set_major_formatter("{x:g}")  # the default is written as maths, which the style switches off
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     if trained:
+        figure.suptitle(encoders_note(run for _, run in trained), fontsize=9)
         figure.legend(loc="outside lower center", ncols=4, frameon=False)
     return figure
 
@@ -77,9 +78,10 @@ def roc_curves(runs: Sequence[Run], split: str = "test") -> Figure:
         if 0 < gold.sum() < len(gold):
             points = roc_curve(gold, run.scores(split)[:, column])[:2]
             ax.plot(*points, DASHES[index % 4], label=f"{label}: {cell(run.metrics(split)[metric])}")
-    ax.plot([0, 1], [0, 1], color="grey", linewidth=1, label="floor: 50.0")
+    ax.plot([0, 1], [0, 1], color="grey", linewidth=1, label="chance: 50.0")
     whose = "" if first.binary else f" of {first.name}"
     ax.set(xlabel="false positive rate", ylabel="true positive rate", title=f"ROC{whose}, {split} split")
+    figure.suptitle(encoders_note(run for _, run, *_ in curves), fontsize=9)
     figure.legend(title="AUROC [95 % interval]", loc="outside right center", frameon=False)
     return figure
 
@@ -98,35 +100,34 @@ def confusion_matrices(run: Run, split: str = "test") -> Figure:
             counts, annot=True, fmt="d", cmap="Blues", cbar=False, vmin=0, xticklabels=names, yticklabels=names, ax=ax
         )
         ax.set(xlabel="predicted", ylabel="gold", title="" if run.binary else run.classes[column])
-    figure.suptitle(f"{run.name}, {split} split")
+    figure.suptitle(f"{run.name}, {split} split\n{encoders_note([run])}", fontsize=9)
     return figure
 
 
 def scores_beside_floor(runs: Sequence[Run], split: str = "test") -> Figure:
-    """A forest plot: each system's mean and interval, its seeds, the floor and, if there is one, the paper's figure."""
+    """A forest plot: each system's mean and interval, its seeds, the baselines and any figure of the paper's."""
     return named_scores(by_system(runs), split)
 
 
 def best_first(systems: Mapping[str, Sequence[Run]]) -> Figure:
-    """The same, sorted by score and under readable names."""
+    """The same, sorted by score."""
     ranked = sorted(systems, key=lambda name: -mean_score(systems[name], main_metric(systems[name][0]))["value"])
-    return named_scores({readable(name): systems[name] for name in ranked})
+    return named_scores({name: systems[name] for name in ranked})
 
 
 def named_scores(systems: Mapping[str, Sequence[Run]], split: str = "test") -> Figure:
-    """The same, under these names and in this order."""
+    """The same, in this order."""
     first = next(iter(systems.values()))[0]
     titles = {name: BINARY[name] for name in ("f1", "auroc")} if first.binary else MULTILABEL
-    figure = new_figure(9.5, 1.7 + 0.27 * len(systems))
+    figure = new_figure(11, 1.7 + 0.27 * len(systems))
     axes = figure.subplots(1, len(titles), sharey=True)
     for ax, (metric, title) in zip(axes, titles.items(), strict=True):
         scores_on(ax, list(systems.values()), metric, split)
         ax.set_xlabel(f"{title}, %")
-    axes[0].set_yticks(range(len(systems)), list(systems))
+    axes[0].set_yticks(range(len(systems)), list(full_titles(systems).values()))
     axes[0].set_ylim(len(systems) - 0.5, -0.5)
-    data, folds = first.record["data"], first.experiment.settings.folds
-    where = f"memes in {folds} folds" if folds else f"{split} memes"
-    figure.suptitle(f"{data['name']}, {len(first.ids(split))} {where}" + " (generated: no result)" * data["generated"])
+    heading = f"{data_title(first)}: {len(first.ids(split))} {split} memes"
+    figure.suptitle(f"{heading} (generated: no result)" if first.record["data"]["generated"] else heading)
     return shared_legend(figure, 3)
 
 
@@ -139,7 +140,7 @@ def shared_legend(figure: Figure, columns: int) -> Figure:
 
 
 def scores_on(ax: Axes, systems: Sequence[Sequence[Run]], metric: str, split: str = "test") -> None:
-    scores = 100 * pd.DataFrame([mean_score(seeds, metric, split) for seeds in systems])
+    scores = 100 * pd.DataFrame([mean_score(seeds, metric, split) for seeds in systems], columns=PLOTTED)
     ax.hlines(scores.index, scores["low"], scores["high"], color=COLOURS[0])
     ax.plot(scores["value"], scores.index, "o", color=COLOURS[0], label="ours, with its 95 % interval")
     for row, seeds in enumerate(systems):
@@ -156,13 +157,16 @@ def scores_on(ax: Axes, systems: Sequence[Sequence[Run]], metric: str, split: st
 
 def forest(table: pd.DataFrame, title: str) -> Figure:
     """A forest plot of `differences`. A filled dot is a difference that survives the correction."""
-    figure = new_figure(8, 1.1 + 0.27 * len(table))
+    figure = new_figure(9, 1.4 + 0.27 * len(table))
     ax, rows = figure.subplots(), np.arange(len(table))
     ax.axvline(0, color="grey", linestyle="--")
     ax.hlines(rows, table["low"], table["high"], color=COLOURS[0])
-    fill = [COLOURS[0] if differs else "white" for differs in table["differs"]]
+    fill = [COLOURS[0] if differs else "white" for differs in table["differs"].fillna(False)]
     ax.scatter(table["difference"], rows, facecolors=fill, edgecolors=[COLOURS[0]], zorder=3)
-    ax.set_yticks(rows, table.index)
+    labels = [f"{name} (no interval: {why})" if why else name for name, why in table["why no interval"].items()]
+    ax.set_yticks(rows, labels)
+    encoders = {name for pair in table["encoder"] for name in pair.split(" vs ")} - {"none"}
+    figure.suptitle(f"encoder: {'; '.join(sorted(encoders)) or 'none'}", fontsize=9)
     ax.set(
         ylim=(len(table) - 0.5, -0.5),
         title=title,
@@ -177,12 +181,13 @@ def sweeps(swept: Mapping[str, Mapping[float, Sequence[Run]]]) -> Figure:
     for ax, (name, values) in zip(
         figure.subplots(1, len(swept), squeeze=False, sharey=True)[0], swept.items(), strict=True
     ):
-        scores = 100 * pd.DataFrame([mean_score(runs, "auroc", "val") for runs in values.values()])
+        scores = 100 * pd.DataFrame([mean_score(runs, "auroc", "val") for runs in values.values()], columns=PLOTTED)
         ax.vlines(scores.index, scores["low"], scores["high"], color=COLOURS[0])
         ax.plot(scores["value"], "o-", color=COLOURS[0])
         ax.axhline(scores["floor"][0], color="grey", linestyle="--")
         ax.set_xticks(scores.index, [str(value) for value in values])
-        ax.set(xlabel=name, title="validation AUROC, % (dashed: the floor)")
+        ax.set(xlabel=name, title="validation AUROC, % (dashed: chance)")
+    figure.suptitle(encoders_note(runs[0] for values in swept.values() for runs in values.values()), fontsize=9)
     return figure
 
 

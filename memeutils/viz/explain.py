@@ -87,7 +87,7 @@ def units_on(ax: Axes, latents: np.ndarray, targets: Sequence[str]) -> None:
     counts = pd.crosstab(np.array(targets), latents.argmax(axis=1))
     counts = counts.reindex(columns=range(latents.shape[1]), fill_value=0)
     sns.heatmap(counts, annot=counts.astype(str).replace("0", ""), fmt="", cmap="Blues", cbar=False, vmin=0, ax=ax)
-    ax.set(xlabel="visual unit", ylabel="")
+    ax.set(xlabel="latent dimension", ylabel="")
     ax.tick_params(axis="y", rotation=0)
 
 

@@ -3,8 +3,9 @@
 import tempfile
 from pathlib import Path
 
+from memeutils.core.files import shipped
 from memeutils.data import load_dataset
-from memeutils.evaluation import pool_folds, with_published
+from memeutils.evaluation import load_runs, pool_folds
 from memeutils.preprocess import Pipeline
 from memeutils.training import plan, run_experiment
 from memeutils.viz import lessons, overview
@@ -18,7 +19,7 @@ def draw_all(folder: Path) -> list[Path]:
         run = run_experiment(plan("vlbert-w", demo, "quick"), demo, scratch)
     meme = Pipeline(run.experiment.settings).prepare(demo.splits["test"][0].image)
     figures = {"journey": lessons.journey(meme, dict(zip(run.classes, run.scores()[0], strict=True)))}
-    published = pool_folds(with_published())
+    published = pool_folds(load_runs(shipped("results")))
     figures |= {"scores": overview.scores(published), "units": overview.units_and_groups(published)}
     figures["claims"] = overview.claims(published)
     for name, figure in figures.items():

@@ -1,31 +1,30 @@
-"""Three figures that tell the results at a glance: the scores, the units and the claims."""
+"""Three figures that tell the results at a glance: the scores, the latent dimensions and the claims."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 from matplotlib.figure import Figure
 
 from memeutils.evaluation import Run, units
-from memeutils.evaluation.claims import SMALLER, tested_claims
+from memeutils.evaluation.claims import claims_table
 from memeutils.evaluation.comparisons import mean_score
-from memeutils.evaluation.names import data_title, readable
-from memeutils.evaluation.tables import by_system, comparable, main_metric, titles_for
+from memeutils.evaluation.grouping import comparable, unmodified
+from memeutils.evaluation.names import data_title, encoder_of, encoders_note, full_titles
+from memeutils.evaluation.tables import main_metric, titles_for
 from memeutils.viz.charts import scores_on, shared_legend
 from memeutils.viz.explain import units_on
-from memeutils.viz.style import COLOURS, new_figure
-
-VERDICTS = {"supported": COLOURS[2], "contradicted": COLOURS[4], "less than the paper's gain": COLOURS[0]}
-VERDICTS |= {"too close to tell": COLOURS[7]}
+from memeutils.viz.sections import COLOURS, REACH
+from memeutils.viz.style import new_figure
 
 
 def scores(runs: Sequence[Run]) -> Figure:
     """A panel for each data set and way of splitting it, with the best system first. None has changed settings."""
-    panels = [by_system([run for run in group if run.record["started_from"]]) for group in comparable(runs)]
-    panels = [{name: seeds for name, seeds in systems.items() if "@" not in name} for systems in panels]
+    panels = [unmodified([run for run in group if run.record["started_from"]]) for group in comparable(runs)]
+    usual = Counter(map(encoder_of, runs)).most_common(1)[0][0]
     rows = np.array([len(systems) + 3 for systems in panels])
     on_the_left = rows.cumsum() - rows / 2 <= rows.sum() / 2
-    figure = new_figure(12, 0.6 + 0.22 * max(rows[on_the_left].sum(), rows[~on_the_left].sum()))
+    figure = new_figure(13, 0.9 + 0.22 * max(rows[on_the_left].sum(), rows[~on_the_left].sum()))
     for column, inside in zip(
         np.ravel(figure.subfigures(1, 2, squeeze=False)), (on_the_left, ~on_the_left), strict=True
     ):
@@ -36,14 +35,16 @@ def scores(runs: Sequence[Run]) -> Figure:
             metric = main_metric(first) if first.binary else "macro_auroc"
             ranked = sorted(systems.items(), key=lambda item: -mean_score(item[1], metric)["value"])
             scores_on(ax, [seeds for _, seeds in ranked], metric)
-            ax.set_yticks(range(len(ranked)), [readable(name) for name, _ in ranked])
+            labels = [title.removesuffix(f" on {usual}") for title in full_titles(dict(ranked)).values()]
+            ax.set_yticks(range(len(ranked)), labels)
             ax.set(ylim=(len(ranked) - 0.5, -0.5), title=data_title(first), xlabel=f"{titles_for(first)[metric]}, %")
+    figure.suptitle(f"Test scores. Every network is built on {usual}, unless its name gives another encoder.")
     return shared_legend(figure, 5)
 
 
 def units_and_groups(runs: Sequence[Run]) -> Figure:
     """Every fold of Multi3Hate's first seed, under the paper's loss and the balanced one."""
-    systems = by_system([run for run in runs if run.record["data"]["name"] == "multi3hate"])
+    systems = unmodified([run for run in runs if run.record["data"]["name"] == "multi3hate"])
     titles = {"dismultihate": "the paper's loss", "dismultihate-balanced": "with the balance term"}
     folds = [units.by_fold(systems[name][0]) for name in titles]
     figure = new_figure(9, 2.1 * len(folds[0]))
@@ -54,23 +55,33 @@ def units_and_groups(runs: Sequence[Run]) -> Figure:
             units_on(ax, *pair)
             ax.label_outer()
         axes[0].set_title(title)
-    figure.suptitle("Multi3Hate's held-out memes by model-labelled group: a row for each fold of seed 0", fontsize=11)
+    heading = "Multi3Hate's held-out memes by model-labelled group: a row for each fold of seed 0"
+    figure.suptitle(f"{heading}\n{encoders_note(folds[0])}", fontsize=11)
     return figure
 
 
 def claims(runs: Sequence[Run]) -> Figure:
-    """Every comparison behind a claim, with the largest gain first."""
-    table = pd.DataFrame(tested_claims(runs)).dropna(subset="gain").sort_values("gain", ascending=False)
-    table = table.assign(row=range(len(table)), verdict=table["verdict"].str.removesuffix(" (provisional)"))
-    table.loc[table["rules out"].str.contains(SMALLER), "verdict"] = "less than the paper's gain"
-    figure = new_figure(11, 1.2 + 0.22 * len(table))
-    ax = figure.subplots()
-    ax.axvline(0, color="grey", linestyle="--")
-    for (verdict, colour), marker in zip(VERDICTS.items(), "^vso", strict=True):
-        part = table[table["verdict"] == verdict]
-        ax.hlines(part["row"], part["low"], part["high"], color=colour)
-        ax.plot(part["gain"], part["row"], marker, color=colour, label=verdict)
-    ax.plot(table["theirs"], table["row"], "D", color=COLOURS[3], markerfacecolor="none", label="the paper's gain")
-    ax.set_yticks(table["row"], table["title"] + ": " + table["where"] + "; " + table["metric"])
-    ax.set(ylim=(len(table) - 0.5, -0.5), xlabel="gain in points, with its 95 % interval")
-    return shared_legend(figure, 5)
+    """Each main claim's gain over all data sets, with its margin and its verdict."""
+    table = claims_table(runs).query("main")
+    figure = new_figure(10, 1.4 + 0.28 * len(table))
+    ax, rows = figure.subplots(), np.arange(len(table))
+    colours = [COLOURS[verdict] for verdict in table["verdict"]]
+    ax.axvline(0, color="grey")
+    ax.plot(table["margin"], rows, "|", color="black", markersize=12, label="margin")
+    ax.hlines(rows, table["low"], table["high"], color=colours)
+    ax.scatter(table["gain"], rows, color=colours, zorder=3)
+    for row, gain in enumerate(table["gain"]):
+        if abs(gain) > REACH:
+            ax.text(
+                0.98 * np.sign(gain) * REACH,
+                row,
+                f"{gain:+.0f}, off the axis",
+                va="center",
+                ha="left" if gain < 0 else "right",
+                color=colours[row],
+            )
+    ax.set_yticks(rows, table["paper"] + ": " + table.index + " (" + table["metric"] + ")")
+    ax.secondary_yaxis("right").set_yticks(rows, table["verdict"])
+    ax.set(xlim=(-REACH, REACH), ylim=(len(table) - 0.5, -0.5), xlabel="gain in points, with its 95 % interval")
+    ax.set_title(f"encoder: {'; '.join(sorted(set(table['encoder']) - {''}))}", fontsize=9)
+    return shared_legend(figure, 1)

@@ -18,7 +18,8 @@ PAGE = """<!doctype html>
 <title>memeutils report</title>
 <style>
 body {{ font: 16px/1.45 system-ui, sans-serif; color: #222; max-width: 60rem; margin: 1rem auto; padding: 0 1rem; }}
-h1 {{ font-size: 1.5rem; }}
+h1 {{ font-size: 1.5rem; margin: 0; }}
+p {{ margin: 0.6rem 0; }}
 p, li, small {{ overflow-wrap: anywhere; }}
 figure {{ margin: 1rem 0; }}
 figcaption, small {{ font-size: 14px; color: #555; }}
@@ -26,8 +27,21 @@ summary {{ cursor: pointer; color: #0b5394; }}
 table {{ border: 0; border-collapse: collapse; font-size: 14px; }}
 th, td {{ border: 0; border-bottom: 1px solid #ddd; padding: 0.3rem 0.6rem; text-align: left !important; }}
 .wide {{ overflow-x: auto; }}
-.claims {{ width: 100%; }}
-.claims td + td {{ width: 6rem; }}
+.wide td {{ white-space: nowrap; }}
+.wide tr > :first-child {{ position: sticky; left: 0; background: white; min-width: 8rem; }}
+.claims {{ width: 100%; line-height: 1.15; }}
+.claims th, .claims td {{ padding: 0.1rem 0.3rem; }}
+.claims th {{ background: #f1f1f1; }}
+.claims tr > :nth-child(2) {{ width: 27%; }}
+.claims svg {{ display: block; font-size: 12px; font-weight: normal; }}
+.gain, .verdict {{ white-space: nowrap; }}
+.verdict {{ font-weight: bold; }}
+@media (max-width: 44rem) {{
+  body {{ font-size: 14px; line-height: 1.35; margin-top: 0.5rem; padding: 0 0.6rem; }}
+  h1 {{ font-size: 1.15rem; }}
+  .claims, figcaption {{ font-size: 12px; }}
+  .gain {{ display: none; }}
+}}
 img {{ max-width: 100%; cursor: zoom-in; }}
 .close, .anchor-link, .prompt {{ display: none; }}
 .picture:target {{ position: fixed; inset: 0; overflow: auto; background: white; padding-top: 3rem; z-index: 1; }}

@@ -1,103 +1,120 @@
 """The report's sections, as HTML. Every sentence with a score or a verdict is computed from the runs."""
 
 from collections.abc import Sequence
-from html import escape
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from memeutils.evaluation import Run, best_on_validation, tables, units
-from memeutils.evaluation.claims import SMALLER
-from memeutils.evaluation.comparisons import mean_score
+from memeutils.evaluation.claims import FAILS, HOLDS, NOT_TESTED, UNDECIDED
+from memeutils.evaluation.comparisons import FEW_SEEDS
 from memeutils.evaluation.export import export_table
-from memeutils.evaluation.names import if_old, readable
+from memeutils.evaluation.grouping import by_system, version_notes
+from memeutils.evaluation.names import data_title, encoders_note, full_titles
 from memeutils.viz import charts, explain
-from memeutils.viz.report import captioned, folded, picture, table, text
+from memeutils.viz.report import folded, picture, table, text
 
-VERDICTS = ("supported", "contradicted", "too close to tell")
-
-
-def opening(own: Sequence[Run], own_claims: pd.DataFrame, published_claims: pd.DataFrame) -> str:
-    """What this run found, and how many claims held."""
-    groups = [runs for runs in tables.comparable(own) if any(run.record["started_from"] for run in runs)]
-    groups = [runs for runs in groups if not runs[0].experiment.settings.folds] or groups
-    found = [_best(runs) for runs in groups[:2]] or ["Your output folder has no trained model yet."]
-    if groups and all(runs[0].record["data"]["generated"] for runs in groups[:2]):
-        found.append("These memes are generated, so their scores are no result.")
-    lines = {"This run.": " ".join(found), "The claims, on the published runs.": tally(published_claims)}
-    lines |= {"On your runs.": tally(own_claims)} if len(own_claims) else {}
-    return "".join(f"<p><strong>{lead}</strong> {text(words, 'span')}</p>" for lead, words in lines.items())
+COLOURS = {HOLDS: "#0a7350", FAILS: "#b3420a", UNDECIDED: "#0b5394", FEW_SEEDS: "#666666", NOT_TESTED: "#666666"}
+REACH = 8  # points on either side of zero that a forest plot shows
+DETAILS = ["metric", "margin", "all data sets", "each data set", "I²", "tests the paper's", "the paper's figure"]
+DETAILS += ["against that figure", "encoder", "sides differ in"]
 
 
-def _best(runs: Sequence[Run]) -> str:
-    """The system that is best on validation. Pooled folds have no validation split, so there it is the first."""
-    systems = {name: seeds for name, seeds in tables.by_system(runs).items() if seeds[0].record["started_from"]}
-    if not runs[0].experiment.settings.folds:
-        systems = dict(sorted(systems.items(), key=lambda item: -mean_score(item[1], "auroc", "val")["value"]))
-    name, seeds = next(iter(systems.items()))
-    metric = "auroc" if seeds[0].binary else "macro_auroc"
-    score, title = mean_score(seeds, metric), tables.titles_for(seeds[0])[metric]
-    chosen = ", which no system beats on validation," * (len(systems) > 1 and not runs[0].experiment.settings.folds)
-    where = seeds[0].record["data"]["name"]
-    return f"On {where}, {readable(name)}{chosen} has a test {title} of {tables.cell(score)} (floor 50)."
+def summary(claims: pd.DataFrame) -> str:
+    """A few sentences that name the main claims that were decided, and count the others."""
+    verdicts, sentences = claims.loc[claims["main"], "verdict"], []
+    for verdict, start in ((HOLDS, "What holds here"), (FAILS, "What does not")):
+        names = [f"“{name}”" for name in verdicts.index[verdicts == verdict]]
+        sentences.append(f"{start}: {' and '.join(names) or 'no claim so far'}.")
+    states = {UNDECIDED: "undecided", FEW_SEEDS: "trained too few times for a verdict", NOT_TESTED: "not tested"}
+    others = [f"{(verdicts == word).sum()} {state}" for word, state in states.items() if word in verdicts.tolist()]
+    if others:
+        sentences.append(f"The other claims: {', '.join(others)}.")
+    return " ".join(sentences)
 
 
-def tally(claims: pd.DataFrame) -> str:
-    counts = {word: claims["verdict"].str.startswith(word).sum() for word in VERDICTS}
-    held = claims[claims["verdict"].str.startswith(VERDICTS[0])]
-    which = "; ".join(f"{claim}, on {data.partition(',')[0]}" for claim, data in held["data"][:2].items())
-    smaller = claims["rules out"].str.contains(SMALLER).sum()
-    provisional = claims["verdict"].str.endswith("(provisional)").sum()
-    return (
-        f"Of {sum(counts.values())} tests of a claim, {counts[VERDICTS[0]]} supported it"
-        + f" ({which})" * (0 < len(held) <= 2)
-        + f", {counts[VERDICTS[1]]} contradicted it, and {counts[VERDICTS[2]]} were too close to tell."
-        + f" Of those, {smaller} still rule out a gain as large as the paper's." * bool(smaller)
-        + f" Provisional, for want of seeds: {provisional}." * bool(provisional)
-    )
-
-
-def claims(found: pd.DataFrame, whose: str) -> str:
-    """Two columns, so that a claim and its verdict show together on a phone. The rest is folded."""
+def forest(claims: pd.DataFrame, caption: str) -> str:
+    """A table with a forest plot in it, so that each claim, its gain and its verdict show together on a phone."""
+    ticks = "".join(f'<text x="{_x(tick)}" y="13" text-anchor="middle">{tick:+}</text>' for tick in (-5, 5))
+    axis = f'<svg width="100%" height="16">{ticks}<text x="50%" y="13" text-anchor="middle">0</text></svg>'
     rows = []
-    for claim, row in found.iterrows():
-        details = [row["data"] + f", {row['seeds']} seeds" * bool(row["seeds"]), row["ours"] and f"Ours: {row['ours']}"]
-        details.append(row["rules out"] and f"This rules out {row['rules out']}.")
-        details.append("The paper: " + (row["the paper's figure"] or "no figure"))
-        small = "".join(f"<br>{text(line, 'small')}" for line in details if line)
-        rows.append(f"<tr><td>{escape(str(claim))}{small}</td><td><strong>{row['verdict']}</strong></td></tr>")
-    body = f'<table class="claims"><tr><th>claim, and our difference</th><th>verdict</th></tr>{"".join(rows)}</table>'
-    rest = found[["data", "judged by", "sides differ in", "stand-ins"]]
-    return captioned(body, f"Verdicts from {whose} runs. Differences are in points, with 95 % intervals.") + folded(
-        "What each verdict rests on", table(rest, f"The rule and the two sides of each claim, in {whose} runs.")
+    for paper, own in claims.groupby("paper", sort=False):
+        rows.append(f'<tr>{text(str(paper), "th")}<th>{axis}</th><th class="gain">gain</th><th>verdict</th></tr>')
+        for name, row in own.iterrows():
+            gain = row["all data sets"].partition(" (")[0]
+            verdict = f'<td class="verdict" style="color: {COLOURS[row["verdict"]]}">{row["verdict"]}</td>'
+            cells = f'<td>{_interval(row)}</td><td class="gain">{gain} {row["metric"]}</td>{verdict}'
+            rows.append(f"<tr>{text(str(name), 'td')}{cells}</tr>")
+    return f'<figure><table class="claims">{"".join(rows)}</table>{text(caption, "figcaption")}</figure>'
+
+
+def _x(points: float) -> str:
+    return f"{50 + 46 * np.clip(points, -REACH, REACH) / REACH:.1f}%"
+
+
+def _interval(row: pd.Series) -> str:
+    """A gain with no interval is a hollow dot, and one beyond the axis is written out."""
+    colour, gain = COLOURS[row["verdict"]], row["gain"]
+    shapes = ['<line x1="50%" x2="50%" y2="20" stroke="#888"/>']
+    shapes.append(
+        f'<line x1="{_x(row["margin"])}" x2="{_x(row["margin"])}" y2="20" stroke="#888" stroke-dasharray="2"/>'
     )
+    if abs(gain) > REACH:
+        label, anchor = (f"◂ {gain:+.0f}", "start") if gain < 0 else (f"{gain:+.0f} ▸", "end")
+        shapes.append(f'<text x="{_x(gain)}" y="14" text-anchor="{anchor}" fill="{colour}">{label}</text>')
+    elif np.isfinite(row["low"]):
+        ends = f'x1="{_x(row["low"])}" x2="{_x(row["high"])}" y1="10" y2="10"'
+        shapes.append(f'<line {ends} stroke="{colour}" stroke-width="2"/>')
+        shapes.append(f'<circle cx="{_x(gain)}" cy="10" r="3" fill="{colour}"/>')
+    elif np.isfinite(gain):
+        shapes.append(f'<circle cx="{_x(gain)}" cy="10" r="3" fill="white" stroke="{colour}"/>')
+    return f'<svg width="100%" height="20" role="img" aria-label="{row["all data sets"]}">{"".join(shapes)}</svg>'
 
 
-def results(runs: Sequence[Run], others: Sequence[Run], out: Path, whose: str) -> str:
-    """Runs on the same memes: one figure, and their tables folded. `others` may know those memes' targets."""
-    first, systems = runs[0], tables.by_system(runs)
-    data, profile, folds = first.record["data"], first.experiment.profile, first.experiment.settings.folds
-    title = f"{data['name']}, {profile} profile" + f", in {folds} folds" * bool(folds) + if_old(first)
-    name = f"09_{data['name']}_{profile}_{data['fingerprint'][:6]}" + f"_folds{folds}" * bool(folds)
-    name, source = name + "_published" * (whose != "your"), f"{whose} runs on {title}"
-    scores = f"Test scores of {source}, as means over seeds, with 95 % intervals."
-    scores += " These memes are generated: their scores are no result." * data["generated"]
-    figure = charts.best_first(systems)
-    export_table(seeds := tables.seed_table(runs), out / "tables" / name)
+def details(claims: pd.DataFrame) -> str:
+    """For each claim its verdict with the reason, and folded under that, all that it rests on."""
+    parts = []
+    for name, row in claims.iterrows():
+        items = [text(f"{column}: {row[column]}", "li") for column in DETAILS if row[column] not in ("", "n/a")]
+        parts.append(folded(f"{name}: {row['verdict']} ({row['reason']})", f"<ul>{''.join(items)}</ul>"))
+    return "".join(parts)
 
-    parts = [table(seeds, f"{scores} ± is the seeds' standard deviation.")]
+
+def results(runs: Sequence[Run], out: Path, whose: str) -> str:
+    """Runs on the same memes: one figure, and their tables folded."""
+    first, systems = runs[0], by_system(runs)
+    data, folds, title = first.record["data"], first.experiment.settings.folds, data_title(first)
+    name = f"09_{data['name']}_{first.experiment.profile}_{data['fingerprint'][:6]}"
+    if folds:
+        name += f"_folds{folds}"
+    if whose != "your":
+        name += "_published"
+    source = f"{whose} runs on {title}"
+    caption = f"Test scores of {source}, as means over seeds, with 95 % intervals."
+    if data["generated"]:
+        caption += " These memes are generated: their scores are no result."
+    scores = tables.seed_table(runs)
+    export_table(scores, out / "tables" / name)
+
+    scores = scores.rename(index=full_titles(systems)).drop(columns="encoder")
+    parts = [table(scores, f"{caption} ± is the seeds' standard deviation.")]
+    notes = [*version_notes(systems), first.record.get("shared_memes")]
+    notes += [f"{run.name}: {note}" for run in runs for note in run.record["notes"]]
+    if data["left_out"]:
+        notes.append(f"Left out for their images: {', '.join(data['left_out'])}.")
+    parts += [text(note) for note in dict.fromkeys(notes) if note]
     if not folds:
         parts.append(table(tables.split_counts(first), f"The memes behind {source}. Labels: {data['release']}."))
     if not folds and not data["generated"]:
-        parts += _inside(systems, others, out / "figures" / name, source)
-    parts += [text(f"Left out for their images: {', '.join(data['left_out'])}.")] * bool(data["left_out"])
-    parts += map(text, dict.fromkeys(f"{run.name}: {note}" for run in runs for note in run.record["notes"]))
+        parts += _inside(systems, out / "figures" / name, source)
     parts.append(table(tables.backend_table(runs), f"The back ends and stand-ins behind {source}."))
     parts.append(table(tables.run_table(runs), f"How each of {source} was made."))
-    return text(title, "h3") + picture(figure, out / "figures" / f"{name}.png", scores) + folded("Tables", *parts)
+    figure = picture(charts.best_first(systems), out / "figures" / f"{name}.png", caption)
+    return text(title, "h3") + figure + folded("Tables", *parts)
 
 
-def _inside(systems: dict[str, list[Run]], others: Sequence[Run], stem: Path, source: str) -> list[str]:
+def _inside(systems: dict[str, list[Run]], stem: Path, source: str) -> list[str]:
     """The papers' other tables and figures. Some show one seed, so their scores are not the table's means."""
 
     def drawn(figure: charts.Figure, kind: str, caption: str) -> str:
@@ -113,10 +130,12 @@ def _inside(systems: dict[str, list[Run]], others: Sequence[Run], stem: Path, so
         parts.append(drawn(charts.roc_curves([best]), "roc", f"ROC curves of {one}"))
     if "dismultihate" in systems:
         parts.append(drawn(charts.learning_curves(systems["dismultihate"]), "curves", "Training, seed by seed."))
-    pairs = {system: pair for system, seeds in systems.items() if (pair := units.beside_targets(seeds[0], others))}
+    pairs = {system: pair for system, seeds in systems.items() if (pair := units.beside_targets(seeds[0], []))}
     if pairs:
-        bits = pd.concat({system: units.information_by_seed(systems[system], others) for system in pairs})
-        parts.append(table(bits.round(3), f"What the visual units tell of a meme's target, by seed, in {source}."))
+        bits = pd.concat({system: units.information_by_seed(systems[system], []) for system in pairs})
+        bits.index = [f"{system}, seed {seed}" for system, seed in bits.index]
+        parts.append(table(bits.round(3), f"What the latent dimensions tell of a meme's target, in {source}."))
         figure = explain.units_by_target({system: pair[0] for system, pair in pairs.items()}, [*pairs.values()][0][1])
-        parts.append(drawn(figure, "units", "Test memes by target and unit, in each system's first seed."))
+        figure.suptitle(encoders_note(systems[system][0] for system in pairs), fontsize=9)
+        parts.append(drawn(figure, "units", "Test memes by target and latent dimension, in each system's first seed."))
     return parts
