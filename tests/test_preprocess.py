@@ -204,20 +204,6 @@ def test_a_thin_picture_goes_through_every_stage(size, engine, tmp_path):
         assert found.size == size and np.isfinite(found.features().regions).all()
 
 
-def test_one_picture_that_a_stage_fails_on_does_not_end_the_job_but_many_do(demo, pipeline, monkeypatch, capsys):
-    def prepare(image, caption):
-        return image.stem in bad and 1 / 0 or Pipeline.prepare(pipeline, image, caption)
-
-    monkeypatch.setattr(pipeline, "prepare", prepare)
-    bad, memes = ["train00b"], demo.memes[:3]
-    found = pipeline.prepare_all(memes)
-    assert [one.image.stem for one in found.values()] == ["train00a", "blank", "train00c"]
-    assert found["train00b"].caption == memes[1].caption and "train00b.png cannot be" in capsys.readouterr().err
-    bad.append("train00c")
-    with pytest.raises(UserError, match="cannot be preprocessed .ZeroDivisionError"):
-        pipeline.prepare_all(memes)
-
-
 @pytest.mark.parametrize(("colours", "divider"), [(("navy", "darkred"), 0), (("white", "white"), 3)])
 def test_two_flat_panels_are_read_one_after_the_other(colours, divider, tmp_path, pipeline):
     picture, boxes = collage([[Image.new("RGB", (320, 240), colour) for colour in colours]], divider, "black")

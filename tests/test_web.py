@@ -16,7 +16,7 @@ from memeutils.augment import download as downloads
 from memeutils.augment import similar
 from memeutils.augment.download import Refused, download, public_address
 from memeutils.data import Dataset, Meme
-from memeutils.preprocess import Pipeline, vision_api
+from memeutils.preprocess import Pipeline, ocr, stages, vision_api
 from memeutils.preprocess.vision_api import WebDetection, entities_in, similar_in
 from memeutils.settings import resolve
 
@@ -102,9 +102,9 @@ def test_large_pictures_stay_under_the_body_limit(server):
 
 
 def test_one_images_error_is_named_and_only_it_is_asked_again(server):
-    error = {"error": {"code": 3, "message": "Bad image data."}}
+    error = {"error": {"code": 13, "message": "Internal error."}}
     server.script = [[{}, error, ANSWER | error]]
-    with pytest.raises(UserError, match=r"for 1.png \(Bad image data.\)\. The other"):
+    with pytest.raises(UserError, match=r"for 1.png \(Internal error.\)\. The other"):
         WebDetection().fetch(crops(3))
     WebDetection().fetch(crops(3))
     assert [call["images"] for call in server.calls] == [3, 1]
@@ -142,6 +142,32 @@ def test_the_pipeline_and_similar_images_share_their_answers(server, tmp_path, m
     found, _ = similar.SimilarPictures(data, prepared, pipeline)(train)
     assert found.image.read_bytes() == web["new"]
     assert [call["images"] for call in server.calls] == [2, 1]  # the one more is for the new picture's own entities
+
+
+def test_a_picture_that_a_stage_or_google_fails_on_is_left_out_by_name(server, tmp_path, monkeypatch, capsys):
+    memes = [Meme(str(n), noise_picture(tmp_path / f"{n}.png", n, (64, 48 + n)), "") for n in range(3)]
+    find_patches = stages.find_patches
+    monkeypatch.setattr(stages, "find_patches", lambda x, mask: 1 / 0 if x.shape[1] == 187 else find_patches(x, mask))
+    server.script = [[{"error": {"code": 3, "message": "Bad image data."}}, ANSWER]]
+    pipeline = Pipeline(resolve("quick", {"entities": "google", "demographics": "off", "allow_missing": True}))
+    assert list(pipeline.prepare_all(memes)) == ["2"] and [call["images"] for call in server.calls] == [2]
+    error = capsys.readouterr().err
+    assert "0.png cannot be preprocessed" in error and "refuses 1.png (Bad image data.)" in error
+
+
+def test_another_precision_finds_other_boxes_and_still_pays_nothing(server, tmp_path, monkeypatch):
+    def find(self, pixels, canvas):
+        right = 90 + 5 * self.half
+        return [[[10, 10], [right, 10], [right, 30], [10, 30]]]
+
+    monkeypatch.setattr(ocr, "_easyocr_ready", lambda *_: True)
+    monkeypatch.setattr(ocr.EasyOcr, "find", find)
+    meme, found = Meme("0", noise_picture(tmp_path / "0.png", 0), "a cat"), []
+    for precision in ("bfloat16", "float32"):
+        values = {"entities": "google", "demographics": "off", "ocr": "easyocr", "precision": precision}
+        found.append(Pipeline(resolve("quick", values)).prepare_all([meme])["0"])
+    assert found[0].lines != found[1].lines and len(server.calls) == 1
+    assert found[0].entities == found[1].entities == (("Cat", "sleepy cat"),)
 
 
 def resolver(*addresses):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from memeutils.augment.image import altered_picture
@@ -13,6 +13,7 @@ from memeutils.core.files import digest
 from memeutils.core.messages import UserError, progress
 from memeutils.data import Dataset, Meme
 from memeutils.preprocess import Pipeline, Prepared
+from memeutils.preprocess.faults import Failures
 
 if TYPE_CHECKING:
     from memeutils.augment.text import TextAugmenter
@@ -32,6 +33,8 @@ class Augmenter:
         self.dataset, self.prepared, self.pipeline, self.seed = dataset, prepared, pipeline, seed
         self.settings = pipeline.settings
         self.similar = SimilarPictures(dataset, prepared, pipeline)
+        copies = len(self.eligible) * self.settings.augment_copies
+        self.failures = Failures(copies, self.settings.allow_missing, "Its augmented copies are left out.")
 
     @cached_property
     def text(self) -> "TextAugmenter":
@@ -62,9 +65,13 @@ class Augmenter:
         return larger, {**self.prepared, **{meme.id: prepared for meme, prepared in new}}
 
     def variants(self, meme: Meme, kind: str, copy: int = 0) -> dict[str, tuple[Meme, Prepared]]:
-        """The new memes made from one, by how their picture came about: `same`, `effects` or `similar`."""
+        """The new memes made from one, by how their picture came about: `same`, `effects` or `similar`.
+
+        There are none if a stage fails on its altered picture. The meme itself is still trained on.
+        """
         original, made = self.prepared[meme.id], {}
-        for how, (picture, sources) in self._pictures(meme, kind, copy).items():
+        pictures = self.failures.attempt(partial(self._pictures, meme, kind, copy), meme.image) or {}
+        for how, (picture, sources) in pictures.items():
             caption, links = original.caption, original.caption_patches
             if "t" in kind:
                 caption, links = self.text(caption, links, self._seed(meme, copy, how))

@@ -1,7 +1,9 @@
 """Visually similar pictures: from the training split, a user's folder, or the Vision API. Never a held-out one."""
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +12,13 @@ from memeutils.augment.download import download
 from memeutils.core.boxes import area
 from memeutils.core.cache import cache_dir
 from memeutils.core.files import atomic, digest
-from memeutils.core.images import is_image
-from memeutils.core.messages import UserError, notice, progress
+from memeutils.core.images import UnreadableImage, is_image
+from memeutils.core.messages import UserError, notice
 from memeutils.data import Dataset, Meme
 from memeutils.data.duplicates import MAX_HASH_DISTANCE, signature
 from memeutils.preprocess import Pipeline, Prepared
+from memeutils.preprocess.faults import blamed_on_image
+from memeutils.preprocess.outside import SentStages
 from memeutils.preprocess.vision_api import similar_in
 
 
@@ -37,10 +41,14 @@ class SimilarPictures:
         own = signature(meme.image)
         candidates = self._from_google(meme) if self.source == "google" else self._nearest(meme)
         others = (other for other in candidates if signature(other.image) != own)
-        found = next((other for index, other in enumerate(others) if index == rank), None)
-        if found is None:
-            return None
-        return found, self.prepared.get(found.id) or self.pipeline.prepare(found.image, found.caption)
+        for other in islice(others, rank, None):
+            if other.id in self.prepared:
+                return other, self.prepared[other.id]
+            try:
+                return other, blamed_on_image(partial(self.pipeline.prepare, other.image, other.caption), other.image)
+            except UnreadableImage as error:
+                notice(f"{error} It is passed over.")
+        return None
 
     def is_allowed(self, image: Path) -> bool:
         """Readable, and not the picture of any validation or test meme under whatever name or caption."""
@@ -59,7 +67,9 @@ class SimilarPictures:
                 Meme(f"folder:{file.name}", file, "") for file in similar_files(self.pipeline.settings.similar_dir)
             ]
         memes = [meme for meme in memes if self.is_allowed(meme.image)]
-        return memes, np.array([self._vector(meme) for meme in progress(memes, "embedding pictures")])
+        numbered = [replace(meme, id=str(index)) for index, meme in enumerate(memes)]  # a folder's names may repeat
+        vectors = self.pipeline.for_each_usable(numbered, self._vector, "embedding pictures")
+        return [memes[int(index)] for index in vectors], np.array(list(vectors.values()))
 
     def _nearest(self, meme: Meme) -> Iterator[Meme]:
         memes, vectors = self.pool
@@ -69,7 +79,7 @@ class SimilarPictures:
 
     def _from_google(self, meme: Meme) -> Iterator[Meme]:
         """It asks about the largest patch, so an answer that was bought for entities serves here too."""
-        stages = self.pipeline.stages(meme.image, meme.caption)
+        stages = SentStages(self.pipeline.stages(meme.image, meme.caption))
         crop = stages.patch_crops()[int(area(stages.patches["boxes"]).argmax())]
         for url in similar_in(self.pipeline.backends.web.answer(meme.image.name, crop)):
             path = cache_dir() / "similar" / f"{digest(url)}.jpg"
@@ -79,8 +89,8 @@ class SimilarPictures:
                 except OSError:
                     notice("some similar images could not be downloaded, and were passed over.")
                     continue
-                with atomic(path) as partial:
-                    partial.write_bytes(body)
+                with atomic(path) as draft:
+                    draft.write_bytes(body)
             if self.is_allowed(path):
                 yield Meme(f"web:{path.stem}", path, "")
 

@@ -13,7 +13,9 @@ class Backend:
     width: int = 0  # of its vectors, if models read any
 
     def __str__(self) -> str:
-        return self.revision + f" (stand-in for {self.stands_in_for})" * bool(self.stands_in_for)
+        if self.stands_in_for:
+            return f"{self.revision} (stand-in for {self.stands_in_for})"
+        return self.revision
 
 
 OFF = Backend("off", "off")

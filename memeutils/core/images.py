@@ -1,42 +1,83 @@
 """Opening any picture as upright RGB, and the paper's resizing."""
 
+import struct
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, ImageStat
+from PIL import Image, ImageOps, ImageSequence, ImageStat
+from pillow_heif import register_heif_opener
 
-from memeutils.core.files import file_digest
+from memeutils.core.exhaustion import is_exhaustion
+from memeutils.core.files import digest, file_digest
 from memeutils.core.messages import UserError
+
+register_heif_opener()
 
 MAX_PIXELS = 80_000_000
 SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".gif", ".webp", ".bmp", ".tif", ".tiff", ".avif"}
-FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF", "AVIF")
+SUFFIXES |= {".heic", ".heif", ".hif"}
+FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF", "AVIF", "HEIF")
+ANIMATED = ("GIF", "PNG", "WEBP", "AVIF")  # the further frames of other formats are pages, previews or depth maps
 
 
 class UnreadableImage(UserError):
-    """A file that is absent or cannot be decoded."""
+    """A file that is absent or cannot be decoded, or a picture that a stage fails on."""
 
 
 def open_image(path: Path) -> Image.Image:
-    """The picture as a viewer shows it: first frame, turned upright, on white if it is transparent.
+    """The picture as a viewer shows it: turned upright, and on white if it is transparent.
 
     If all that shows is pale, such as white text, the ground is black instead.
+    Of an animation, it is the frame that shows longest.
     """
+    with _opened(path) as file:
+        if _is_animation(file):
+            file.seek(_main_frame(path, file_digest(path)))
+        return _to_rgb(ImageOps.exif_transpose(file))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             with Image.open(path, formats=FORMATS) as file:
                 if file.width * file.height > MAX_PIXELS:
                     raise Image.DecompressionBombError
-                return _to_rgb(ImageOps.exif_transpose(file))
+                yield file
     except FileNotFoundError:
         raise UnreadableImage(f"There is no image at {path}. Check the path.") from None
     except Image.DecompressionBombError:
         raise UnreadableImage(f"{path} has over {MAX_PIXELS // 10**6} million pixels. Shrink it.") from None
-    except (OSError, ValueError, SyntaxError, EOFError):
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, IndexError, struct.error) as error:
+        if is_exhaustion(error):
+            raise
         raise UnreadableImage(f"{path} is damaged or is not an image. Replace or remove it.") from None
+
+
+def _is_animation(file: Image.Image) -> bool:
+    return file.format in ANIMATED and getattr(file, "is_animated", False)
+
+
+@cache
+def _main_frame(path: Path, _version: str) -> int:
+    """The number of the frame that shows longest, or the first of those. A frame of one colour ranks below all others.
+
+    Frames beyond the first `MAX_PIXELS` pixels of an animation are not looked at.
+    """
+    with _opened(path) as file:
+        if not _is_animation(file):
+            return 0
+        ranks = []
+        for frame in islice(ImageSequence.Iterator(file), MAX_PIXELS // (file.width * file.height)):
+            darkest, lightest = _to_rgb(frame).convert("L").getextrema()
+            ranks.append((darkest != lightest, frame.info.get("duration", 0)))
+        return ranks.index(max(ranks))
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:
@@ -67,11 +108,14 @@ def crop(image: Image.Image, box: Sequence[float]) -> Image.Image:
 
 
 def image_digest(path: Path) -> str:
+    """A hash of what `open_image` shows: the file's bytes, and the frame if that is not the first."""
     try:
-        return file_digest(path)
+        content = file_digest(path)
     except OSError:
         open_image(path)  # it says what is wrong with the file
         raise
+    frame = _main_frame(path, content)
+    return digest(content, frame) if frame else content
 
 
 def fault_of(path: Path) -> str:

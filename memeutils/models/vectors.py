@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from memeutils.core.boxes import as_boxes
 from memeutils.core.weights import SIGLIP
 from memeutils.data import Meme
 from memeutils.preprocess import Pipeline, Prepared, siglip
+from memeutils.preprocess.backends import precision_of
+from memeutils.preprocess.faults import blamed_on_image
 from memeutils.preprocess.picture_encoder import PictureEncoder
 from memeutils.preprocess.stages import Stages
 
@@ -43,13 +46,16 @@ class Vectors:
         def embed() -> dict[str, np.ndarray]:
             return {"vectors": siglip.unit(self.network.pooling(stages.resized)(as_boxes([0, 0, *stages.size])))}
 
-        return stages.run("picture_vector", [stages.sizes["key"], self.network.revision], embed)["vectors"][0]
+        inputs = [stages.sizes["key"], self.network.revision, *precision_of(self.network)]
+        return stages.run("picture_vector", inputs, embed)["vectors"][0]
+
+    def of_file(self, image: Path) -> np.ndarray:
+        """One picture's vector. A picture that the network fails on raises an `UnreadableImage` with its name."""
+        return blamed_on_image(lambda: self.of_picture(self.pipeline.stages(image)), image)
 
     def of_pictures(self, pictures: Sequence[Prepared]) -> np.ndarray:
         files = [Meme(str(index), picture.image) for index, picture in enumerate(pictures)]
-        found = self.pipeline.for_each(
-            files, lambda file: self.of_picture(self.pipeline.stages(file.image)), "embedding"
-        )
+        found = self.pipeline.for_each(files, lambda file: self.of_file(file.image), "embedding")
         return np.array(list(found.values()))
 
     def of_texts(self, texts: Sequence[str]) -> np.ndarray:

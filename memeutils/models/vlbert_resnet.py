@@ -8,8 +8,6 @@ from torch import Tensor, nn
 from torchvision.models.resnet import Bottleneck
 from torchvision.ops import FrozenBatchNorm2d, roi_align
 
-from memeutils.core.gpu_batches import padded, unpadded
-
 BGR_MEAN = (102.9801, 115.9465, 122.7717)
 
 
@@ -46,17 +44,15 @@ class RegionResNet(nn.Module):
 
     def appearance(self, pictures: Sequence[Tensor], boxes: Sequence[Tensor]) -> Tensor:
         """Some pictures' Caffe pixels, and (n, 4) boxes for each -> (all boxes, 2048)."""
-        with padded(self.backbone, pictures) as (pixels, _):
-            maps = unpadded(self.backbone(pixels), pictures, 16)
-        cells = [roi_align(x, [own], 14, 1 / 16, sampling_ratio=1) for x, own in zip(maps, boxes, strict=True)]
-        return self.roi_head_feature_extractor(torch.cat(cells)).mean(dim=(2, 3))
+        found = []
+        for pixels, own in zip(pictures, boxes, strict=True):  # they differ in size, so each goes through alone
+            cells = roi_align(self.backbone(torch.stack([pixels])), [own], 14, 1 / 16, sampling_ratio=1)
+            found.append(self.roi_head_feature_extractor(cells).mean(dim=(2, 3)))
+        return torch.cat(found)
 
     def forward(self, pictures: Sequence[Tensor], boxes: Tensor, mask: Tensor) -> Tensor:
-        pixels, real = list(map(caffe_pixels, pictures)), [own[there] for own, there in zip(boxes, mask, strict=True)]
-        size = 1 if boxes.is_cpu else len(pixels)  # on a CPU, padding would cost more than a batch saves
-        found = torch.cat(
-            [self.appearance(pixels[i : i + size], real[i : i + size]) for i in range(0, len(real), size)]
-        )
+        real = [own[there] for own, there in zip(boxes, mask, strict=True)]
+        found = self.appearance([caffe_pixels(picture) for picture in pictures], real)
         vectors = boxes.new_zeros(*mask.shape, found.shape[1])
         vectors[mask] = found.to(vectors.dtype)
         return vectors

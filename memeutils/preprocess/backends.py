@@ -1,6 +1,6 @@
 """Which back end serves each stage under some settings. `auto` prefers a published file; a choice never falls back."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,16 @@ NOTHING: dict[str, Any] = {
     "demographics": [],
     "emotion": [],
 }
+
+
+def precision_of(tool: Any) -> list[str]:
+    """A tool's precision, as part of a cache key. It is empty for a tool that has no `half` and so only one precision.
+
+    Entries that were stored without it do not say which precision made them, so they are never served.
+    """
+    if not hasattr(tool, "half"):
+        return []
+    return ["bfloat16" if tool.half else "float32"]
 
 
 class Backends:
@@ -116,8 +126,15 @@ class Backends:
             self.settings.vocabulary, self.settings.entities_per_patch, self.settings.entity_size, self.device
         )
 
-    def check_files(self, memes: Iterable[Meme]) -> None:
-        """A missing file of features stops us now, not hours in."""
+    def check_reader(self, memes: Iterable[Meme]) -> None:
+        """Refuse a language that no reader here knows, unless every caption is given or published."""
+        for meme in memes:
+            if meme.caption is None and self.published("ocr", meme.image) is None and self.ocr.cannot_read:
+                raise UserError(self.ocr.cannot_read)
+
+    def check_files(self, memes: Sequence[Meme]) -> None:
+        """An unknown language, an unusable encoder or a missing file of features stops us now, not hours in."""
+        self.check_reader(memes)
         if isinstance(self.detector, NpyFeatures):
             for meme in memes:
                 self.detector.name_of(meme.image)

@@ -8,10 +8,8 @@ from typing import Any
 from memeutils.core.cache import Entry, cached
 from memeutils.core.files import digest
 
-VERSIONS = {
-    "text_boxes": 2,
-    "patches": 2,
-}  # the others are at 1. Raise a stage's number whenever its code changes its result
+# The other stages are at 1. Raise a stage's number whenever its code changes its result.
+VERSIONS = {"text_boxes": 2, "patches": 2, "reading": 2}
 
 
 class Clock:

@@ -1,42 +1,50 @@
-"""One bad image does not end a job."""
+"""A picture that a stage fails on is left out by name. It does not end the job, and nothing is scored in its place."""
 
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-import torch
-
+from memeutils.core.exhaustion import is_exhaustion
 from memeutils.core.images import UnreadableImage
 from memeutils.core.messages import UserError, notice
-from memeutils.data import Meme
-from memeutils.data.types import BLANK
 
 T = TypeVar("T")
 
 
 def blamed_on_image(work: Callable[[], T], image: Path) -> T:
-    """A stage that fails on a picture, for no reason that lies with the machine or the user, names that picture."""
+    """Do some work on a picture. A failure that lies neither with the machine nor with the user names that picture."""
     try:
         return work()
-    except (UserError, MemoryError, ImportError, torch.OutOfMemoryError):
+    except (UserError, ImportError):
         raise
     except Exception as error:  # OpenCV and the networks fail in many ways
+        if is_exhaustion(error):
+            error.add_note("The machine has run out of memory or disk space. Free some, or set workers to 1.")
+            raise
         cause = f"{type(error).__name__}: {str(error).strip()[:200]}"
         raise UnreadableImage(f"{image} cannot be preprocessed ({cause}). Replace or remove it.") from error
 
 
-def or_blank(prepare: Callable[[Path, str | None], T], memes: int) -> Callable[[Meme], T]:
-    """A meme whose picture fails keeps its caption, on a blank one. If over a tenth fail, the fault lies elsewhere."""
-    failed = []
+class Failures:
+    """The pictures that failed in one pass over `total` memes. If many fail, the fault probably lies elsewhere."""
 
-    def attempt(meme: Meme) -> T:
+    def __init__(self, total: int, allow_missing: bool, outcome: str = "It is left out.") -> None:
+        self.total, self.allow_missing, self.outcome = total, allow_missing, outcome
+        self.images: list[Path] = []
+
+    def attempt(self, work: Callable[[], T], image: Path) -> T | None:
+        """The work's result, or None if it fails on this picture."""
         try:
-            return blamed_on_image(lambda: prepare(meme.image, meme.caption), meme.image)
+            return blamed_on_image(work, image)
         except UnreadableImage as error:
-            failed.append(meme)
-            if len(failed) > max(1, memes / 10) or memes == 1:
+            self.images.append(image)
+            failed = len(self.images)
+            if failed == self.total:
                 raise
-            notice(f"{error} A blank picture stands in.")
-            return prepare(BLANK, meme.caption or "")
-
-    return attempt
+            if failed > max(1, self.total / 10) and not self.allow_missing:
+                raise UserError(
+                    f"{error} Over a tenth of the {self.total} pictures have failed. "
+                    "To go on without those memes, give -p allow_missing true."
+                ) from error
+            notice(f"{error} {self.outcome}")
+            return None

@@ -23,7 +23,29 @@ def lines_on(polygons: Sequence[Any], patches: Sequence[Box], size: Size) -> lis
     return [Line(box, "", patch_of(box, patches)) for box in boxes]
 
 
-def reading_order(lines: Sequence[Line]) -> list[Line]:
+def reading_order(lines: Sequence[Line], turns: int = 0) -> list[Line]:
+    """The order in which the lines are read once the picture has had `turns` quarter turns anticlockwise."""
+    if not turns:
+        return _in_rows(lines)
+    originals = {line._replace(box=_turned(line.box, turns)): line for line in lines}
+    corners = {
+        patch: bounds(np.reshape([line.box for line in originals if line.patch == patch], (-1, 2)))
+        for patch in {line.patch for line in lines}
+    }
+    # Patches are numbered as the file lies, so they too are put in order, by where their text stands.
+    patches = _in_rows([Line(box, str(patch), 0) for patch, box in corners.items()])
+    ordered = _in_rows(list(originals))
+    return [originals[line] for patch in patches for line in ordered if str(line.patch) == patch.text]
+
+
+def _turned(box: Box, turns: int) -> Box:
+    x1, y1, x2, y2 = box
+    for _ in range(turns):
+        x1, y1, x2, y2 = y1, -x2, y2, -x1
+    return x1, y1, x2, y2
+
+
+def _in_rows(lines: Sequence[Line]) -> list[Line]:
     """Patch by patch, row by row, left to right. A row is the boxes whose middles lie within its first box."""
     rows: list[list[Line]] = []
     for line in sorted(lines, key=lambda line: (line.patch, line.box[1] + line.box[3])):

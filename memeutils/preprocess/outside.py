@@ -9,6 +9,7 @@ from memeutils.core.boxes import Box, clip, rescale
 from memeutils.core.cache import Entry
 from memeutils.core.files import digest
 from memeutils.core.threads import cached_property
+from memeutils.preprocess.layout import patch_of
 from memeutils.preprocess.npy_features import NpyFeatures
 from memeutils.preprocess.regions import Detections
 from memeutils.preprocess.stages import Stages
@@ -28,7 +29,7 @@ class OutsideStages(Stages):
 
     @cached_property
     def reading(self) -> Entry:
-        return self.text_boxes if "texts" in self.text_boxes else super().reading
+        return self.text_boxes | {"turns": 0} if "texts" in self.text_boxes else super().reading
 
     def known_links(self) -> tuple[int, ...] | None:
         given = self.given("entities") or {}
@@ -63,14 +64,23 @@ class OutsideStages(Stages):
     def patch_entities(self, regions: Sequence[Box], names: Sequence[str]) -> tuple[tuple[str, ...], ...]:
         given, patches = self.given("entities"), self.patches["boxes"]
         if self.settings.entities == "google":
-            inputs = [self.inpainting["key"], patches, self.use.web.backend.revision]
+            inputs = [self.for_google.inpainting["key"], patches, self.use.web.backend.revision]
             given = self.run("entities", inputs, self._ask_google)
         if given is None:
             return super().patch_entities(regions, names)
         return tuple(tuple(dict.fromkeys(tags)) for tags in [*given["names"], *[()] * len(patches)][: len(patches)])
 
+    @cached_property
+    def for_google(self) -> "SentStages":
+        return SentStages(self)
+
     def _ask_google(self) -> Entry:
-        return {"names": [entities_in(self.use.web.answer(self.path.name, crop)) for crop in self.patch_crops()]}
+        sent, patches = self.for_google, self.patches["boxes"]
+        names: list[list[str]] = [[] for _ in patches]
+        for box, crop in zip(sent.patches["boxes"], sent.patch_crops(), strict=True):
+            patch = patches.index(box) if box in patches else patch_of(box, patches)
+            names[patch] += entities_in(self.use.web.answer(self.path.name, crop))
+        return {"names": names}
 
     def region_files(self) -> list[Any]:
         if isinstance(self.use.detector, NpyFeatures):
@@ -85,3 +95,23 @@ class OutsideStages(Stages):
             return found
         boxes = rescale([item["box"] for item in given], (1, 1), self.size)
         return found._replace(boxes=boxes, names=[item["name"] for item in given])
+
+
+class SentStages(OutsideStages):
+    """The picture as it is sent to Google: cleaned under the text boxes that were first found for it.
+
+    Answers are kept under the pixels that were sent. Boxes that are found in another precision differ by a pixel here
+    and there, and the same picture would then be paid for again. So this key alone holds no precision.
+    """
+
+    def __init__(self, stages: Stages) -> None:
+        super().__init__(stages.path, stages.caption, stages.use, stages.clock)
+        self.stages = stages
+
+    @cached_property
+    def text_boxes(self) -> Entry:
+        current = self.stages.text_boxes
+        if self.given("ocr"):
+            return current
+        inputs = [self.sizes["key"], self.use.ocr.backend.revision, self.canvas]
+        return self.run("text_boxes", inputs, lambda: {"polygons": current["polygons"]})

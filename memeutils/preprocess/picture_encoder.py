@@ -12,10 +12,10 @@ from torch import Tensor
 from memeutils.core.backend import Backend
 from memeutils.core.boxes import as_boxes, rescale
 from memeutils.core.devices import for_inference, mixed_precision
-from memeutils.core.gpu_batches import batched
-from memeutils.core.messages import UserError, some
+from memeutils.core.exhaustion import is_exhaustion
+from memeutils.core.messages import UserError, notice, some
 from memeutils.core.threads import once
-from memeutils.core.weights import model_folder, pretrained, revision
+from memeutils.core.weights import SIGLIP, model_folder, pretrained, revision
 from memeutils.preprocess.regions import THEIRS, Detections
 
 GRIDS = (1, 2, 3)  # the regions: the whole picture, its quarters and its ninths
@@ -25,9 +25,14 @@ SMALLEST = 32  # pixels, which give most models one token or more
 class PictureEncoder:
     def __init__(self, name: str, device: str, half: bool = False, side: int = 0) -> None:
         """A smaller `side` than the model's own is faster and coarser."""
+        if side and hasattr(vision_config(name), "window_size"):  # Swin's position biases fit only whole windows
+            notice(f"{name} works only at its own size, so picture_size does not apply to it.")
+            side = 0
         self.name, self.device, self.half, self.side = name, device, half, side and max(side, SMALLEST)
-        self.revision = revision(name) + f" at {self.side} px" * bool(side)
+        self.revision = f"{revision(name)} at {self.side} px" if side else revision(name)
         self.backend = Backend("encoder", f"{self.revision}, pooled over a grid", THEIRS, width_of(name))
+        if name != SIGLIP:
+            _check_usable(name, device, half, self.side)
 
     def __call__(self, picture: Image.Image) -> Detections:
         cells = [(x / n, y / n, (x + 1) / n, (y + 1) / n) for n in GRIDS for y in range(n) for x in range(n)]
@@ -36,12 +41,8 @@ class PictureEncoder:
     @torch.no_grad()
     def pooling(self, picture: Image.Image) -> Callable[[np.ndarray], np.ndarray]:
         """The one pass. It returns a function from (n, 4) boxes of the picture to (n, width) vectors."""
-        network, processor = vision_tower(self.name, self.device, self.half), _processor(self.name)
-        size = (self.side or _side(processor),) * 2
-        square = picture.resize(size, Image.Resampling.BILINEAR)  # a crop would lose the edges
-        inputs = processor(square, do_resize=False, do_center_crop=False, return_tensors="pt").to(self.device)
-        states = _last_states(self.name, self.device, self.half, self.side)(inputs)
-        states = states.flatten(1).T if states.ndim == 3 else states  # a convolutional network's are (width, h, w)
+        network = vision_tower(self.name, self.device, self.half)
+        states = _last_states(picture, self.name, self.device, self.half, self.side)
         side = math.isqrt(len(states))
 
         @torch.no_grad()
@@ -75,7 +76,10 @@ def _pooled(network: Any, states: Tensor, inside: Tensor) -> Tensor:
 
 def width_of(name: str) -> int:
     config = vision_config(name)
-    return getattr(config, "hidden_size", None) or config.hidden_sizes[-1]
+    width = getattr(config, "hidden_size", None) or getattr(config, "hidden_sizes", [0])[-1]
+    if not width:
+        raise UserError(f"The configuration of {name} gives no hidden size. Set another picture_encoder.")
+    return width
 
 
 @once
@@ -85,7 +89,10 @@ def vision_config(name: str) -> Any:
     if not (model_folder(name) / "preprocessor_config.json").exists():
         raise UserError(f"{name} is no vision model: it has no preprocessor_config.json. Set another picture_encoder.")
     config = pretrained(AutoConfig, name)
-    return getattr(config, "vision_config", config)
+    config = getattr(config, "vision_config", config)
+    if config.model_type == "vit_mae":
+        config.mask_ratio = 0.0  # it would hide three patches in four, as in its pre-training
+    return config
 
 
 @once
@@ -95,19 +102,46 @@ def vision_tower(name: str, device: str, half: bool) -> Any:
     network, report = pretrained(AutoModel, name, config=vision_config(name), output_loading_info=True)
     if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
         raise UserError(f"The weights of {name} lack {some(missing)}. Set another picture_encoder.")
-    return for_inference(network, device, half)
+    return for_inference(network.float(), device, half)
+
+
+@torch.no_grad()
+def _last_states(picture: Image.Image, name: str, device: str, half: bool, side: int) -> Tensor:
+    """(tokens, width): any class tokens, and then a square grid, row by row."""
+    config, processor = vision_config(name), _processor(name)
+    length = side or _side(processor)
+    options: dict[str, Any] = {"do_resize": False, "do_center_crop": False}  # a crop would lose the edges
+    extra: dict[str, Any] = {"interpolate_pos_encoding": True} if side else {}
+    if hasattr(processor, "max_num_patches"):  # SigLIP 2's NaFlex pads a picture's patches to this number
+        across = length // processor.patch_size
+        length, options["max_num_patches"] = across * processor.patch_size, across**2
+    if config.model_type == "vit_mae":  # it sorts its patches by this noise, which is otherwise random
+        extra["noise"] = torch.arange((length // config.patch_size) ** 2, device=device)[None]
+    square = picture.resize((length, length), Image.Resampling.BILINEAR)
+    inputs = processor(square, **options, return_tensors="pt").to(device)
+    with mixed_precision(device, half):
+        states = vision_tower(name, device, half)(**inputs, **extra).last_hidden_state[0]
+    return states.flatten(1).T if states.ndim == 3 else states  # a convolutional network's are (width, h, w)
 
 
 @once
-def _last_states(name: str, device: str, half: bool, side: int) -> Callable[[Any], Tensor]:
-    any_size = {"interpolate_pos_encoding": True} if side else {}
-
-    def of_all(pictures: list[Any]) -> list[Tensor]:
-        inputs = {key: torch.cat([picture[key] for picture in pictures]) for key in pictures[0]}
-        with mixed_precision(device, half):
-            return list(vision_tower(name, device, half)(**inputs, **any_size).last_hidden_state)
-
-    return batched(of_all, device)
+def _check_usable(name: str, device: str, half: bool, side: int) -> None:
+    """Try a model on one picture, so that its faults show before any work and are not blamed on the memes."""
+    picture = Image.radial_gradient("L").convert("RGB")
+    fix = "Set picture_size to 0, or set another picture_encoder." if side else "Set another picture_encoder."
+    try:
+        with torch.random.fork_rng(devices=[]):  # the trial must not change what a seed gives afterwards
+            first, second = (_last_states(picture, name, device, half, side).float() for _ in range(2))
+    except Exception as error:  # every architecture fails in its own way
+        if isinstance(error, UserError) or is_exhaustion(error):
+            raise
+        raise UserError(
+            f"{name} cannot encode a picture ({type(error).__name__}: {str(error)[:200]}). {fix}"
+        ) from error
+    if first.ndim != 2 or first.shape[1] != width_of(name) or not first.isfinite().all():
+        raise UserError(f"{name} gives no grid of finite vectors that are {width_of(name)} wide. {fix}")
+    if not torch.allclose(first, second, rtol=0.02, atol=0.02):
+        raise UserError(f"{name} gives different vectors each time for the same picture. Set another picture_encoder.")
 
 
 @once
@@ -119,5 +153,7 @@ def _processor(name: str) -> Any:
 
 def _side(processor: Any) -> int:
     """What it was trained on. A model that takes any size gets 256 pixels."""
+    if hasattr(processor, "max_num_patches"):
+        return math.isqrt(processor.max_num_patches) * processor.patch_size
     size = processor.crop_size if processor.do_center_crop else processor.size
     return (size and (size.get("height") or size.get("shortest_edge"))) or 256

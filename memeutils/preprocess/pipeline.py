@@ -11,7 +11,7 @@ from memeutils.data import Meme
 from memeutils.preprocess.assemble import assemble
 from memeutils.preprocess.backends import Backends
 from memeutils.preprocess.clock import Clock
-from memeutils.preprocess.faults import or_blank
+from memeutils.preprocess.faults import Failures
 from memeutils.preprocess.outside import OutsideStages
 from memeutils.preprocess.pipeline_extras import PipelineExtras
 from memeutils.preprocess.prepared import Prepared
@@ -32,14 +32,21 @@ class Pipeline(PipelineExtras):
 
     def prepare(self, image: str | Path, caption: str | None = None) -> Prepared:
         """Preprocess one image. Its text is read unless a caption is given."""
+        self.backends.check_files([Meme("", Path(image), caption)])
         return assemble(lambda: self.stages(image, caption))
 
     def prepare_all(self, memes: Sequence[Meme]) -> dict[str, Prepared]:
-        """Preprocess memes, by id."""
+        """Preprocess memes, by id. A meme whose picture a stage fails on is named, and is not among the results."""
         self.backends.check_files(memes)
         if self.settings.entities == "google":
             self.ask_google(memes)
-        return self.for_each(memes, or_blank(self.prepare, len(memes)), "preprocessing")
+        return self.for_each_usable(memes, lambda meme: self.prepare(meme.image, meme.caption), "preprocessing")
+
+    def for_each_usable(self, memes: Sequence[Meme], work: Callable[[Meme], T], label: str) -> dict[str, T]:
+        """Like `for_each`, but a meme whose picture the work fails on is named and left out."""
+        failures = Failures(len(memes), self.settings.allow_missing)
+        done = self.for_each(memes, lambda meme: failures.attempt(lambda: work(meme), meme.image), label)
+        return {name: result for name, result in done.items() if result is not None}
 
     def for_each(self, memes: Sequence[Meme], work: Callable[[Meme], T], label: str) -> dict[str, T]:
         """Some work on every meme, several at a time, by id."""

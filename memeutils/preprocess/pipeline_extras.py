@@ -1,16 +1,21 @@
 """What a `Pipeline` does besides preparing whole memes: reading text alone, altered pictures, Google, and reporting."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from PIL import Image
+
 from memeutils.core.backend import Backend
+from memeutils.core.images import UnreadableImage
 from memeutils.core.messages import progress
 from memeutils.data import Meme
 from memeutils.preprocess.altered import CleanStages, reassemble
 from memeutils.preprocess.backends import Backends
 from memeutils.preprocess.clock import Clock
-from memeutils.preprocess.faults import or_blank
+from memeutils.preprocess.faults import blamed_on_image
+from memeutils.preprocess.outside import SentStages
 from memeutils.preprocess.prepared import Prepared
 from memeutils.preprocess.stages import Stages
 
@@ -19,7 +24,7 @@ class PipelineExtras:
     backends: Backends
     clock: Clock
     stages: Callable[..., Stages]
-    for_each: Callable[..., dict[str, Prepared]]
+    for_each_usable: Callable[..., dict[str, Prepared]]
 
     @property
     def precomputed(self) -> bool:
@@ -28,12 +33,14 @@ class PipelineExtras:
 
     def text_only(self, image: Path, caption: str | None = None) -> Prepared:
         """For models that read neither regions nor tags. A given caption needs no work at all."""
+        self.backends.check_reader([Meme("", image, caption)])
         lines, caption, _ = self.stages(image).text() if caption is None else ([], caption, ())
         return replace(Prepared.of_caption(image, caption), lines=tuple(lines))
 
     def read_all(self, memes: Sequence[Meme]) -> tuple[dict[str, Prepared], dict[str, Backend]]:
         """`text_only` for many memes, by id, and the reader if it was needed."""
-        prepared = self.for_each(memes, or_blank(self.text_only, len(memes)), "reading")
+        self.backends.check_reader(memes)
+        prepared = self.for_each_usable(memes, lambda meme: self.text_only(meme.image, meme.caption), "reading")
         unread = [meme for meme in memes if meme.caption is None]
         return prepared, {"ocr": self.backends.by_stage(unread)["ocr"]} if unread else {}
 
@@ -43,8 +50,15 @@ class PipelineExtras:
 
     def ask_google(self, memes: Sequence[Meme]) -> None:
         """Send all the memes' cleaned patches in batches, after saying how many paid requests that makes."""
-        cleaned = (self.stages(meme.image, meme.caption) for meme in progress(memes, "removing text"))
-        self.backends.web.fetch((stages.path.name, crop) for stages in cleaned for crop in stages.patch_crops())
+        self.backends.check_reader(memes)
+        self.backends.web.fetch(self._crops_to_send(memes))
+
+    def _crops_to_send(self, memes: Sequence[Meme]) -> Iterator[tuple[str, Image.Image]]:
+        for meme in progress(memes, "removing text"):
+            sent = SentStages(self.stages(meme.image, meme.caption))
+            with suppress(UnreadableImage):  # it fails again when it is prepared, and is named then
+                for crop in blamed_on_image(sent.patch_crops, meme.image):
+                    yield meme.image.name, crop
 
     def describe(self, memes: Iterable[Meme]) -> dict[str, str]:
         """Each stage's back end for these memes, in words."""

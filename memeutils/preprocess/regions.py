@@ -14,7 +14,6 @@ from memeutils.core.boxes import as_boxes, clip, rescale
 from memeutils.core.cache import Entry
 from memeutils.core.devices import for_inference, mixed_precision
 from memeutils.core.files import file_revision
-from memeutils.core.gpu_batches import STRIDE, batched, padded, unpadded
 from memeutils.core.images import scale
 from memeutils.core.tensors import load_whole, read_checkpoint
 from memeutils.core.threads import loaded_once
@@ -75,7 +74,6 @@ class Detr:
     def __init__(self, size: int, device: str, half: bool = False) -> None:
         self.size, self.device, self.half = size, device, half
         self.backend = Backend("detr", f"{revision(DETR)} at {size} px", THEIRS, RESNET_WIDTH)
-        self.look = batched(self.look_at_all, device)
 
     @loaded_once
     def network(self) -> Any:
@@ -84,18 +82,16 @@ class Detr:
         return for_inference(pretrained(DetrForObjectDetection, DETR), self.device, self.half)
 
     @torch.no_grad()
-    def look_at_all(self, pictures: list[torch.Tensor]) -> list[tuple[torch.Tensor, ...]]:
-        """For each: the logits, the boxes and the last feature map."""
+    def look(self, pixels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """One picture's logits, its boxes and its last feature map."""
         maps: list[torch.Tensor] = []
         with (
             HOOKS,
             self.network.model.input_projection.register_forward_pre_hook(lambda _, inputs: maps.extend(inputs)),
-            padded(self.network.model.backbone, pictures) as (pixels, mask),
             mixed_precision(self.device, self.half),
         ):
-            found = self.network(pixel_values=pixels, pixel_mask=mask)
-        logits, boxes, last = (x.float().cpu() for x in (found.logits, found.pred_boxes, maps[0]))
-        return list(zip(logits, boxes, unpadded(last, pictures, STRIDE), strict=True))
+            found = self.network(pixel_values=torch.stack([pixels]))
+        return found.logits[0].float().cpu(), found.pred_boxes[0].float().cpu(), maps[0].float().cpu()
 
     def __call__(self, picture: Image.Image) -> Detections:
         from torchvision.ops import box_convert

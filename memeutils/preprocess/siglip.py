@@ -52,6 +52,13 @@ def _tokenizer() -> Any:
 
 
 @once
+def _text_tower(device: str) -> Any:
+    from transformers import SiglipTextModel
+
+    return pretrained(SiglipTextModel, SIGLIP).to(device).eval()
+
+
+@once
 @torch.no_grad()
 def embed_phrases(phrases: tuple[str, ...], device: str) -> np.ndarray:
     """Unit vectors: (phrases, 768). Each is cached alone, so adding a word to a vocabulary costs one word."""
@@ -61,9 +68,7 @@ def embed_phrases(phrases: tuple[str, ...], device: str) -> np.ndarray:
     known = {phrase: shipped[key] for phrase, key in keys.items() if key in shipped}
     known |= {phrase: entry["vector"] for phrase, key in keys.items() if (entry := disk.load("phrase", key))}
     if new := [phrase for phrase in keys if phrase not in known]:
-        from transformers import SiglipTextModel
-
-        tower = pretrained(SiglipTextModel, SIGLIP).to(device).eval()
+        tower = _text_tower(device)
         for start in progress(range(0, len(new), 8), "embedding phrases, once"):
             batch = new[start : start + 8]
             ids = [item.ids for item in _tokenizer().encode_batch([phrase.lower() for phrase in batch])]

@@ -2,8 +2,8 @@
 
     size -> text boxes -> inpainting, patches -> reading, faces, patch embeddings -> regions, tags
 
-A stage's key covers its version, its back end and settings, and the keys of the stages that it reads. So a change
-recomputes that stage and what follows from it, and nothing else. Boxes here are in the resized picture's pixels.
+A stage's key covers its version, its back end, settings and precision, and the keys of the stages that it reads. So a
+change recomputes that stage and what follows from it, and nothing else. Boxes here are in the resized picture's pixels.
 """
 
 from collections.abc import Sequence
@@ -17,15 +17,18 @@ from memeutils.core.boxes import Box, Size
 from memeutils.core.cache import Entry, load
 from memeutils.core.files import digest
 from memeutils.core.images import crop, image_digest, open_image, resize_between
+from memeutils.core.messages import UserError
 from memeutils.core.threads import cached_property
 from memeutils.preprocess import demographics, emotion, siglip
-from memeutils.preprocess.backends import Backends
+from memeutils.preprocess.backends import Backends, precision_of
 from memeutils.preprocess.clock import Clock
 from memeutils.preprocess.entities import with_objects
 from memeutils.preprocess.faces import face_crop
 from memeutils.preprocess.inpaint import text_mask
 from memeutils.preprocess.layout import caption_patches, joined, lines_on, reading_order
+from memeutils.preprocess.long_pictures import find_in_windows, is_long
 from memeutils.preprocess.ocr import canvas_for, cut_out
+from memeutils.preprocess.orientation import read_upright
 from memeutils.preprocess.patches import find_patches
 from memeutils.preprocess.prepared import Line
 from memeutils.preprocess.regions import Detections, best_regions, region_vectors
@@ -34,7 +37,7 @@ from memeutils.preprocess.regions import Detections, best_regions, region_vector
 class Stages:
     def __init__(self, path: Path, caption: str | None, backends: Backends, clock: Clock) -> None:
         self.path, self.caption, self.use, self.settings = path, caption, backends, backends.settings
-        self.run = clock.run
+        self.clock, self.run = clock, clock.run
 
     # Pictures. They are made on demand and never stored whole.
 
@@ -77,18 +80,36 @@ class Stages:
     def file_size(self) -> Size:
         return tuple(self.sizes["file"])
 
+    @property
+    def canvas(self) -> int:
+        return min(canvas_for(self.caption, self.settings), max(self.size))
+
     @cached_property
     def text_boxes(self) -> Entry:
-        ocr, canvas = self.use.ocr, min(canvas_for(self.caption, self.settings), max(self.size))
-        inputs = [self.sizes["key"], ocr.backend.revision, canvas]
-        return self.run("text_boxes", inputs, lambda: {"polygons": ocr.find(np.asarray(self.resized), canvas)})
+        ocr = self.use.ocr
+        inputs = [self.sizes["key"], ocr.backend.revision, self.canvas, *precision_of(ocr)]
+        if not is_long(self.file_size):
+            return self.run("text_boxes", inputs, lambda: {"polygons": ocr.find(np.asarray(self.resized), self.canvas)})
+
+        def find() -> Entry:  # in the file itself, since resizing leaves nothing legible of a long picture
+            polygons = find_in_windows(ocr.find, self.original, self.canvas)
+            return {"polygons": (polygons * np.divide(self.size, self.file_size)).tolist()}
+
+        return self.run("text_boxes", [*inputs, "in windows"], find)
 
     @cached_property
     def reading(self) -> Entry:
+        """The text of each line, and the quarter turns that set the picture upright."""
+        ocr, polygons = self.use.ocr, self.text_boxes["polygons"]
+        if ocr.cannot_read:
+            if self.caption is None:
+                raise UserError(ocr.cannot_read)
+            return {"texts": [""] * len(polygons), "turns": 0}
+
         def read() -> Entry:  # the lines are cut from the file itself, where small print is still sharp
             pixels, factor = np.asarray(self.original), np.divide(self.file_size, self.size)
-            lines = [cut_out(pixels, polygon * factor) for polygon in self.text_boxes["polygons"]]
-            return {"texts": [self.use.ocr.read(line) for line in lines]}
+            texts, turns = read_upright(ocr.reading, [cut_out(pixels, polygon * factor) for polygon in polygons])
+            return {"texts": texts, "turns": turns}
 
         return self.run("reading", [self.text_boxes["key"]], read)
 
@@ -115,7 +136,7 @@ class Stages:
     @cached_property
     def demographics(self) -> Entry:
         tagger, margin = self.use.demographics, demographics.MARGIN
-        inputs = [self.faces["key"], tagger.network_revision, margin]
+        inputs = [self.faces["key"], tagger.network_revision, margin, *precision_of(tagger)]
         faces = self.run("face_vectors", inputs, lambda: {"vectors": tagger.describe(self.face_crops(margin))})
         inputs = [faces["key"], tagger.backend.revision]
         return self.run("demographics", inputs, lambda: {"tags": tagger.tag(faces["vectors"])})
@@ -131,7 +152,7 @@ class Stages:
         if use.one_pass and len(self.patches["boxes"]) == 1:  # the regions' pass has seen just that
             regions = self.regions(self.anchors)
             return {"vectors": siglip.unit(regions["extra"][:1]), "key": regions["key"]}
-        inputs = [self.inpainting["key"], self.patches["boxes"], siglip.revision_at(side)]
+        inputs = [self.inpainting["key"], self.patches["boxes"], siglip.revision_at(side), *precision_of(use)]
         return self.run(
             "patch_vectors",
             inputs,
@@ -152,6 +173,7 @@ class Stages:
         """The best boxes with their names and vectors, and the vectors of some further boxes."""
         count = self.settings.regions
         inputs = [self.inpainting["key"], self.use.detector.backend.revision, count, *self.region_files(), anchors]
+        inputs += precision_of(self.use.detector)
         return self.run("regions", inputs, lambda: best_regions(self.detect(), count, anchors))
 
     def vectors(self, anchors: list[Any], key: str) -> tuple[np.ndarray, np.ndarray]:
@@ -163,11 +185,12 @@ class Stages:
     def text(self) -> tuple[list[Line], str, tuple[int, ...]]:
         """The lines in reading order, the caption, and the patch of each of its characters. A given caption wins."""
         lines = lines_on(self.text_boxes["polygons"], self.patches["boxes"], self.size)
-        caption, links = self.caption, self.known_links()
+        caption, links, turns = self.caption, self.known_links(), 0
         # With a caption, reading is needed only to tell which of its words stand on which patch.
         if caption is None or (caption and links is None and len({line.patch for line in lines}) > 1):
             lines = [line._replace(text=text) for line, text in zip(lines, self.reading["texts"], strict=True)]
-        lines = reading_order(lines)
+            turns = self.reading["turns"]
+        lines = reading_order(lines, turns)
         if caption is None:
             return lines, *joined(lines)
         return lines, caption, caption_patches(caption, lines) if links is None else links

@@ -12,6 +12,7 @@ from PIL import Image
 
 from memeutils.core import cache
 from memeutils.core.backend import Backend
+from memeutils.core.images import UnreadableImage
 from memeutils.core.messages import UserError, notice, some
 
 KEY_VARIABLE, ENDPOINT_VARIABLE = "GOOGLE_API_KEY", "MEMEUTILS_VISION_ENDPOINT"
@@ -20,6 +21,7 @@ MAX_BYTES = 7_000_000  # in one request: base64 turns this into just under the 1
 IMAGES_PER_MINUTE = 1800
 MAX_RESULTS = 10
 PATIENCE = 120.0  # seconds of waiting for quota before giving up
+BAD_PICTURE = 3  # the status INVALID_ARGUMENT, in the answer about one picture
 STAGE = cache.PAID
 GENERIC = {"image", "photograph", "photography", "photo caption", "meme", "internet meme", "font", "royalty-free"}
 GENERIC |= {"stock photography", "stock.xchng", "getty images", "shutterstock", "istock", "jpeg", "gif", "pixel"}
@@ -45,6 +47,9 @@ def similar_in(answer: cache.Entry) -> list[str]:
 class WebDetection:
     backend = Backend("google", "Google Vision Web Detection")
 
+    def __init__(self) -> None:
+        self.refused: dict[str, str] = {}  # by key: why Google does not take that picture
+
     @cached_property
     def client(self) -> Any:
         from google.auth.exceptions import GoogleAuthError
@@ -63,13 +68,17 @@ class WebDetection:
 
     def answer(self, name: str, crop: Image.Image) -> cache.Entry:
         self.fetch([(name, crop)])
-        return cache.load(STAGE, crop_key(crop)) or {}
+        key = crop_key(crop)
+        if key in self.refused:
+            raise UnreadableImage(f"The Vision API refuses {name} ({self.refused[key]}). Replace or remove it.")
+        return cache.load(STAGE, key) or {}
 
     def fetch(self, crops: Crops) -> None:
         """Ask about every crop that has no stored answer. Answers are stored as they come."""
         waiting = {}
         for name, crop in crops:
-            if (key := crop_key(crop)) not in waiting and cache.load(STAGE, key) is None:
+            key = crop_key(crop)
+            if key not in waiting and key not in self.refused and cache.load(STAGE, key) is None:
                 waiting[key] = (name, _jpeg(crop))
         if not waiting:
             return
@@ -80,10 +89,12 @@ class WebDetection:
             responses = self._send([waiting[key][1] for key in keys])
             for key, response in zip(keys, responses, strict=True):
                 answer = type(response.web_detection).to_dict(response.web_detection)
-                if response.error.code and not any(answer.values()):
-                    failed.append(f"{waiting[key][0]} ({_scrub(response.error.message)})")
-                else:
+                if not response.error.code or any(answer.values()):
                     cache.store(STAGE, key, answer)
+                elif response.error.code == BAD_PICTURE:
+                    self.refused[key] = _scrub(response.error.message)
+                else:
+                    failed.append(f"{waiting[key][0]} ({_scrub(response.error.message)})")
             time.sleep(max(0.0, len(keys) * 60 / IMAGES_PER_MINUTE - (time.monotonic() - started)))
         if failed:
             raise UserError(
