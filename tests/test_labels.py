@@ -173,8 +173,9 @@ def test_an_empty_label_is_left_out_everywhere_and_is_no_missing_image(labels, r
 
 def test_a_row_with_no_label_needs_no_split_and_no_picture_to_be_named(root):
     rows = [[t.text, t.harmful, t.split] for t in TOYS]
-    table(root / "posts.csv", ["text", "label", "split"], [*rows, ["not yet seen", "", ""]])
-    assert load_dataset("", root).left_out == ("posts.csv line 32 (no label)",)
+    table(root / "posts.csv", ["text", "label", "split"], [*rows, ["not yet seen", "", ""], ["", 1, "test"]])
+    left_out = ("posts.csv line 32 (no label)", "posts.csv line 33 (no picture and no caption)")
+    assert load_dataset("", root).left_out == left_out
 
 
 def test_harmp_keeps_a_second_target_and_names_the_row_with_no_level(root):

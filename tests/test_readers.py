@@ -36,6 +36,13 @@ def test_fhm_tests_on_dev_and_carves_validation_without_parting_confounders(tmp_
     assert all(n // 4 * 4 + step in val for n in val for step in range(4))
 
 
+def test_fhm_leaves_out_a_row_with_no_label(tmp_path):
+    train = fhm(tmp_path, 1) / "train.jsonl"
+    train.write_text(train.read_text().replace('"label": 1', '"label": null', 1))
+    data = load_dataset("", tmp_path)
+    assert (len(data.memes), data.left_out) == (89, ("00000.png (no label)",))
+
+
 def test_fhm_can_test_on_another_labelled_file_only(tmp_path):
     fhm(tmp_path, 2)
     assert len(load_dataset("fhm", tmp_path, Settings(test_split="dev_unseen")).splits["test"]) == 8

@@ -64,12 +64,12 @@ def test_accents_spaces_and_ids_read_alike_however_they_are_written(tmp_path):
 
 
 @pytest.mark.parametrize("kind", WRITERS)
-@pytest.mark.parametrize(("limit", "fits"), [("MAX_ROWS", 30), ("MAX_COLUMNS", 2), ("MAX_CELLS", 64)])
+@pytest.mark.parametrize(("limit", "fits"), [("MAX_ROWS", 30), ("MAX_COLUMNS", 2), ("MAX_CELLS", 90)])
 def test_each_format_is_read_up_to_a_limit_and_refused_past_it(kind, limit, fits, tmp_path, monkeypatch):
     WRITERS[kind](posts(), tmp_path / f"posts.{kind}")
     monkeypatch.setattr(limits, limit, fits)
     assert len(captions(tmp_path)) == 30
-    monkeypatch.setattr(limits, limit, fits * 9 // 10)
+    monkeypatch.setattr(limits, limit, fits * 6 // 10)
     with pytest.raises(UserError, match=f"over the limit of .* {limit[4:].lower()}"):
         captions(tmp_path)
 

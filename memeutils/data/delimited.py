@@ -18,18 +18,20 @@ ESCAPED_QUOTE = re.compile(r'".+"".*"')
 Rows = Iterable[tuple[int, list[str]]]  # each with the number of its first line
 
 
-def text_records(path: Path, lines: list[str], expected: Sequence[str]) -> Records:
+def text_records(path: Path, lines: list[bytes], expected: Sequence[str]) -> Records:
     """The header is the first line, under the separator, that gives the most of the expected headings."""
     csv.field_size_limit(limits.MAX_BYTES // 10)
     candidates = []
-    for start, line in enumerate(lines[:TITLE_LINES]):
+    for start, line in enumerate(map(bytes.decode, lines[:TITLE_LINES] or [b""])):
         for separator in SEPARATORS:
             cells = next(csv.reader([line[: 100 * limits.MAX_COLUMNS]], delimiter=separator, skipinitialspace=True))
             candidates.append((start, separator, cells[: limits.MAX_COLUMNS + 1]))
     start, separator, header = max(
         candidates, key=lambda found: (_known(found[2], expected), bool(found[2]), -found[0], len(found[2]))
     )
-    limits.check_table(path, columns=len(header), cells=sum(line.count(separator) + 1 for line in lines))
+    if not header:
+        return iter(())
+    limits.check_table(path, columns=len(header), cells=sum(line.count(separator.encode()) + 1 for line in lines))
     return _records(path, header, _Body(path, lines, start + 1, separator, len(header)).rows(), expected)
 
 
@@ -92,28 +94,31 @@ class _Body:
     the rows below it, up to the next such mark.
     """
 
-    def __init__(self, path: Path, lines: list[str], start: int, separator: str, width: int) -> None:
+    def __init__(self, path: Path, lines: list[bytes], start: int, separator: str, width: int) -> None:
         self.path, self.lines, self.start, self.separator, self.width = path, lines, start, separator, width
-        sample = lines[start : start + SAMPLE]
+        sample = islice(self._text(), SAMPLE)
         counts = Counter(pair for line in sample for pair in enumerate(map(str.strip, line.split(separator, width))))
         self.repeated = {pair for pair, count in counts.items() if count > 2}
 
+    def _text(self) -> Iterator[str]:
+        return map(bytes.decode, islice(self.lines, self.start, None))
+
     def rows(self) -> Rows:
-        if not any('"' in line for line in self.lines) or not self._may_be_unquoted():
+        if not any(b'"' in line for line in self.lines) or not self._may_be_unquoted():
             return self._quoted()
         try:
             for _ in self._quoted():
                 pass
         except UserError:
-            numbered = islice(enumerate(self.lines, 1), self.start, None)
+            numbered = enumerate(self._text(), self.start + 1)
             return ((number, line.split(self.separator)) for number, line in numbered)
         return self._quoted()
 
     def _may_be_unquoted(self) -> bool:
         """Whether each line is a whole row as it stands, and nothing shows that the file's writer quoted."""
-        if '"' in self.lines[self.start - 1]:
+        if b'"' in self.lines[self.start - 1]:
             return False
-        for line in islice(self.lines, self.start, None):
+        for line in self._text():
             cells = line.split(self.separator)
             escaped = any(cell.endswith('"') and ESCAPED_QUOTE.fullmatch(cell) for cell in cells)
             if line.strip() and (len(cells) != self.width or escaped):
@@ -121,7 +126,7 @@ class _Body:
         return True
 
     def _quoted(self) -> Iterator[tuple[int, list[str]]]:
-        lines = (line.rstrip(" ") + "\n" for line in islice(self.lines, self.start, None))
+        lines = (line.rstrip(" ") + "\n" for line in self._text())
         reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
         done = self.start
         try:
@@ -141,8 +146,8 @@ class _Body:
                 "double those inside it."
             ) from None
 
-    def _are_rows(self, lines: Sequence[str]) -> bool:
+    def _are_rows(self, lines: Sequence[bytes]) -> bool:
         """Whether most of the lines of one quoted row would each pass as a row of its own."""
-        parts = [line.split(self.separator) for line in lines if line.strip()]
+        parts = [line.decode().split(self.separator) for line in lines if line.strip()]
         whole = [cells for cells in parts if len(cells) == self.width and _has_values(cells, self.repeated)]
         return self.width > 1 and len(whole) > len(parts) / 2

@@ -41,7 +41,9 @@ def signature(path: Path) -> Signature | None:
 
 def signatures(memes: Iterable[Meme]) -> dict[str, Signature]:
     """By id, for the memes whose image can be read."""
-    return {meme.id: found for meme in progress(list(memes), "checking images") if (found := signature(meme.image))}
+    images = {meme.id: meme.image for meme in memes}
+    by_path = {path: signature(path) for path in progress(list(dict.fromkeys(images.values())), "checking images")}
+    return {name: found for name, path in images.items() if (found := by_path[path])}
 
 
 def duplicate_groups(memes: Sequence[Meme], hashes: Mapping[str, Signature]) -> Groups:

@@ -61,9 +61,7 @@ def meme_id(value: object) -> str:
 def _read_files(
     tables: Source, train: Path, images: Source, column: str, known: Mapping[str, str]
 ) -> dict[str, tuple[Meme, ...]]:
-    def read(row: Row, labelled: bool) -> Meme:
-        if labelled and not row.items("label"):
-            raise UserError(f"{row.where} has no {column}. Fill it in or remove the row.")
+    def read(row: Row) -> Meme:
         labels = tuple(dict.fromkeys(row.label(value, known, column) for value in row.items("label")))
         image = images.image(row, train.parent if tables is images else images.root)
         return Meme(meme_id(row.need("id")), image, row.caption(), labels)
@@ -73,18 +71,22 @@ def _read_files(
         suffixes = [train.suffix] + [".jsonl"] * (name == "test")  # of WOAH's files, that one alone ends so
         if path := next(filter(None, (tables.beside(train, name + suffix) for suffix in suffixes)), None):
             rows = read_table(take(path), {"id": ["id"], "image": ["img"], "text": ["text"]}, {"label": [column]})
-            labelled = name == "train" or any(row.items("label") for row in rows)
-            files[name] = tuple(read(row, labelled) for row in rows)
+            files[name] = tuple(map(read, rows))
     return files
 
 
 def _assemble(name: str, files: Files, test: str, classes: tuple[str, ...], release: str, root: Path) -> Dataset:
-    unlabelled = {file: memes for file, memes in files.items() if not memes[0].labels}
+    unlabelled = {file: memes for file, memes in files.items() if not any(meme.labels for meme in memes)}
+    if "train" in unlabelled:
+        raise UserError(f"The train file in {root} has no labels. Download the data set again.")
     choices = [file for file in files if file != "train" and file not in unlabelled]
     if test in unlabelled:
         raise UserError(f"The {test} file has no labels. Set test_split to one of: {', '.join(choices)}.")
     if test not in choices:
         raise unknown("test_split", test, choices)
-    splits = {**carve(files["train"], val=0.1), "test": files[test]}
+    train, tested = (tuple(meme for meme in files[file] if meme.labels) for file in ("train", test))
+    left_out = tuple(f"{meme.image.name} (no label)" for meme in (*files["train"], *files[test]) if not meme.labels)
+    splits = {**carve(train, val=0.1), "test": tested}
     release = f"{release}; tested on {test}"
-    return Dataset(name, splits, classes, classes == CLASSES, release, root, unlabelled, carved_validation=True)
+    binary = classes == CLASSES
+    return Dataset(name, splits, classes, binary, release, root, unlabelled, left_out=left_out, carved_validation=True)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from memeutils.core.files import common_folder
 from memeutils.core.groups import Shared
-from memeutils.core.messages import UserError, notice
+from memeutils.core.messages import UserError, notice, some
 from memeutils.data.columns import ANNOTATOR, choose_columns
 from memeutils.data.labels import NONE, Classes, classes_of
 from memeutils.data.rows import Row, is_name, normalise, rows_of
@@ -25,7 +25,7 @@ SPLIT_NAMES = {
     **dict.fromkeys(["test", "testing"], "test"),
 }
 SHARES = {"test": 0.2, "val": 0.1}  # of train, for a split that has to be made
-NO_LABEL, TIE = "no label", "tied votes"  # the reasons why a row is left out
+NO_LABEL, TIE, EMPTY = "no label", "tied votes", "no picture and no caption"  # the reasons why a row is left out
 
 
 class Entry(NamedTuple):
@@ -92,6 +92,8 @@ def dataset_of(
         reason = "" if entry.split else NO_LABEL
         if entry.split in labelled:
             labels, reason = _labels(entry, classes, label_column)
+        if entry.image == BLANK and not entry.row.text("text"):
+            reason = EMPTY
         if reason:
             left_out.append(f"{entry.name} ({reason})")
             continue
@@ -100,7 +102,7 @@ def dataset_of(
         meme = Meme(entry.id, entry.image, row.caption(), labels, group=row.text("group"), targets=targets)
         memes.setdefault(entry.split, []).append(meme)
     if "train" in labelled and "train" not in memes:
-        raise UserError(f"In {where}, the votes on every training meme are tied. Give one label for each meme.")
+        raise UserError(f"Every training row of {where} is left out: {some(left_out, 3)}. Correct those rows.")
 
     parts = {split: tuple(part) for split, part in memes.items() if split in labelled}
     absent = {split: share for split, share in SHARES.items() if split not in parts and "train" in parts}

@@ -1,4 +1,4 @@
-"""How large a data set may be. Tables within these limits can be read in 2 GB of memory."""
+"""How large a data set may be. The limits are checked before and during reading."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -91,7 +91,9 @@ def rows_of(frame: pd.DataFrame) -> list[Row]:
 
 def whole_characters(text: str) -> str:
     """Half an emoji, as a cut tweet ends in, becomes the replacement character."""
-    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if not re.search(r"[\ud800-\udfff]", text):
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def normalise(name: object) -> str:

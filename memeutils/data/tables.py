@@ -25,7 +25,6 @@ __all__ = ["Row", "normalise", "read_frame", "read_table", "read_text", "rows_of
 
 EMBEDDED = "embedded"  # the cache's folder for images that a table holds
 EXCEL = (".xlsx", ".xlsm", ".xls")
-LINE_END = re.compile(r"\r\r\n|\r\n?|\n")
 Columns = Mapping[str, Sequence[str]]  # our name for a column, and the headings that may stand for it
 
 
@@ -46,9 +45,12 @@ def _decoded(path: Path) -> str:
     return (found.unicode_markup or "").rstrip("\x1a")
 
 
-def _lines(path: Path, text: str) -> list[str]:
+def _lines(path: Path, text: str) -> list[bytes]:
+    """The lines are kept in UTF-8, since Python takes four bytes for each character of a text with an emoji."""
     check_table(path, cells=max(text.count("\n"), text.count("\r")))
-    return LINE_END.split(text)
+    data = text.encode()
+    del text
+    return data.replace(b"\r\r\n", b"\n").splitlines()
 
 
 def read_frame(path: Path, expected: Sequence[str] = (), total: Total | None = None) -> pd.DataFrame:
@@ -203,7 +205,7 @@ def read_json(path: Path) -> Any:
 
 def _json_text(path: Path) -> str:
     text = _decoded(path)
-    check_table(path, cells=text.count(",") + text.count("["))
+    check_table(path, cells=sum(map(text.count, ",[{")))  # parsed, each value takes far more room than its text
     return text
 
 
@@ -224,9 +226,9 @@ def _json_records(path: Path) -> Records:
     if re.match(r"\s*\[", text):
         items = ((f"item {number}", item) for number, item in enumerate(_parsed(path, text), 1))
     else:
-        lines = enumerate(_lines(path, text), 1)
+        lines = enumerate(map(bytes.decode, _lines(path, text)), 1)
         items = ((f"line {number}", _parsed(path, line, number)) for number, line in lines if line.strip())
-    del text  # with one emoji in it, it takes four bytes for each character
+    del text  # this makes room for the rows
     for place, item in items:
         try:
             record = _flat(item)
