@@ -331,6 +331,12 @@ def test_a_broken_json_array_is_refused_at_its_line(tmp_path):
         load_dataset("folder", tmp_path)
 
 
+def test_a_json_array_under_a_comment_is_refused_at_that_line(tmp_path):
+    (tmp_path / "memes.json").write_text('// my memes\n[{"text": "a", "label": 0}]')
+    with pytest.raises(UserError, match="memes.json line 1 is not valid JSON"):
+        load_dataset("", tmp_path)
+
+
 def test_a_column_of_nested_lists_is_left_out(tmp_path):
     rows = [{"text": t.text, "label": t.harmful, "boxes": [[0, 0, 9, 9], [1, 1, 5, 5]]} for t in TOYS]
     (tmp_path / "memes.json").write_text(json.dumps(rows))

@@ -118,7 +118,7 @@ def audit(dataset: Dataset) -> Audit:
     repeated = [name for name, count in Counter(meme.id for meme in memes).items() if count > 1]
     repeated += [meme.id for meme in memes if unlabelled.get(meme.id, meme).image != meme.image]
     if repeated:
-        shown = some(filter(is_name, repeated)) or "see the column id"
+        shown = some(name for name in repeated if is_name(name)) or "see the column id"
         raise UserError(
             f"Some memes are listed more than once: {shown}. Keep one row for each id. If each row is a vote, add a "
             "column `annotator` that says whose."

@@ -102,6 +102,7 @@ def is_json_table(path: Path) -> bool:
     with path.open("rb") as stream:
         start = stream.read(1000) + stream.readline(limits.MAX_BYTES) + stream.read(1000)
     start = start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff")
+    start = re.sub(rb"^\s*(//|```).*", b"", start)  # a table under a comment is found, and refused at that line
     return bool(re.match(rb"\s*(\[\s*\{|\{[^\r\n]*\}[ \t]*[\r\n]\s*\{)", start))
 
 
