@@ -155,9 +155,7 @@ def plan():
     for line in pd.read_csv(ROOT / "results" / "plan.csv").itertuples():
         systems, names = GROUPS.get((line.data, line.profile, line.folds), {}), line.systems.split()
         made = {name: len(systems.get(name, [])) for name in names}
-        lacking = [
-            f"`{name}`" + f" ({count} alike)" * bool(count) for name, count in made.items() if count < line.seeds
-        ]
+        lacking = [f"`{name}`" + f" (has {count})" * bool(count) for name, count in made.items() if count < line.seeds]
         where = DATA[line.data] + f", {line.folds} folds" * bool(line.folds) + ", `paper`" * (line.profile == "paper")
         missing = (", ".join(lacking) or "none") if any(made.values()) else "**all**"
         rows.append({"data": where, "systems": len(names), "seeds": line.seeds, "short of seeds": missing})

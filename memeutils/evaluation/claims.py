@@ -19,6 +19,7 @@ from memeutils.evaluation.tables import BINARY, MULTILABEL, cell
 from memeutils.evaluation.types import Run
 
 HOLDS, FAILS, UNDECIDED, NOT_TESTED = "holds", "does not hold", "undecided", "not tested"
+NARROWLY = "the interval only just clears zero"
 METRICS = {
     "auroc": "AUROC",
     "macro_auroc": "macro AUROC",
@@ -193,7 +194,9 @@ def _reason(claim: Claim, gain: Estimate, word: str, memes: int) -> str:
         return "the gain is negative"
     if gain.high < margin:
         return f"the gain is under the margin of {claim.margin:g}"
-    return "the gain is above zero" if word == HOLDS else f"the gain is over the margin of {claim.margin:g}"
+    if word == FAILS:
+        return f"the gain is over the margin of {claim.margin:g}"
+    return NARROWLY if gain.low < 0.001 else "the gain is above zero"
 
 
 def _metric_on(claim: Claim, data: str) -> str:

@@ -33,10 +33,14 @@ def origin(run: Run) -> dict[str, Any]:
 def contrast(first: Sequence[Run], second: Sequence[Run]) -> str:
     """Each fact that the sides do not share, such as `max_tokens 64 vs 128`, and then those that only one has."""
     ours, theirs = _facts(first), _facts(second)
-    if first[0].experiment.system != second[0].experiment.system:  # these then differ as a matter of course
-        for name in ("model's code", "preprocessing", "weights", "tokenizer"):
-            ours.pop(name, None)
-            theirs.pop(name, None)
+    expected = []  # hashes that differ as a matter of course
+    if first[0].experiment.system != second[0].experiment.system:
+        expected += ["model's code", "weights", "tokenizer"]
+    if first[0].record["backends"] != second[0].record["backends"]:
+        expected.append("preprocessing")
+    for name in expected:
+        ours.pop(name, None)
+        theirs.pop(name, None)
     parts = [f"{name} {ours[name]} vs {theirs[name]}" for name in ours if theirs.get(name, ours[name]) != ours[name]]
     for side, own, other in (("first", ours, theirs), ("second", theirs, ours)):
         only = [f"{name}={value}" for name, value in own.items() if name not in other]

@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.metrics import confusion_matrix
 
 from memeutils.evaluation.comparisons import ALPHA
-from memeutils.evaluation.grouping import labels_of
+from memeutils.evaluation.grouping import labels_of, on_shared_memes
 from memeutils.evaluation.types import Run
 
 
@@ -30,6 +30,8 @@ def _labels(run: Run, split: str) -> np.ndarray:
 def against(best: Run, runs: Sequence[Run], split: str = "test") -> pd.DataFrame:
     """Each other run against the best, with Bonferroni's correction for their number."""
     others = {label: run for label, run in zip(labels_of(runs), runs, strict=True) if run is not best}
+    best, *shared = on_shared_memes([best, *others.values()])
+    others = dict(zip(others, shared, strict=True))
     rows = {
         label: bowker(_labels(best, split), _labels(run, split), len(best.classes)) for label, run in others.items()
     }

@@ -24,7 +24,8 @@ TAGS = {"race": RACES, "gender": GENDERS}
 
 def confounder_pairs(run: Run, dataset: Dataset) -> pd.DataFrame:
     """Pairs of test memes with different labels that share one modality. Only the other one can tell them apart."""
-    test, place = dataset.splits["test"], {name: index for index, name in enumerate(run.ids())}
+    place = {name: index for index, name in enumerate(run.ids())}
+    test = [meme for meme in dataset.splits["test"] if meme.id in place]
     right = abs(run.gold() - run.decisions()).sum(axis=1) == 0
     pictures = set(similar_pictures(test, signatures(test)))
     by_caption: dict[str, list[Meme]] = {}

@@ -15,7 +15,7 @@ from memeutils.evaluation.tables import cell
 
 def telling_words(dataset: Dataset, captions: Mapping[str, str], count: int = 8) -> pd.DataFrame:
     """The words that alone best predict a binary label, or else the first class: chosen on train, scored on test."""
-    train, test = dataset.splits["train"], dataset.splits["test"]
+    train, test = ([meme for meme in dataset.splits[split] if meme.id in captions] for split in ("train", "test"))
     counter = CountVectorizer(binary=True)
     try:
         in_train = counter.fit_transform([captions[meme.id] for meme in train])

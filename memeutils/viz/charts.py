@@ -143,6 +143,17 @@ def scores_on(ax: Axes, systems: Sequence[Sequence[Run]], metric: str, split: st
     scores = 100 * pd.DataFrame([mean_score(seeds, metric, split) for seeds in systems], columns=PLOTTED)
     ax.hlines(scores.index, scores["low"], scores["high"], color=COLOURS[0])
     ax.plot(scores["value"], scores.index, "o", color=COLOURS[0], label="ours, with its 95 % interval")
+    unbounded = scores[scores["low"].isna()]
+    if len(unbounded):
+        ax.scatter(
+            unbounded["value"],
+            unbounded.index,
+            16,
+            "white",
+            edgecolors=[COLOURS[0]],
+            zorder=2.5,
+            label="ours, with no interval",
+        )
     for row, seeds in enumerate(systems):
         if len(seeds) > 1:
             each = [100 * run.resampled(split)[metric][0] for run in seeds]

@@ -14,7 +14,7 @@ from memeutils.evaluation.names import data_title, encoder_of, encoders_note, fu
 from memeutils.evaluation.tables import main_metric, titles_for
 from memeutils.viz.charts import scores_on, shared_legend
 from memeutils.viz.explain import units_on
-from memeutils.viz.sections import COLOURS, REACH
+from memeutils.viz.sections import COLOURS, REACH, encoders
 from memeutils.viz.style import new_figure
 
 
@@ -39,7 +39,7 @@ def scores(runs: Sequence[Run]) -> Figure:
             ax.set_yticks(range(len(ranked)), labels)
             ax.set(ylim=(len(ranked) - 0.5, -0.5), title=data_title(first), xlabel=f"{titles_for(first)[metric]}, %")
     figure.suptitle(f"Test scores. Every network is built on {usual}, unless its name gives another encoder.")
-    return shared_legend(figure, 5)
+    return shared_legend(figure, 6)
 
 
 def units_and_groups(runs: Sequence[Run]) -> Figure:
@@ -80,8 +80,12 @@ def claims(runs: Sequence[Run]) -> Figure:
                 ha="left" if gain < 0 else "right",
                 color=colours[row],
             )
-    ax.set_yticks(rows, table["paper"] + ": " + table.index + " (" + table["metric"] + ")")
+    ax.set_yticks(rows, table.index + " (" + table["metric"] + ")")
+    for paper in table["paper"].unique():
+        first = table["paper"].tolist().index(paper)
+        ax.axhline(first - 0.5, color="black", linewidth=0.8)
+        ax.text(0.98 * REACH, first, paper, ha="right", va="center", weight="bold", fontsize=9)
     ax.secondary_yaxis("right").set_yticks(rows, table["verdict"])
     ax.set(xlim=(-REACH, REACH), ylim=(len(table) - 0.5, -0.5), xlabel="gain in points, with its 95 % interval")
-    ax.set_title(f"encoder: {'; '.join(sorted(set(table['encoder']) - {''}))}", fontsize=9)
+    ax.set_title(f"encoder: {encoders(table)}", fontsize=9)
     return shared_legend(figure, 1)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from memeutils.evaluation import Run, best_on_validation, tables, units
-from memeutils.evaluation.claims import FAILS, HOLDS, NOT_TESTED, UNDECIDED
+from memeutils.evaluation.claims import FAILS, HOLDS, NARROWLY, NOT_TESTED, UNDECIDED
 from memeutils.evaluation.comparisons import FEW_SEEDS
 from memeutils.evaluation.export import export_table
 from memeutils.evaluation.grouping import by_system, version_notes
@@ -25,7 +25,8 @@ def summary(claims: pd.DataFrame) -> str:
     """A few sentences that name the main claims that were decided, and count the others."""
     verdicts, sentences = claims.loc[claims["main"], "verdict"], []
     for verdict, start in ((HOLDS, "What holds here"), (FAILS, "What does not")):
-        names = [f"“{name}”" for name in verdicts.index[verdicts == verdict]]
+        reasons = claims.loc[verdicts.index[verdicts == verdict], "reason"]
+        names = [f"“{name}”, narrowly" if reason == NARROWLY else f"“{name}”" for name, reason in reasons.items()]
         sentences.append(f"{start}: {' and '.join(names) or 'no claim so far'}.")
     states = {UNDECIDED: "undecided", FEW_SEEDS: "trained too few times for a verdict", NOT_TESTED: "not tested"}
     others = [f"{(verdicts == word).sum()} {state}" for word, state in states.items() if word in verdicts.tolist()]
@@ -46,7 +47,12 @@ def forest(claims: pd.DataFrame, caption: str) -> str:
             verdict = f'<td class="verdict" style="color: {COLOURS[row["verdict"]]}">{row["verdict"]}</td>'
             cells = f'<td>{_interval(row)}</td><td class="gain">{gain} {row["metric"]}</td>{verdict}'
             rows.append(f"<tr>{text(str(name), 'td')}{cells}</tr>")
+    caption += f" Encoders: {encoders(claims)}."
     return f'<figure><table class="claims">{"".join(rows)}</table>{text(caption, "figcaption")}</figure>'
+
+
+def encoders(claims: pd.DataFrame) -> str:
+    return "; ".join(sorted({name for cell in claims["encoder"] if cell for name in cell.split("; ")})) or "none"
 
 
 def _x(points: float) -> str:
