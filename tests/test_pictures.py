@@ -110,6 +110,10 @@ def test_the_words_of_tight_outlined_capitals_are_kept_apart():
     assert [reader.read(outlined(text, 12)) for text in texts] == texts
 
 
+def test_a_real_meme_whose_words_ran_together_has_them_all(real_data):
+    assert len(text_of(real_data / "multioff" / "Labelled Images" / "kzLhUFd.png").split()) >= 19
+
+
 def test_two_pictures_can_be_in_the_reader_at_once(monkeypatch):
     reader, both = RapidOcr(), threading.Barrier(2, timeout=60)
     pixels = np.asarray(page((400, 60), {(20, 15): sentence(0)}))

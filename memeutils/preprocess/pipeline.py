@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from memeutils.core.groups import Shared
-from memeutils.core.messages import progress
+from memeutils.core.messages import each_notice_once, progress
 from memeutils.core.threads import in_threads
 from memeutils.data import Meme
 from memeutils.preprocess.assemble import assemble
@@ -35,6 +35,7 @@ class Pipeline(PipelineExtras):
         self.backends.check_files([Meme("", Path(image), caption)])
         return assemble(lambda: self.stages(image, caption))
 
+    @each_notice_once()
     def prepare_all(self, memes: Sequence[Meme]) -> dict[str, Prepared]:
         """Preprocess memes, by id. A meme whose picture a stage fails on is named, and is not among the results."""
         self.backends.check_files(memes)
@@ -42,6 +43,7 @@ class Pipeline(PipelineExtras):
             self.ask_google(memes)
         return self.for_each_usable(memes, lambda meme: self.prepare(meme.image, meme.caption), "preprocessing")
 
+    @each_notice_once()
     def for_each_usable(self, memes: Sequence[Meme], work: Callable[[Meme], T], label: str) -> dict[str, T]:
         """Like `for_each`, but a meme whose picture the work fails on is named and left out."""
         failures = Failures(len(memes), self.settings.allow_missing)
