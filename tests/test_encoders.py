@@ -79,6 +79,15 @@ def test_two_streams_need_a_bert_and_regions(system, train):
             train(system, family)
 
 
+@pytest.mark.parametrize("family", ["bert", "deberta-v2"])
+def test_an_encoder_without_its_tokenizer_is_refused(family, data, tmp_path):
+    encoder = save_encoder(tmp_path / "encoder", family)
+    for file in (tmp_path / "encoder").glob("tokenizer*"):
+        file.unlink()
+    with pytest.raises(memeutils.UserError, match="has no tokenizer"):
+        memeutils.train("bert", data, tmp_path / "out", encoder=encoder)
+
+
 def test_albert_has_no_top_layers_to_train_alone(train):
     with pytest.raises(memeutils.UserError, match="albert.*Set trained_layers to 0"):
         train("bert", "albert")

@@ -15,7 +15,7 @@ ABSOLUTE_POSITIONS = ("bert", "camembert", "data2vec-text", "distilbert", "elect
 RELATIVE_POSITIONS = ("deberta", "deberta-v2", "modernbert", "mpnet")
 
 
-def layers_of(encoder: Any) -> nn.ModuleList:
+def layers_of(encoder: Any) -> Any:
     """Its stack of layers. It is empty for an encoder such as ALBERT, which runs the same layer again and again."""
     for name, module in encoder.named_modules():
         if isinstance(module, nn.ModuleList) and name.rpartition(".")[2] in ("layer", "layers"):

@@ -143,7 +143,12 @@ def _tokenizer(source: str) -> Any:
     try:
         tokenizer = pretrained(AutoTokenizer, source)
     except (ImportError, OSError, ValueError) as error:
-        raise UserError(f"Cannot load the tokenizer of {source}. Check its files. The cause: {error}") from error
+        raise UserError(
+            f"Cannot load the tokenizer of {source} ({type(error).__name__}). Check its files. "
+            "One that comes only as a SentencePiece model also needs `pip install sentencepiece`."
+        ) from error
+    if tokenizer.get_vocab().keys() <= set(tokenizer.all_special_tokens):  # transformers makes this up from no files
+        raise UserError(f"{source} has no tokenizer. Save the encoder's tokenizer into the same folder.")
     if tokenizer.cls_token_id is None or tokenizer.sep_token_id is None:
         raise UserError(f"{source} is not a BERT-like encoder. Choose one with [CLS] and [SEP] tokens.")
     return tokenizer
