@@ -1,6 +1,7 @@
 """A user's model, in their own file."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -60,10 +61,14 @@ def test_it_trains_once_for_each_version_of_its_file_and_predicts_only_when_name
     assert command(capsys, *predict, "--system", f"{work}:Net")[1][0]["label"] == "positive"
 
     work.write_text(PLAIN + CONTRARY)
-    assert "has changed since" in command(capsys, *predict, "--system", f"{work}:Net")[2]
+    status, _, error = command(capsys, *predict, "--system", f"{work}:Net")
+    assert status == 2 and "has changed since" in error
+    kept_code = re.search(r"give --system (.+:Net)", error)[1]
     _, [second], error = command(capsys, *arguments)
     assert "model's code" in error and second["model"] == first["model"]
     assert second["metrics"]["test"]["auroc"] == 0  # its own loss asks for the opposite
+    predict[-1] = first["model"].replace("outputs", "outputs/earlier/1")
+    assert command(capsys, *predict, "--system", kept_code)[1][0]["label"] == "positive"
 
 
 def test_it_stands_in_a_sweep_beside_ours_and_may_import_its_neighbours(work, tiny, capsys):

@@ -138,6 +138,22 @@ def test_a_change_in_an_imported_file_trains_the_new_code(how, train, tmp_path):
     assert first.record["made_from"]["model's code"] != second.record["made_from"]["model's code"]
 
 
+def test_a_model_is_refused_after_an_imported_file_changes_and_opens_with_the_kept_code(train, tmp_path):
+    (tmp_path / "parts").mkdir()
+    (tmp_path / "parts" / "__init__.py").write_text("")
+    (sign := tmp_path / "parts" / "sign.py").write_text("SIGN = 1")
+    source = "from memeutils.models.baselines.bert import Bert\nfrom parts.sign import SIGN\nclass Net(Bert):\n"
+    (tmp_path / "signed.py").write_text(source + "    def forward(self, b): return SIGN * super().forward(b).logits")
+    run = train(system := f"{tmp_path / 'signed.py'}:Net")
+    picture = memeutils.data.types.BLANK
+    before = memeutils.Predictor(run.model_folder, system)(picture, "a cat")["scores"]
+    sign.write_text("SIGN = -1")
+    with pytest.raises(memeutils.UserError, match="has changed since"):
+        memeutils.Predictor(run.model_folder, system)
+    [kept] = (tmp_path / "out" / "code").glob("*/signed.py")
+    assert memeutils.Predictor(run.model_folder, f"{kept}:Net")(picture, "a cat")["scores"] == before
+
+
 def test_the_version_depends_on_the_imported_files_and_on_nothing_else(tmp_path):
     def described(system):
         return SYSTEMS[system_named(system)].model
@@ -146,7 +162,7 @@ def test_the_version_depends_on_the_imported_files_and_on_nothing_else(tmp_path)
     (tmp_path / "there").mkdir()
     (tmp_path / "there" / "unrelated.py").write_text("x = 1")
     assert described(write_model(tmp_path / "there", "package", 1)).code_version == here.code_version
-    assert here.code_version != here.main_file_version == digest((tmp_path / "here" / "my.py").read_bytes())
+    assert here.code_version != digest((tmp_path / "here" / "my.py").read_bytes())
 
     (alone := tmp_path / "alone.py").write_text(MODEL.format(top="import json, numpy, memeutils", inside=""))
     assert described(f"{alone}:Net").code_version == digest(alone.read_bytes())

@@ -55,7 +55,6 @@ class Model(nn.Module):
     published: Published | None = None
     starts_from = ""  # without a checkpoint, if not from the encoder as a whole. {} is the encoder
     code_version = "1"  # raise it when a change makes finished runs stale
-    main_file_version = ""  # of a user's model: the hash of its own file, without the files that it imports
 
     def learning_rates(self) -> dict[str, list[nn.Module]]:
         """Parts with a rate of their own, by its setting. Else the encoder has `learning_rate`, and the rest

@@ -32,6 +32,7 @@ class System:
     quick: Mapping[str, Any] = field(default_factory=dict)  # further values under the `quick` profile
     by_dataset: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     own: Callable[..., Model] | None = None  # what builds a user's own model, which `model` only describes
+    code: Any = None  # the `UserCode` of a user's model that comes from a file
 
 
 BY_DATASET: dict[str, dict[str, Any]] = {  # by its name, or how that starts. Without names, its own targets serve

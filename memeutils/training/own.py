@@ -78,7 +78,6 @@ def systems_named(texts: Sequence[str]) -> list[str]:
 def _row(build: Any, settings: Mapping[str, Any], code: UserCode | None = None, name_in_file: str = "") -> System:
     model = _described(build)
     model.code_version = code.version if code else uuid.uuid4().hex
-    model.main_file_version = code.main_file_version if code else model.code_version
     own = {x.name: x.default for x in fields(model.Config) if x.name in FIELDS and x.default != FIELDS[x.name].default}
     if "region_width" not in inspect.signature(build).parameters:  # then it expects a detector's 2048
         own = {"picture_encoder": NO_ENCODER} | own
@@ -93,7 +92,7 @@ def _row(build: Any, settings: Mapping[str, Any], code: UserCode | None = None, 
         module.register_forward_pre_hook(lambda *_: code.activate())  # `forward` may import a file too
         return module
 
-    return System(model, own | dict(settings), own=construct)
+    return System(model, own | dict(settings), own=construct, code=code)
 
 
 def _described(build: Any) -> type[Model]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from memeutils.core.files import atomic, check_format, write_json
 from memeutils.core.groups import Preprocessing
-from memeutils.core.messages import UserError, notice
+from memeutils.core.messages import UserError
 from memeutils.core.migrations import stored_settings
 from memeutils.core.options import in_effect
 from memeutils.core.tensors import load_whole
@@ -22,6 +22,7 @@ from memeutils.training.network import Network
 from memeutils.training.own import system_named
 from memeutils.training.seen import write_seen
 from memeutils.training.shape import Shape
+from memeutils.training.user_code import copy_under
 from memeutils.training.weight_files import read_weights, write_weights
 
 FORMAT = 3
@@ -102,6 +103,7 @@ def load_model(folder: str | Path, system: str = "", **settings: Any) -> Network
     if "members" in stored:
         raise UserError(f"{folder} is an ensemble. Load one of its member folders, or use `Predictor`.")
     system = _system_of(folder, stored, system)
+    _check_code(folder, stored, system)
     carried: dict[str, Any] = {"vocabulary": str(folder / VOCABULARY)} if (folder / VOCABULARY).exists() else {}
     own = Settings(**stored_settings(stored) | carried | settings)
     try:
@@ -125,7 +127,21 @@ def _system_of(folder: Path, stored: Mapping[str, Any], named: str) -> str:
     system = system_named(named)
     if name in SYSTEMS and not SYSTEMS[name].own and SYSTEMS[system].model is not SYSTEMS[name].model:
         raise UserError(f"{folder} holds the kit's {name}, not {named}. Leave out --system.")
-    then = stored.get("made_from", {}).get("model's code")
-    if system != named and then not in (None, SYSTEMS[system].model.code_version):
-        notice(f"the file of {named} has changed since this model was trained. Its scores may be off.")
     return system
+
+
+def _check_code(folder: Path, stored: Mapping[str, Any], system: str) -> None:
+    """Under other code the same weights would give other scores, and nothing would show it."""
+    code, then = SYSTEMS[system].code, stored.get("made_from", {}).get("model's code")
+    if code is None or then in (None, code.version) or "." not in stored["architecture"]:
+        return
+    if stored["format"] == 2 and then == code.main_file_version:  # that format knew nothing of imported files
+        return
+    file, _, class_name = stored["architecture"].rpartition(".")
+    copies = [copy_under(out, then) / f"{file}.py" for out in folder.resolve().parents]
+    kept = next(filter(Path.is_file, copies), None)
+    fix = f"To use the code as it was, give --system {kept}:{class_name}" if kept else "Give the code as it was"
+    raise UserError(
+        f"{code.main.path}, or a file that it imports, has changed since the model in {folder} was trained. "
+        f"{fix}, or train the model again."
+    )

@@ -102,6 +102,8 @@ class Place:
         return False
 
     def save(self, run: Run, network: Network, units: Sequence[str], dataset: Dataset) -> None:
+        if code := SYSTEMS[self.experiment.system].code:
+            code.keep_copy(self.out)
         self.make_room()
         save_model(network, self.model, run.record, units, dataset)
         self.save_run(run)

@@ -16,7 +16,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from memeutils.core.files import digest
+from memeutils.core.files import atomic, digest
 from memeutils.core.messages import UserError
 
 MODULE = "users_file_"  # how the module name of a model's own file starts
@@ -49,6 +49,18 @@ class UserCode:
         if not self.imports:
             return self.main_file_version
         return digest(self.main.content, {name: source.content for name, source in self.imports.items()})
+
+    def keep_copy(self, out: Path) -> None:
+        """A saved model can be opened only with the code that it was trained with, so the output folder keeps that."""
+        folder = copy_under(out, self.version)
+        files = {Path(self.main.path.name): self.main}
+        for name, source in self.imports.items():
+            module = Path(*name.split("."))
+            files[module / "__init__.py" if source.path.name == "__init__.py" else module.with_suffix(".py")] = source
+        for path, source in files.items():
+            if not (folder / path).exists():
+                with atomic(folder / path) as partial:
+                    partial.write_bytes(source.content)
 
     @cached_property
     def module(self) -> ModuleType:
@@ -92,6 +104,10 @@ class UserCode:
 
     def exec_module(self, module: ModuleType) -> None:
         _execute(self.imports[module.__name__], module)
+
+
+def copy_under(out: Path, version: str) -> Path:
+    return out / "code" / version[:12]
 
 
 _latest: dict[Path, UserCode] = {}
