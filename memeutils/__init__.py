@@ -31,6 +31,8 @@ _compat.install()
 # for. It reads these when it is first imported: the one on Linux, and the other on Windows and macOS.
 os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 os.environ.setdefault("KMP_BLOCKTIME", "0")
+# Arrow's own allocator reserves 1 GB of address space, which counts against a cap on memory.
+os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
 
 def __getattr__(name: str) -> Any:

@@ -130,7 +130,7 @@ def evaluate(
         data = audit_dataset(dataset, data, reading).without_bad()
         check_complete(data, reading)
         if data.left_out:
-            notice(f"left out because the image is missing or unreadable: {some(data.left_out, 20)}.")
+            notice(f"left out: {some(data.left_out, 20)}.")
     mapping = classes if isinstance(classes, str) else ",".join(map("=".join, classes.items()))
     return tested(scorer, subsample(data, reading.limit), as_text(by), split, mapping)
 

@@ -8,6 +8,7 @@ from memeutils.core.images import is_image
 from memeutils.core.messages import UserError, notice, some
 from memeutils.data.columns import choose_columns, headings_to_expect
 from memeutils.data.folder import PLAIN
+from memeutils.data.limits import MAX_CHARACTERS
 from memeutils.data.source import Source, _list_files
 from memeutils.data.tables import read_frame, rows_of
 from memeutils.data.types import BLANK, Meme
@@ -40,6 +41,8 @@ def loose_memes(
     paths: Sequence[Path], settings: Shared, text: str | None = None, output_folder: Path | None = None
 ) -> list[Meme]:
     """`text` is the caption of those that have none. A meme has an id only if its table gives one."""
+    if text and len(text) > MAX_CHARACTERS:
+        raise UserError(f"The caption has over {MAX_CHARACTERS:,} characters. Give a shorter one.")
     tables = [path for path in paths if path.suffix.lower() in TABLES and not path.is_dir()]
     others = [path for path in paths if path not in tables]
     for folder in filter(Path.is_dir, others):
@@ -64,7 +67,7 @@ def _listed(table: Path, settings: Shared, text: str | None) -> list[Meme]:
         Meme(
             row.text("id"),
             source.image(row, source.root) if source and row.text("image") else BLANK,
-            row.text("text") or text,
+            row.caption() or text,
         )
         for row in rows
     ]
