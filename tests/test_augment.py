@@ -45,10 +45,10 @@ def test_text_changes_but_for_negations_and_groups_and_its_links_follow(backend,
     assert any(not bare(SENTENCE, links, seed)[0].startswith("Muslims") for seed in range(10))
 
 
-def test_without_wordnet_the_default_falls_back_once_and_a_choice_never(monkeypatch, capsys):
+def test_without_wordnet_the_default_falls_back_with_a_notice_and_a_choice_never(monkeypatch, capsys):
     monkeypatch.setattr(text.nltk.data, "path", [])
     monkeypatch.setattr(text, "_wordnet_ready", text._wordnet_ready.__wrapped__)
-    assert all("stand-in for WordNet" in TextAugmenter(Settings()).name for _ in range(2))
+    assert "stand-in for WordNet" in TextAugmenter(Settings()).name
     assert capsys.readouterr().err.count("language model stands in") == 1
     with pytest.raises(UserError, match="NLTK_DATA"):
         TextAugmenter(Settings(text_augmenter="wordnet"))

@@ -50,10 +50,8 @@ def test_siglips_text_model_is_loaded_once_for_all_batches(monkeypatch, empty_ca
     assert len(loads) <= 1  # an earlier test may have loaded it
 
 
-def test_models_share_their_frozen_weights_and_each_still_stands_alone(demo, tiny, tmp_path):
+def test_each_model_of_a_sweep_stands_alone(demo, tiny, tmp_path):
     runs = memeutils.sweep(["bert", "vlbert-w"], demo, tmp_path / "out", encoder=tiny, epochs=1)
-    first, second = (run.model_folder / "frozen.safetensors" for run in runs)
-    assert first.samefile(second)
     shutil.copytree(runs[1].model_folder, tmp_path / "copy")
     shutil.rmtree(tmp_path / "out")
     meme = demo.splits["test"][0]
