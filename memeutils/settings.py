@@ -6,7 +6,7 @@ Each is declared by its reader: in a group of `core/groups.py`, or in a model's 
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass, fields, make_dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from memeutils.core.groups import Machine, Shared
 from memeutils.core.messages import UserError, unknown
@@ -25,6 +25,12 @@ _OfModels: Any = make_dataclass("_OfModels", _own, frozen=True)
 @dataclass(frozen=True)
 class Settings(_OfModels, Shared):
     """Every setting, as users type it and as runs store it. `docs/parameters.md` describes each."""
+
+
+class EarlierSettings(Settings):
+    """Those of a model that was saved before the cache told precisions apart. It may read that release's entries."""
+
+    of_earlier_model: ClassVar[bool] = True
 
 
 PROFILES: dict[str, dict[str, Any]] = {

@@ -36,7 +36,7 @@ def test_a_stored_model_gives_the_same_scores_over_its_cache(release, system, ca
     monkeypatch.setenv("MEMEUTILS_CACHE", str(caches[release]))
     memeutils.add_system("product", own_models.Product)
     code = f"{own_models.__file__}:{system.partition('.')[2]}" if "." in system else ""
-    predictor = memeutils.Predictor(folder / "models" / system, code, precision="float32")
+    predictor = memeutils.Predictor(folder / "models" / system, code)
 
     def scores(image, caption):
         return list(predictor(folder / image, caption)["scores"].values())
@@ -46,6 +46,16 @@ def test_a_stored_model_gives_the_same_scores_over_its_cache(release, system, ca
     if "unusual" in expected:
         first_image = next(iter(pinned["captions"]))
         assert scores(first_image, pinned["unusual_caption"]) == pytest.approx(expected["unusual"], abs=1e-5)
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_an_entry_of_unknown_precision_is_not_served_as_a_chosen_one(precision, tmp_path, monkeypatch):
+    folder = RELEASED / "9681cd6"
+    monkeypatch.setenv("MEMEUTILS_CACHE", str(shutil.copytree(folder / "cache", tmp_path / "cache")))
+    before = set(tmp_path.glob("cache/*/regions/*/*"))
+    image, caption = next(iter(EXPECTED["9681cd6"]["captions"].items()))
+    memeutils.Predictor(folder / "models" / "dismultihate", precision=precision)(folder / image, caption)
+    assert set(tmp_path.glob("cache/*/regions/*/*")) > before
 
 
 def test_stored_folds_are_still_pooled():

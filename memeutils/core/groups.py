@@ -29,6 +29,7 @@ class Machine(Bookkeeping):
     device: str = choice("auto", "cpu", "cuda", "mps")
     precision: str = choice("auto", "float32", "bfloat16")
     workers: int = number(0, 0, 64)
+    of_earlier_model: ClassVar[bool] = False  # whether they belong to a model that an earlier release saved
 
 
 @dataclass(frozen=True)

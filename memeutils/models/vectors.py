@@ -12,7 +12,6 @@ from memeutils.core.boxes import as_boxes
 from memeutils.core.weights import SIGLIP
 from memeutils.data import Meme
 from memeutils.preprocess import Pipeline, Prepared, siglip
-from memeutils.preprocess.backends import precision_of
 from memeutils.preprocess.faults import blamed_on_image
 from memeutils.preprocess.picture_encoder import PictureEncoder
 from memeutils.preprocess.stages import Stages
@@ -46,8 +45,8 @@ class Vectors:
         def embed() -> dict[str, np.ndarray]:
             return {"vectors": siglip.unit(self.network.pooling(stages.resized)(as_boxes([0, 0, *stages.size])))}
 
-        inputs = [stages.sizes["key"], self.network.revision, *precision_of(self.network)]
-        return stages.run("picture_vector", inputs, embed)["vectors"][0]
+        inputs = [stages.sizes["key"], self.network.revision]
+        return stages.run_in_precision(self.network, "picture_vector", inputs, embed)["vectors"][0]
 
     def of_file(self, image: Path) -> np.ndarray:
         """One picture's vector. A picture that the network fails on raises an `UnreadableImage` with its name."""

@@ -38,7 +38,7 @@ NOTHING: dict[str, Any] = {
 def precision_of(tool: Any) -> list[str]:
     """A tool's precision, as part of a cache key. It is empty for a tool that has no `half` and so only one precision.
 
-    Entries that were stored without it do not say which precision made them, so they are never served.
+    Entries that were stored without it do not say which precision made them. `Stages.run_in_precision` has the rule.
     """
     if not hasattr(tool, "half"):
         return []

@@ -12,6 +12,10 @@ from memeutils.core.files import digest
 VERSIONS = {"text_boxes": 2, "patches": 2, "reading": 2}
 
 
+def key_of(stage: str, inputs: list[Any]) -> str:
+    return digest(stage, VERSIONS.get(stage, 1), inputs)
+
+
 class Clock:
     def __init__(self) -> None:
         self.seconds: dict[str, float] = defaultdict(float)  # by stage
@@ -27,5 +31,5 @@ class Clock:
             self.images[stage] += 1
             return entry
 
-        key = digest(stage, VERSIONS.get(stage, 1), inputs)
+        key = key_of(stage, inputs)
         return cached(stage, key, timed) | {"key": key}

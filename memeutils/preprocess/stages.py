@@ -6,7 +6,7 @@ A stage's key covers its version, its back end, settings and precision, and the 
 change recomputes that stage and what follows from it, and nothing else. Boxes here are in the resized picture's pixels.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from memeutils.core.messages import UserError
 from memeutils.core.threads import cached_property
 from memeutils.preprocess import demographics, emotion, siglip
 from memeutils.preprocess.backends import Backends, precision_of
-from memeutils.preprocess.clock import Clock
+from memeutils.preprocess.clock import Clock, key_of
 from memeutils.preprocess.entities import with_objects
 from memeutils.preprocess.faces import face_crop
 from memeutils.preprocess.inpaint import text_mask
@@ -38,6 +38,16 @@ class Stages:
     def __init__(self, path: Path, caption: str | None, backends: Backends, clock: Clock) -> None:
         self.path, self.caption, self.use, self.settings = path, caption, backends, backends.settings
         self.clock, self.run = clock, clock.run
+
+    def run_in_precision(self, tool: Any, stage: str, inputs: list[Any], compute: Callable[[], Entry]) -> Entry:
+        """Run a stage whose result may depend on the tool's precision.
+
+        An earlier release's entry has an unknown precision. It serves only a model that such a release saved, so that
+        the model gives the scores that it gave, and only while the user asks for no particular precision.
+        """
+        if self.settings.of_earlier_model and self.settings.precision == "auto" and load(stage, key_of(stage, inputs)):
+            return self.run(stage, inputs, compute)
+        return self.run(stage, [*inputs, *precision_of(tool)], compute)
 
     # Pictures. They are made on demand and never stored whole.
 
@@ -87,15 +97,17 @@ class Stages:
     @cached_property
     def text_boxes(self) -> Entry:
         ocr = self.use.ocr
-        inputs = [self.sizes["key"], ocr.backend.revision, self.canvas, *precision_of(ocr)]
+        inputs = [self.sizes["key"], ocr.backend.revision, self.canvas]
         if not is_long(self.file_size):
-            return self.run("text_boxes", inputs, lambda: {"polygons": ocr.find(np.asarray(self.resized), self.canvas)})
+            return self.run_in_precision(
+                ocr, "text_boxes", inputs, lambda: {"polygons": ocr.find(np.asarray(self.resized), self.canvas)}
+            )
 
         def find() -> Entry:  # in the file itself, since resizing leaves nothing legible of a long picture
             polygons = find_in_windows(ocr.find, self.original, self.canvas)
             return {"polygons": (polygons * np.divide(self.size, self.file_size)).tolist()}
 
-        return self.run("text_boxes", [*inputs, "in windows"], find)
+        return self.run_in_precision(ocr, "text_boxes", [*inputs, "in windows"], find)
 
     @cached_property
     def reading(self) -> Entry:
@@ -136,8 +148,10 @@ class Stages:
     @cached_property
     def demographics(self) -> Entry:
         tagger, margin = self.use.demographics, demographics.MARGIN
-        inputs = [self.faces["key"], tagger.network_revision, margin, *precision_of(tagger)]
-        faces = self.run("face_vectors", inputs, lambda: {"vectors": tagger.describe(self.face_crops(margin))})
+        inputs = [self.faces["key"], tagger.network_revision, margin]
+        faces = self.run_in_precision(
+            tagger, "face_vectors", inputs, lambda: {"vectors": tagger.describe(self.face_crops(margin))}
+        )
         inputs = [faces["key"], tagger.backend.revision]
         return self.run("demographics", inputs, lambda: {"tags": tagger.tag(faces["vectors"])})
 
@@ -152,8 +166,9 @@ class Stages:
         if use.one_pass and len(self.patches["boxes"]) == 1:  # the regions' pass has seen just that
             regions = self.regions(self.anchors)
             return {"vectors": siglip.unit(regions["extra"][:1]), "key": regions["key"]}
-        inputs = [self.inpainting["key"], self.patches["boxes"], siglip.revision_at(side), *precision_of(use)]
-        return self.run(
+        inputs = [self.inpainting["key"], self.patches["boxes"], siglip.revision_at(side)]
+        return self.run_in_precision(
+            use,
             "patch_vectors",
             inputs,
             lambda: {"vectors": siglip.embed_pictures(self.patch_crops(), use.device, side, use.half)},
@@ -173,8 +188,9 @@ class Stages:
         """The best boxes with their names and vectors, and the vectors of some further boxes."""
         count = self.settings.regions
         inputs = [self.inpainting["key"], self.use.detector.backend.revision, count, *self.region_files(), anchors]
-        inputs += precision_of(self.use.detector)
-        return self.run("regions", inputs, lambda: best_regions(self.detect(), count, anchors))
+        return self.run_in_precision(
+            self.use.detector, "regions", inputs, lambda: best_regions(self.detect(), count, anchors)
+        )
 
     def vectors(self, anchors: list[Any], key: str) -> tuple[np.ndarray, np.ndarray]:
         """Those of the regions and of the anchors. `key` is the one that `regions` gave."""

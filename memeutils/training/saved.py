@@ -16,7 +16,7 @@ from memeutils.core.tensors import load_whole
 from memeutils.data import Dataset
 from memeutils.models.encoders import ATTENTION
 from memeutils.models.systems import SYSTEMS
-from memeutils.settings import Settings, portable
+from memeutils.settings import EarlierSettings, Settings, portable
 from memeutils.training.building import built
 from memeutils.training.network import Network
 from memeutils.training.own import system_named
@@ -105,7 +105,8 @@ def load_model(folder: str | Path, system: str = "", **settings: Any) -> Network
     system = _system_of(folder, stored, system)
     _check_code(folder, stored, system)
     carried: dict[str, Any] = {"vocabulary": str(folder / VOCABULARY)} if (folder / VOCABULARY).exists() else {}
-    own = Settings(**stored_settings(stored) | carried | settings)
+    kind = EarlierSettings if stored["format"] < 3 else Settings
+    own = kind(**stored_settings(stored) | carried | settings)
     try:
         file = str(folder / "tokenizer" / "tokenizer.json")
         tokenizer = PreTrainedTokenizerFast(tokenizer_file=file, **stored["special_tokens"])
