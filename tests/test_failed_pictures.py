@@ -114,3 +114,13 @@ def test_running_out_of_room_is_an_error_and_blames_no_picture(work, data, monke
     with pytest.raises(Exception, match="run out of memory or disk space") as caught:
         Pipeline(resolve("quick", {"allow_missing": True})).prepare_all(data.memes)
     assert not isinstance(caught.value, UserError) and "left out" not in capsys.readouterr().err
+
+
+def test_predict_scores_the_other_pictures_when_an_embedding_fails(data, light, tmp_path, monkeypatch):
+    unread = {"use_caption": False, "use_entities": False, "use_demographics": False}
+    model = memeutils.train("fusion", data, tmp_path / "out", **unread, **light).model_folder
+    images = [meme.image for meme in data.memes[:3]]
+    fail_on(monkeypatch, "embedding", lambda path: path == images[0])
+    with pytest.raises(UserError, match=images[0].name):
+        memeutils.predict(model, images, csv=tmp_path / "scores.csv", text="a cat")
+    assert len((tmp_path / "scores.csv").read_text().splitlines()) == 3

@@ -14,7 +14,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from memeutils.core.cache import cached
 from memeutils.core.files import file_digest
-from memeutils.core.images import UnreadableImage, open_image
+from memeutils.core.images import UnreadableImage, image_digest, open_image
 from memeutils.core.messages import progress
 from memeutils.data.types import BLANK, Meme
 
@@ -33,7 +33,7 @@ def signature(path: Path) -> Signature | None:
     """The hashes of a file and of how it looks, or None if it cannot be read."""
     try:
         key = file_digest(path)
-        entry = cached("signature", key, lambda: {"phash": str(imagehash.phash(open_image(path)))})
+        entry = cached("signature", image_digest(path), lambda: {"phash": str(imagehash.phash(open_image(path)))})
     except (OSError, UnreadableImage):
         return None
     return Signature(key, int(entry["phash"], 16))

@@ -64,6 +64,9 @@ class Scorer:
         def attempt(meme: Meme) -> Prepared | UnreadableImage:
             try:
                 open_image(meme.image)
+                for network in self.networks:
+                    if network.batcher.vectors:
+                        network.batcher.vectors.of_file(meme.image)
                 return blamed_on_image(lambda: prepare(meme.image, meme.caption), meme.image)
             except UnreadableImage as error:
                 return error

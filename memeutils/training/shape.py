@@ -7,7 +7,8 @@ import numpy as np
 
 from memeutils.core.backend import RESNET_WIDTH, Backend
 from memeutils.core.groups import Shared
-from memeutils.core.messages import notice
+from memeutils.core.images import UnreadableImage
+from memeutils.core.messages import notice, some
 from memeutils.data import Meme
 from memeutils.preprocess import Pipeline, Prepared
 
@@ -38,7 +39,10 @@ class Shape:
             return memes
         notice("this model reads other regions, which are computed now. Prepare with `Pipeline(network.settings)`.")
         again = [Meme(str(index), meme.image, meme.caption) for index, meme in enumerate(memes)]
-        return list(Pipeline(settings).prepare_all(again).values())
+        found = Pipeline(settings).prepare_all(again)
+        if failed := [meme.image.name for meme in again if meme.id not in found]:
+            raise UnreadableImage(f"This model's regions cannot be computed for {some(failed)}. Leave those memes out.")
+        return list(found.values())
 
     def region_vectors(self, meme: Prepared) -> np.ndarray:
         """The anchors' and then the regions', as the model reads them."""
