@@ -8,11 +8,11 @@ import pandas as pd
 
 from memeutils.core.messages import each_notice_once, notice, some
 from memeutils.core.options import as_text
+from memeutils.core.outputs import check_replaceable
 from memeutils.data import Dataset, audit_dataset
 from memeutils.data.load import data_settings
 from memeutils.data.splits import subsample
 from memeutils.evaluation import Run
-from memeutils.evaluation.names import readable
 from memeutils.evaluation.paper_table import blocks, joined, runs_in, write_blocks
 from memeutils.preprocess import Pipeline, Prepared
 from memeutils.session import Session
@@ -81,7 +81,7 @@ def sweep(
 def compare(
     runs: str | Path | Sequence[Run | str | Path], baseline: str = "", metric: str = "", out: str | Path = ""
 ) -> pd.DataFrame:
-    """Each system's test scores beside the floor, best first, and its paired difference from the baseline, in points.
+    """Each system's test scores with their intervals, best first, and its paired difference from the baseline.
 
     `runs` may be output folders. Seeds are averaged and folds pooled, and runs on other test memes stay apart.
     By default the baseline is the first system that learns, and the metric the papers' own. `out` gets the table and a
@@ -89,18 +89,21 @@ def compare(
 
     >>> table = memeutils.compare(memeutils.sweep(["constant", "tfidf"], demo), out="paper")
     >>> table.loc["constant", ["name", "AUROC"]].tolist()
-    ['Constant', '50.0 [50.0, 50.0]']
+    ['Constant', '50.0 (no interval: same in every resample)']
     """
     found = blocks(runs_in([runs] if isinstance(runs, str | Path) else runs), baseline, metric)
     if out:
         from memeutils.viz.charts import named_scores
         from memeutils.viz.style import save, use_style
 
+        folder = Path(out).expanduser()
+        tables = [folder / f"compare{suffix}" for suffix in (".csv", ".md", ".tex")]
+        figures = [folder / "compare.png", *(folder / f"compare-{x}.png" for x in range(2, len(found) + 1))]
+        check_replaceable([*tables, *figures])
         use_style()
-        write_blocks(found, Path(out).expanduser() / "compare")
-        for number, block in enumerate(found, 1):
-            figure = named_scores({readable(name): seeds for name, seeds in block.systems.items()})
-            save(figure, Path(out).expanduser() / f"compare{f'-{number}' * (number > 1)}.png")
+        write_blocks(found, folder / "compare")
+        for block, path in zip(found, figures, strict=True):
+            save(named_scores(block.systems), path)
     return joined(found)
 
 

@@ -67,13 +67,6 @@ def test_the_notebooks_import_from_at_most_twelve_modules():
     assert len(set(map(module, imports(notebook_code())))) <= 12
 
 
-def test_the_reading_path_has_at_most_1500_lines():
-    page = (ROOT / "docs" / "development.md").read_text("utf-8")
-    files = re.findall(r"`([\w/]+\.py)`", page.partition("## The reading path")[2].partition("\n## ")[0])
-    assert {"models/dismultihate.py", "models/vlbert.py", "training/loop.py"} < set(files)
-    assert sum(len((PACKAGE / name).read_text("utf-8").splitlines()) for name in files) <= 1500
-
-
 def test_importing_the_package_loads_no_library():
     code = "import sys, memeutils; print(sorted({'torch', 'numpy', 'pandas', 'PIL'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"

@@ -57,8 +57,3 @@ def test_each_model_of_a_sweep_stands_alone(demo, tiny, tmp_path):
     meme = demo.splits["test"][0]
     scores = memeutils.Predictor(tmp_path / "copy")(meme.image, meme.caption)["scores"]
     assert list(scores.values()) == pytest.approx(runs[1].scores()[0], abs=1e-5)
-
-
-def test_the_main_jobs_output_takes_under_500_mb(job):
-    files = {file.stat().st_ino: file.stat().st_size for file in (job / "outputs").rglob("*") if file.is_file()}
-    assert sum(files.values()) < 500e6

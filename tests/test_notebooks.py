@@ -67,7 +67,15 @@ def test_the_main_job_trains_every_system_and_its_report_needs_no_network(job):
     page = (job / "outputs" / "report.html").read_text(encoding="utf-8")
     assert all(
         text in page
-        for text in ("dismultihate-released", "smoke run", "product", "floor", "stand-in", "no result", "data:image/")
+        for text in (
+            "dismultihate-released",
+            "smoke run",
+            "product",
+            "majority-class baseline",
+            "stand-in",
+            "no result",
+            "data:image/",
+        )
     )
     assert "<script" not in page and not re.search(r'(src|href)="(?!data:|#)', page)
 

@@ -60,7 +60,7 @@ def test_an_entry_of_unknown_precision_is_not_served_as_a_chosen_one(precision, 
 
 def test_stored_folds_are_still_pooled():
     table = memeutils.compare(RELEASED / "9681cd6" / "folds")
-    assert "tfidf" in table.index and len(memeutils.load_runs(RELEASED / "9681cd6" / "folds")) == 2
+    assert "tfidf@encoder=tiny" in table.index and len(memeutils.load_runs(RELEASED / "9681cd6" / "folds")) == 2
 
 
 def test_a_model_that_did_not_record_its_training_memes_is_not_scored_on_data_that_may_hold_them(tmp_path):

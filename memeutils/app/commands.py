@@ -80,7 +80,7 @@ def sweep(args: argparse.Namespace) -> Results:
     tables = session.out / "tables"
     check_replaceable(tables / f"sweep_{session.data.name}{suffix}" for suffix in (".csv", ".md", ".tex"))
     done = session.sweep(session.chosen([]), session.data)
-    from memeutils.evaluation.comparisons import pool_folds
+    from memeutils.evaluation.grouping import pool_folds
     from memeutils.evaluation.tables import seed_table
 
     whole = pool_folds(done.runs)

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from memeutils.core.files import write_text
+from memeutils.core.outputs import write_output
 from memeutils.evaluation.runs import quote
 
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
@@ -17,7 +17,7 @@ LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", **{si
 def export_table(table: pd.DataFrame, stem: Path) -> None:
     """Write `stem`.csv, .md and .tex. The LaTeX needs the package booktabs."""
     for suffix, write in {".csv": as_csv, ".md": as_markdown, ".tex": as_latex}.items():
-        write_text(stem.with_name(stem.name + suffix), write(table))
+        write_output(stem.with_name(stem.name + suffix), write(table))
 
 
 def _flat(table: pd.DataFrame, escape: Callable[[Any], Any]) -> pd.DataFrame:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from memeutils.core.files import digest, write_text
+from memeutils.core.files import digest
 from memeutils.core.messages import UserError, notice, some, unknown
 from memeutils.core.migrations import stored_backends
 from memeutils.evaluation.comparisons import FEW_SEEDS, MORE_SEEDS, Seeds, differences, mean_score
@@ -116,14 +116,14 @@ def joined(found: Sequence[Block]) -> pd.DataFrame:
 
 def write_blocks(found: Sequence[Block], stem: Path) -> None:
     """`stem`.csv has the plain numbers. The .md and the .tex, which needs the package booktabs, are set for reading."""
-    write_text(stem.with_suffix(".csv"), as_csv(joined(found)))
+    write_output(stem.with_suffix(".csv"), as_csv(joined(found)))
     markdown, latex = [], []
     for block in found:
         table, lines = _for_reading(block)
         markdown += [markdown_text(block.title), as_markdown(table), *map(markdown_text, lines)]
         latex += [latex_text(block.title), SMALL % as_latex(table), *map(latex_text, lines)]
-    write_text(stem.with_suffix(".md"), "\n\n".join(part.strip() for part in markdown) + "\n")
-    write_text(stem.with_suffix(".tex"), "".join(f"\\noindent {part.strip()}\\par\\smallskip\n" for part in latex))
+    write_output(stem.with_suffix(".md"), "\n\n".join(part.strip() for part in markdown) + "\n")
+    write_output(stem.with_suffix(".tex"), "".join(f"\\noindent {part.strip()}\\par\\smallskip\n" for part in latex))
 
 
 def _for_reading(block: Block) -> tuple[pd.DataFrame, list[str]]:

@@ -1,12 +1,12 @@
 """What can be refused before the long work."""
 
-import os
 from pathlib import Path
 
 import torch
 
 from memeutils.core.groups import Bookkeeping
 from memeutils.core.messages import UserError, some
+from memeutils.core.outputs import check_writable
 from memeutils.core.weights import MINILM
 from memeutils.data import Dataset
 from memeutils.evaluation import Experiment
@@ -57,9 +57,3 @@ def check_output_folder(out: Path, dataset: Dataset) -> None:
             f"The output folder {out} lies inside the data folder, which is never changed. Choose another --out."
         )
     check_writable(out)
-
-
-def check_writable(out: Path) -> None:
-    nearest = next(folder for folder in (out.resolve(), *out.resolve().parents) if folder.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise UserError(f"Cannot write to {out}, since {nearest} is a file or is read-only. Choose another place.")

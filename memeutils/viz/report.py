@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
-from memeutils.core.files import write_text
+from memeutils.core.outputs import write_output
 from memeutils.viz.style import light_copy, save
 
 PAGE = """<!doctype html>
@@ -94,5 +94,5 @@ def write_report(notebook: Path, path: Path) -> Path:
         if cell.cell_type == "code":
             cell.outputs = [output for output in cell.outputs if output.output_type != "stream"]
     exporter = HTMLExporter(template_name="basic", exclude_input=True, exclude_output_prompt=True)
-    write_text(path, PAGE.format(body=exporter.from_notebook_node(executed)[0]))
+    write_output(path, PAGE.format(body=exporter.from_notebook_node(executed)[0]))
     return path

@@ -10,7 +10,7 @@ import seaborn as sns
 from matplotlib.figure import Figure
 from PIL import Image
 
-from memeutils.core.files import atomic
+from memeutils.core.outputs import write_output
 
 COLOURS = sns.color_palette("colorblind")
 DPI = 90
@@ -35,8 +35,7 @@ def as_png(figure: Figure) -> bytes:
 
 
 def save(figure: Figure, path: Path) -> None:
-    with atomic(path) as partial:
-        partial.write_bytes(as_png(figure))
+    write_output(path, as_png(figure))
 
 
 def light_copy(path: Path) -> bytes:
