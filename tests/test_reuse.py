@@ -145,9 +145,8 @@ def test_a_model_with_frozen_layers_gives_its_stored_validation_scores_in_bfloat
 def test_compare_gives_each_systems_difference_from_the_baseline(data, tiny):
     runs = memeutils.sweep(["tfidf", "constant"], data, encoder=tiny)
     table = memeutils.compare(runs, baseline="constant")
-    assert table.filter(like="tfidf", axis=0)["difference"].item() == 50 and np.isnan(
-        table.loc["constant", "difference"]
-    )
+    assert table.filter(like="tfidf", axis=0)["difference"].item() == 50
+    assert np.isnan(table.loc["constant", "difference"])
     with pytest.raises(memeutils.UserError, match="Unknown baseline 'tf-idf'"):
         memeutils.compare(runs, baseline="tf-idf")
 

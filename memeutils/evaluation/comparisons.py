@@ -14,7 +14,6 @@ from scipy.stats import t
 from memeutils.core.messages import notice
 from memeutils.evaluation.contrasts import contrast
 from memeutils.evaluation.grouping import check_same_memes, on_shared_memes
-from memeutils.evaluation.grouping import pool_folds as pool_folds
 from memeutils.evaluation.metrics import interval, why_no_interval
 from memeutils.evaluation.names import encoder_of
 from memeutils.evaluation.types import Run

@@ -10,6 +10,7 @@ import pandas as pd
 from memeutils.core.files import digest
 from memeutils.core.messages import UserError, notice, some, unknown
 from memeutils.core.migrations import stored_backends
+from memeutils.core.outputs import write_output
 from memeutils.evaluation.comparisons import FEW_SEEDS, MORE_SEEDS, Seeds, differences, mean_score
 from memeutils.evaluation.contrasts import origin
 from memeutils.evaluation.export import as_csv, as_latex, as_markdown, latex_text, markdown_text

@@ -55,6 +55,4 @@ class Lesson:
         areas = [
             auroc(column, scores, weights) for column, scores in zip(gold.T, logits.detach().numpy().T, strict=True)
         ]
-        return (
-            f"AUROC {cell(interval(np.mean(areas, axis=0)))} on {len(memes)} {split} memes; a random baseline has 50.0"
-        )
+        return f"AUROC {cell(interval(np.mean(areas, axis=0)))} on {len(memes)} {split} memes; chance is 50.0"

@@ -108,7 +108,7 @@ def results(runs: Sequence[Run], out: Path, whose: str) -> str:
     notes = [*version_notes(systems), first.record.get("shared_memes")]
     notes += [f"{run.name}: {note}" for run in runs for note in run.record["notes"]]
     if data["left_out"]:
-        notes.append(f"Left out for their images: {', '.join(data['left_out'])}.")
+        notes.append(f"Left out: {', '.join(data['left_out'])}.")
     parts += [text(note) for note in dict.fromkeys(notes) if note]
     if not folds:
         parts.append(table(tables.split_counts(first), f"The memes behind {source}. Labels: {data['release']}."))
