@@ -10,22 +10,22 @@ import os
 from importlib import import_module
 from typing import Any
 
-from memeutils import _compat
+__version__ = "0.3.0"
 
-__version__ = "0.2.0"
-
-_HOMES = {  # a name is imported when it is first used, so that `import memeutils` is instant
+# A name is imported when it is first used, so that `import memeutils` is instant and `compare` needs no PyTorch.
+_MODULES = {
     "data": ["load_dataset", "Dataset", "Meme"],
-    "api": ["prepare", "train", "sweep", "compare", "evaluate", "rerun"],
+    "api": ["prepare", "train", "sweep", "evaluate", "rerun"],
+    "paper": ["compare"],
     "evaluation": ["Run", "load_runs"],
     "prediction": ["predict", "Predictor"],
-    "training": ["load_model", "add_system"],
+    "training.saved": ["load_model"],
+    "training.custom": ["add_system"],
     "models": ["Model", "Batch", "Output"],
     "notebook": ["start"],
     "core.messages": ["UserError"],
 }
-__all__ = [name for names in _HOMES.values() for name in names]
-_compat.install()
+__all__ = [name for names in _MODULES.values() for name in names]
 
 # PyTorch's threads spin while they wait for each other. Beside a busy program, long spins take the core that they wait
 # for. It reads these when it is first imported: the one on Linux, and the other on Windows and macOS.
@@ -36,9 +36,9 @@ os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
 
 def __getattr__(name: str) -> Any:
-    for home, names in _HOMES.items():
+    for module, names in _MODULES.items():
         if name in names:
-            return getattr(import_module(f"memeutils.{home}"), name)
+            return getattr(import_module(f"memeutils.{module}"), name)
     raise AttributeError(f"module 'memeutils' has no attribute {name!r}")
 
 

@@ -2,6 +2,6 @@
 
 import sys
 
-from memeutils.app.cli import main
+from memeutils.cli import main
 
 sys.exit(main())

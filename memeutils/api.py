@@ -4,25 +4,19 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from memeutils.core.messages import each_notice_once, notice, some
 from memeutils.core.options import as_text
-from memeutils.core.outputs import check_replaceable
 from memeutils.data import Dataset, audit_dataset
 from memeutils.data.load import data_settings
 from memeutils.data.splits import subsample
 from memeutils.evaluation import Run
-from memeutils.evaluation.paper_table import blocks, joined, runs_in, write_blocks
 from memeutils.preprocess import Pipeline, Prepared
 from memeutils.session import Session
 from memeutils.settings import checked_values
-from memeutils.training.checks import check_complete
+from memeutils.training.evaluate import evaluate_on
 from memeutils.training.rerun import run_again
 from memeutils.training.scorer import Scorer
-from memeutils.training.transfer import tested
-
-__all__ = ["compare", "evaluate", "prepare", "rerun", "sweep", "train"]
+from memeutils.training.train import check_complete
 
 
 def _session(data: Dataset, profile: str, parameters: dict[str, Any]) -> Session:
@@ -74,37 +68,7 @@ def sweep(
     12
     """
     session = _session(data, profile, {"systems": systems, "seeds": seeds, "out_dir": out, "ray": ray, **settings})
-    return session.run(session.chosen([]), subsample(data, session.settings.limit))
-
-
-@each_notice_once()
-def compare(
-    runs: str | Path | Sequence[Run | str | Path], baseline: str = "", metric: str = "", out: str | Path = ""
-) -> pd.DataFrame:
-    """Each system's test scores with their intervals, best first, and its paired difference from the baseline.
-
-    `runs` may be output folders. Seeds are averaged and folds pooled, and runs on other test memes stay apart.
-    By default the baseline is the first system that learns, and the metric the papers' own. `out` gets the table and a
-    forest plot.
-
-    >>> table = memeutils.compare(memeutils.sweep(["constant", "tfidf"], demo), out="paper")
-    >>> table.loc["constant", ["name", "AUROC"]].tolist()
-    ['Constant', '50.0 (no interval: same in every resample)']
-    """
-    found = blocks(runs_in([runs] if isinstance(runs, str | Path) else runs), baseline, metric)
-    if out:
-        from memeutils.viz.charts import named_scores
-        from memeutils.viz.style import save, use_style
-
-        folder = Path(out).expanduser()
-        tables = [folder / f"compare{suffix}" for suffix in (".csv", ".md", ".tex")]
-        figures = [folder / "compare.png", *(folder / f"compare-{x}.png" for x in range(2, len(found) + 1))]
-        check_replaceable([*tables, *figures])
-        use_style()
-        write_blocks(found, folder / "compare")
-        for block, path in zip(found, figures, strict=True):
-            save(named_scores(block.systems), path)
-    return joined(found)
+    return session.run(session.chosen(), subsample(data, session.settings.limit))
 
 
 @each_notice_once()
@@ -135,7 +99,7 @@ def evaluate(
         if data.left_out:
             notice(f"left out: {some(data.left_out, 20)}.")
     mapping = classes if isinstance(classes, str) else ",".join(map("=".join, classes.items()))
-    return tested(scorer, subsample(data, reading.limit), as_text(by), split, mapping)
+    return evaluate_on(scorer, subsample(data, reading.limit), as_text(by), split, mapping)
 
 
 @each_notice_once()

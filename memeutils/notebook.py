@@ -2,81 +2,120 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
 from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
 
 from memeutils.core.cells import injected, typed_parameters
 from memeutils.core.devices import pick_device
-from memeutils.core.groups import Data, Machine
-from memeutils.core.messages import notice
+from memeutils.core.messages import UserError, notice
 from memeutils.core.options import truth
-from memeutils.data import Dataset
-from memeutils.evaluation import Run
+from memeutils.data import Dataset, load_dataset
+from memeutils.evaluation.export import export_table
 from memeutils.evaluation.names import titled
-from memeutils.session import Session
-from memeutils.settings import FIELDS
+from memeutils.evaluation.run import Run
+from memeutils.evaluation.spec import RunSpec
+from memeutils.evaluation.store import DamagedRun, Store
+from memeutils.models.systems import SYSTEMS
+from memeutils.session import PARAMETERS, Session
+from memeutils.settings import FIELDS, Data, Machine, names_in
 from memeutils.training.lesson import Lesson
 from memeutils.training.network import Network
-from memeutils.training.own import systems_named
+from memeutils.training.record import CODE_VERSION
 from memeutils.training.saved import load_model
-from memeutils.training.store import Place
 from memeutils.training.sweep import Sweep
-from memeutils.viz.style import use_style
+from memeutils.viz.style import show_and_save, use_style
 
-__all__ = ["start"]
-
-USUAL = [item.name for item in fields(Session) if item.name not in ("ray", "query", "top")]  # every notebook has them
-REAL = "_has_held_real_memes"  # a variable of the notebook, so that it lasts as long as its other variables do
+IN_EVERY_NOTEBOOK = [name for name in (*PARAMETERS, "overrides") if name not in ("ray", "query", "top")]
+HELD_REAL_MEMES = "_has_held_real_memes"  # a variable of the notebook, so that it lasts as long as its others do
+WITH_TARGETS = {"demo": "demo-targets", "multi3hate": "multi3hate-targets"}
 
 
 @dataclass(frozen=True)
 class NotebookSession(Session):
     variables: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)  # the notebook's own
 
+    def __post_init__(self) -> None:
+        if str(self.overrides.get("folds", 0)) != "0":
+            raise UserError("The notebooks use the data set's own splits. For folds, use `memeutils sweep --folds K`.")
+
     @property
     def may_show(self) -> bool:
         """It follows `reveal` at once. After real data the demo set is hidden too: an old variable may hold a meme."""
         reveal = truth("reveal", self.variables.get("reveal", self.reveal))
-        return reveal or (self.data.generated and not self.variables.get(REAL))
+        return reveal or (self.data.generated and not self.variables.get(HELD_REAL_MEMES))
 
-    def sweep(self, systems: Sequence[str], dataset: Dataset, **more: Any) -> Sweep:
-        done = super().sweep(systems, dataset, **more)
-        return replace(done, runs=list(map(titled, done.runs)))
+    @cached_property
+    def targets(self) -> Dataset:
+        """The same memes with their targets as labels, where the data set has both kinds."""
+        name = WITH_TARGETS.get(self.data.name)
+        return load_dataset(name, self.data_dir, self.settings) if name else self.data
+
+    def sweep(self, systems: Sequence[str], dataset: Dataset, **settings: Any) -> Sweep:
+        done = super().sweep(systems, dataset, **settings)
+        return replace(done, runs=[titled(run) for run in done.runs])
 
     def beside_defaults(self, runs: Sequence[Run], dataset: Dataset, main: Run) -> list[Run]:
         """The runs, and after them the stored runs of the same systems without your settings.
 
         On the demo set, where that takes seconds, `main`'s is trained if it is missing.
         """
-        kept = {name: x for name, x in self.overrides.items() if hasattr(Data, name) or hasattr(Machine, name)}
-        plain, names = replace(self, overrides=kept), [run.experiment.name for run in runs]
+        kept = {name: value for name, value in self.overrides.items() if name in names_in(Data, Machine)}
+        plain = replace(self, overrides=kept)
         systems = list(dict.fromkeys(run.experiment.system for run in runs))
-        wanted = [item for item in plain.plan(systems, dataset) if item.name not in names and item.system in systems]
-        found: dict[str, list[Run]] = {item.system: [] for item in wanted}
-        for item in wanted:
-            if stored := Place(item, dataset.name, self.out).stored(dataset):
-                found[item.system].append(titled(stored))
-        if (system := main.experiment.system) in found and dataset.generated and "members" not in main.record:
-            found[system] = plain.run([system], dataset)
-        elif system in found and not found[system]:
-            notice(f"to see {main.name} beside the default run, run this once without your settings.")
-        return [*runs, *(run for seeds in found.values() for run in seeds)]
+        shown = {run.experiment.name for run in runs}
+        defaults = []
+        for spec in plain.plan(systems, dataset):
+            if spec.name in shown or spec.system not in systems:
+                continue
+            is_main = spec.system == main.experiment.system
+            if is_main and dataset.generated and "members" not in main.record:
+                defaults += replace(plain, seeds=str(spec.seed)).run([spec.system], dataset)
+            elif stored := self._stored(spec, dataset):
+                defaults.append(titled(stored))
+            elif is_main:
+                notice(f"to see {main.name} beside the default run, run this once without your settings.")
+        return [*runs, *defaults]
+
+    def _stored(self, spec: RunSpec, dataset: Dataset) -> Run | None:
+        """The finished run, if today's code made one on these very memes."""
+        try:
+            run = Store(self.out, dataset.name).load(spec)
+        except DamagedRun:
+            return None
+        code = SYSTEMS[spec.system].model.code_version
+        wanted = {"kit's code": CODE_VERSION, "model's code": code, "data": dataset.fingerprint}
+        return run if wanted.items() <= run.record["made_from"].items() else None
+
+    def model_folder(self, run: Run) -> Path:
+        return Store(self.out, run.record["data"]["name"]).path("models", run.experiment)
 
     def load(self, run: Run) -> Network:
         """A run's saved model, on the GPU if there is one."""
-        network = load_model(self.model_folder(run), **self._machine("assets"))
+        machine = {name: getattr(self.settings, name) for name in names_in(Machine)}
+        network = load_model(self.model_folder(run), **machine)
         network.model.to(pick_device(self.settings.device))
         return network
 
     def lesson(self, system: str, dataset: str) -> Lesson:
         """A demo set for a model that is written in the notebook. Your settings do not apply to it."""
-        return Lesson(system, dataset, self._machine())
+        return Lesson(system, dataset, {name: getattr(self.settings, name) for name in names_in(Machine) - {"assets"}})
 
-    def _machine(self, *more: str) -> dict[str, Any]:
-        return {name: getattr(self.settings, name) for name in ("device", "precision", "workers", *more)}
+    def save(self, figure: Figure, name: str) -> None:
+        """Show a figure in the notebook, and keep a copy under `figures/` of the output folder."""
+        show_and_save(figure, self.out / "figures" / f"{name}.png")
+
+    def export(self, table: pd.DataFrame, name: str) -> pd.DataFrame:
+        """Keep a table as CSV, Markdown and LaTeX under `tables/` of the output folder, and hand it back."""
+        export_table(table, self.out / "tables" / name)
+        return table
 
 
-def start(notebook: dict[str, Any] | None = None, /, **parameters: Any) -> Session:
+def start(notebook: dict[str, Any] | None = None, /, **parameters: Any) -> NotebookSession:
     """Begin a notebook: `session = start(globals())`. Or give the parameters by name.
 
     A setting counts if it is typed into the parameters cell or passed with papermill's `-p`. A misspelling is refused.
@@ -89,12 +128,9 @@ def start(notebook: dict[str, Any] | None = None, /, **parameters: Any) -> Sessi
     if notebook is None:
         shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
         variables = shell.user_ns if shell else {}
-        session = Session.from_parameters(injected(variables.get("In", []), variables) | parameters)
-    else:
-        typed = typed_parameters(notebook, USUAL, [*FIELDS, *(item.name for item in fields(Session))])
-        session = replace(NotebookSession.from_parameters(typed | parameters), variables=notebook)
-        notebook["reveal"] = session.reveal  # it may still be true from a line that has since been removed
-        notebook[REAL] = notebook.get(REAL) or bool(session.data_dir)
-    session.refuse_folds()
-    systems_named(session.own_files())
+        return NotebookSession.from_parameters(injected(variables.get("In", []), variables) | parameters)
+    typed = typed_parameters(notebook, IN_EVERY_NOTEBOOK, [*FIELDS, *PARAMETERS, "overrides"])
+    session = replace(NotebookSession.from_parameters(typed | parameters), variables=notebook)
+    notebook["reveal"] = session.reveal  # it may still be true from a line that has since been removed
+    notebook[HELD_REAL_MEMES] = notebook.get(HELD_REAL_MEMES) or bool(session.data_dir)
     return session

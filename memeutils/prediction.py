@@ -12,11 +12,11 @@ import pandas as pd
 from memeutils.core.messages import UserError, each_notice_once, notice, progress
 from memeutils.core.outputs import check_replaceable, write_output
 from memeutils.data import Meme
+from memeutils.data.dataset import BLANK
 from memeutils.data.fhm import meme_id
 from memeutils.data.load import data_settings
-from memeutils.data.loose import loose_memes
+from memeutils.data.scoring import loose_memes
 from memeutils.data.tables import whole_characters
-from memeutils.data.types import BLANK
 from memeutils.evaluation.export import as_csv
 from memeutils.evaluation.submissions import as_submission
 from memeutils.preprocess import Prepared
@@ -110,8 +110,8 @@ def predictions(
     if submission and results:
         ids = [meme_id(meme.id or meme.image.stem) for meme, _ in read]
         scores = np.array([list(result["scores"].values()) for result in results])
-        said = np.array([[name == result["label"] for name in scorer.classes] for result in results])
-        write_output(files["submission"], as_submission(ids, scores, said))
+        predicted = np.array([[name == result["label"] for name in scorer.classes] for result in results])
+        write_output(files["submission"], as_submission(ids, scores, predicted))
     if folder:
         figures = [path for path, found in zip(figures, outcomes, strict=True) if isinstance(found, Prepared)]
         if not reveal:
@@ -147,7 +147,7 @@ def _figure_paths(memes: Sequence[Meme], folder: Path) -> list[Path]:
 
 
 def _results(scorer: Scorer, memes: Sequence[Prepared]) -> list[Result]:
-    scores, said, units = scorer(memes)
+    scores, predicted, units = scorer(memes)
     results = []
     for row, meme in enumerate(memes):
         found = meme.as_json()
@@ -155,8 +155,10 @@ def _results(scorer: Scorer, memes: Sequence[Prepared]) -> list[Result]:
             "image": "" if meme.image == BLANK else found["image"],
             "text": found["text"],
             "scores": dict(zip(scorer.classes, scores[row].tolist(), strict=True)),
-            "label": scorer.classes[(said[row] + scores[row] / 2).argmax()],  # the likeliest of those that it gives
-            "labels": [name for name, given in zip(scorer.classes, said[row], strict=True) if given],
+            "label": scorer.classes[
+                (predicted[row] + scores[row] / 2).argmax()
+            ],  # the likeliest of those that it gives
+            "labels": [name for name, given in zip(scorer.classes, predicted[row], strict=True) if given],
             "entities": found["entities"],
             "people": found["people"],
         }

@@ -23,6 +23,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "job" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("job"))
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(autouse=True)

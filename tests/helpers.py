@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from memeutils.app.cli import main
-from memeutils.evaluation import Experiment, Run
+from memeutils.cli import main
+from memeutils.evaluation import Run, RunSpec
+from memeutils.evaluation.store import Store, save_run
 from memeutils.models.batch import Labels
 from memeutils.preprocess.prepared import Features, Person, Prepared
 from memeutils.settings import Settings
@@ -62,7 +63,7 @@ def fake_prepared(caption="a cat", seed=0, regions=3, patches=1, people=0, entit
 
 def build(model, encoder, outputs, **config):
     """One of the kit's models by hand, for regions as wide as the papers'."""
-    return model(encoder, outputs, model.Config(**config), 2048).eval()
+    return model(encoder, outputs, Settings(**config), 2048).eval()
 
 
 def labelled(network, memes, gold):
@@ -80,9 +81,17 @@ def fake_run(gold, scores, classes=("no", "yes"), system="bert", val=None, dupli
     ]
     frequencies = [0.6] + [0.4 / (len(classes) - 1)] * (len(classes) - 1)
     data = {"name": "toy", "binary": len(classes) == 2, "classes": classes, "frequencies": frequencies}
-    data |= {"duplicates": duplicates, "fingerprint": "0", "generated": False}
+    data |= {"duplicates": duplicates, "groups": duplicates, "fingerprint": "0", "generated": False, "release": ""}
+    data |= {"harmless": True, "left_out": [], "targets": {}, "memes": {"val": len(gold), "test": len(gold)}}
     record = {"data": data, "single_label": False, "key": system, "backends": {}, "seconds": 1, "started_from": ""}
-    return Run(Experiment(system, "cpu", seed, Settings()), pd.concat(parts, ignore_index=True), record)
+    record |= {"made_from": {}, "backend_details": {}, "threshold": 0.5, "threshold_chosen": False, "smoke": False}
+    record |= {"curves": [], "chosen_epoch": None, "notes": [], "software": {}, "device": "cpu"}
+    return Run(RunSpec(system, "cpu", seed, Settings()), pd.concat(parts, ignore_index=True), record)
+
+
+def store(run, out):
+    """Write a run into an output folder, without a model."""
+    save_run(run, Store(out, run.record["data"]["name"]).record_path(run.experiment))
 
 
 def woah_folder(folder, demo_targets):

@@ -13,13 +13,13 @@ import pytest
 from helpers import command, fake_prepared, own_folder, python, woah_folder, write_jsonl
 
 from memeutils import UserError
-from memeutils.app.job import notebooks
 from memeutils.core import cache
 from memeutils.core.files import shipped
 from memeutils.evaluation import load_run, load_runs, pool_folds
 from memeutils.evaluation.grouping import unmodified
+from memeutils.job import notebooks
 from memeutils.settings import PROFILES
-from memeutils.training import load_model
+from memeutils.training.saved import load_model
 from memeutils.viz import overview, sections
 
 ROOT, STORED = Path(__file__).parents[1], Path(__file__).with_name("stored")

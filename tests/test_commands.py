@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 from helpers import command
 
-from memeutils.app.cli import parser
+from memeutils.cli import parser
 from memeutils.session import Session
 from memeutils.settings import FIELDS
 
@@ -57,7 +57,7 @@ def test_a_mistake_exits_2_before_any_work(arguments, message, capsys, tmp_path,
 
 
 def test_help_loads_no_heavy_library():
-    code = "import sys; from memeutils.app import cli; cli.parser(); print({'torch', 'numpy'} & set(sys.modules))"
+    code = "import sys; from memeutils import cli; cli.parser(); print({'torch', 'numpy'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.strip() == "set()"
 
 

@@ -10,10 +10,10 @@ import nltk
 from memeutils.core.backend import Backend
 from memeutils.core.cache import cached
 from memeutils.core.files import digest
-from memeutils.core.groups import Shared
 from memeutils.core.messages import UserError, notice
 from memeutils.core.weights import fetched_dir, offline, revision, time_limited
 from memeutils.preprocess.entities import read_vocabulary
+from memeutils.settings import Settings
 
 VERSION = 1  # raise it when a change here gives other words
 NLTK_PACKAGES = ("corpora/wordnet", "corpora/omw-1.4", "taggers/averaged_perceptron_tagger_eng")
@@ -32,7 +32,7 @@ def is_protected(token: str) -> bool:
 
 
 class TextAugmenter:
-    def __init__(self, settings: Shared) -> None:
+    def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.wordnet = settings.text_augmenter != "mlm" and _wordnet_ready()
         if not self.wordnet and settings.text_augmenter != "mlm":

@@ -1,6 +1,9 @@
 """What stood behind one step of a run: a network, a service or a file."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 RESNET_WIDTH = 2048  # of a ResNet's last feature map, and so of the papers' regions
 
@@ -13,9 +16,20 @@ class Backend:
     width: int = 0  # of its vectors, if models read any
 
     def __str__(self) -> str:
-        if self.stands_in_for:
-            return f"{self.revision} (stand-in for {self.stands_in_for})"
-        return self.revision
+        return f"{self.revision} (stand-in for {self.stands_in_for})" if self.stands_in_for else self.revision
+
+    @property
+    def network(self) -> str:
+        """A hub model is known by its name, since its commit changes with its README. A file is known by its hash."""
+        name, _, rest = self.revision.partition("@")
+        if "/" in name:
+            return name + re.sub(r"^[0-9a-f]+", "", rest)
+        return rest or name
 
 
 OFF = Backend("off", "off")
+
+
+def backends_in(stored: Mapping[str, Any]) -> dict[str, Backend]:
+    """The back ends in a run's record or a model's description, by stage."""
+    return {stage: Backend(**details) for stage, details in stored["backend_details"].items()}

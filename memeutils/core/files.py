@@ -109,12 +109,6 @@ def _hash_file(path: Path, *_version: int) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()[:32]
 
 
-def check_format(found: object, supported: int, path: Path) -> None:
-    """Refuse a stored file whose format this release does not know."""
-    if found not in range(1, supported + 1):
-        raise UserError(f"{path} has format version {found}, and this release reads {supported}. Upgrade memeutils.")
-
-
 def common_folder(files: Iterable[Path]) -> Path:
     return Path(os.path.commonpath({file.parent for file in files}))
 

@@ -44,10 +44,14 @@ def each_notice_once() -> Iterator[None]:
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> UserError:
     """The error for a name that is not in a list, with the nearest right name."""
-    names = list(known)
-    nearest = difflib.get_close_matches(str(name), names, n=1)
-    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
-    return UserError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(names)}.")
+    names = list(dict.fromkeys(known))
+    nearest = difflib.get_close_matches(str(name), names, n=3)
+    message = f"Unknown {kind} {name!r}."
+    if nearest:
+        message += f" Did you mean {' or '.join(map(repr, nearest))}?"
+    if len(names) <= 50:
+        return UserError(f"{message} Choose from: {', '.join(names)}.")
+    return UserError(message if nearest else f"{message} The manual's page on parameters lists them all.")
 
 
 def some(names: Iterable[object], most: int = 10) -> str:

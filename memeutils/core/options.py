@@ -1,73 +1,75 @@
-"""Declaring a setting as a field of a dataclass, and checking a value for it."""
+"""Declaring which values a setting may have, and checking a value that a user gave for it."""
 
 import math
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import Field, field, fields
+from collections.abc import Mapping
+from dataclasses import Field, field
 from typing import Any
 
 from memeutils.core.messages import UserError, unknown
 
-When = Callable[[Any], object] | None  # given all the settings: whether this one has any effect
+YES, NO = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 
 
-def option(default: Any, when: When = None) -> Any:
-    return field(default=default, metadata={"when": when})
-
-
-def choice(*values: str, when: When = None) -> Any:
+def choice(*values: str) -> Any:
     """A setting with a few possible values, of which the first is the default."""
-    return field(default=values[0], metadata={"choices": values, "when": when})
+    return field(default=values[0], metadata={"choices": values})
 
 
-def number(default: float, low: float, high: float = math.inf, when: When = None) -> Any:
-    return field(default=default, metadata={"range": (low, high), "when": when})
+def number(default: float, low: float = -math.inf, high: float = math.inf) -> Any:
+    return field(default=default, metadata={"range": (low, high)})
 
 
 def code(default: str, pattern: str, wanted: str) -> Any:
+    """A setting whose value matches a pattern. `wanted` says that in words."""
     return field(default=default, metadata={"pattern": pattern, "wanted": wanted})
 
 
-def in_effect(group: type, settings: Any) -> set[str]:
-    """The names in a group, less those that the other settings switch off."""
-    return {item.name for item in fields(group) if not (when := item.metadata.get("when")) or when(settings)}
-
-
 def checked(known: Mapping[str, Field[Any]], name: str, value: Any) -> Any:
-    """A value in its setting's type. Text from a command line is converted."""
+    """A value in the type of its setting."""
     if name not in known:
         raise unknown("parameter", name, known)
-    setting, text = known[name], str(value).strip()
-    if setting.type is bool:
+    return converted(name, value, known[name].type, known[name].metadata)
+
+
+def converted(name: str, value: Any, kind: Any, limits: Mapping[str, Any]) -> Any:
+    """A value, which may be text from a command line, as a bool, int, float or str within a field's limits."""
+    text = as_text(value).strip()
+    if kind is bool:
         return truth(name, value)
-    if "choices" in setting.metadata:
+    if kind in (int, float):
+        return _number(name, value, kind, *limits.get("range", (-math.inf, math.inf)))
+    if "choices" in limits:
         text = "off" if value is False else text.lower()  # YAML reads a bare `off` as False
-        if text not in setting.metadata["choices"]:
-            raise unknown(f"value for {name}:", value, setting.metadata["choices"])
-        return text
-    if "pattern" in setting.metadata:
-        if not re.fullmatch(setting.metadata["pattern"], text.lower()):
-            raise UserError(f"{name} cannot be {value!r}. Give {setting.metadata['wanted']}.")
-        return text.lower()
-    if setting.type not in (int, float):
-        return as_text(value).strip()
-    low, high = setting.metadata.get("range", (0, math.inf))
+        if text not in limits["choices"]:
+            raise unknown(f"value for {name}:", value, limits["choices"])
+    if "pattern" in limits:
+        text = text.lower()
+        if not re.fullmatch(limits["pattern"], text):
+            raise UserError(f"{name} cannot be {value!r}. Give {limits['wanted']}.")
+    return text
+
+
+def _number(name: str, value: Any, kind: type, low: float, high: float) -> Any:
     try:
-        amount = int(text) if setting.type is int else float(text)
+        amount = kind(str(value))
     except ValueError:
         amount = math.nan
-    if not (low <= amount <= high and math.isfinite(amount)):
-        kind = "a whole number" if setting.type is int else "a number"
-        span = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
-        raise UserError(f"{name} cannot be {value!r}. Give {kind} {span}.")
-    return amount
+    if low <= amount <= high and math.isfinite(amount):
+        return amount
+    wanted = "a whole number" if kind is int else "a number"
+    if high < math.inf:
+        wanted += f" from {low} to {high}"
+    elif low > -math.inf:
+        wanted += f" of at least {low}"
+    raise UserError(f"{name} cannot be {value!r}. Give {wanted}.")
 
 
 def truth(name: str, value: Any) -> bool:
     text = str(value).strip().lower()
-    if text not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
+    if text not in YES + NO:
         raise UserError(f"{name} cannot be {value!r}. Give true or false.")
-    return text in ("true", "yes", "on", "1")
+    return text in YES
 
 
 def as_text(value: Any) -> str:

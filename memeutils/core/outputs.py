@@ -6,12 +6,12 @@ edited since, is the user's.
 
 import hashlib
 import os
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from memeutils.core.files import atomic, write_text
 from memeutils.core.messages import UserError, some
+from memeutils.core.upgrade import is_earlier_output
 
 NOTES = ".memeutils"
 
@@ -51,22 +51,7 @@ def _is_ours(path: Path) -> bool:
         return False
     if _note_of(path).is_file():
         return _hash(path.read_bytes()) in _note_of(path).read_text("utf-8").split()
-    return _is_from_an_earlier_release(path)
-
-
-def _is_from_an_earlier_release(path: Path) -> bool:
-    """Earlier releases left no notes, so their reports, figures and tables are known by their form."""
-    if path.suffix == ".html":
-        return b"<title>memeutils report</title>" in path.read_bytes()
-    if path.suffix == ".ipynb":
-        return b'"injected-parameters"' in path.read_bytes()
-    if path.suffix == ".csv" and re.match(rb"(id,)?image,text,label,score ", path.read_bytes()):
-        return True
-    if path.suffix == ".png":
-        named_so = re.fullmatch(r"figures/\d\d_.+|.*/compare(-\d+)?", f"{path.parent.name}/{path.stem}")
-        return bool(named_so) and b"Matplotlib" in path.read_bytes()
-    formats = [path.with_suffix(suffix) for suffix in (".csv", ".md", ".tex")]
-    return path in formats and all(map(Path.is_file, formats)) and b"\\toprule" in formats[-1].read_bytes()
+    return is_earlier_output(path)
 
 
 def _note_of(path: Path) -> Path:

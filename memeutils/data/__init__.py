@@ -2,9 +2,8 @@
 
 from memeutils.core.images import open_image
 from memeutils.data.audit import Audit
+from memeutils.data.dataset import Dataset, Meme, targets_of
 from memeutils.data.duplicates import MAX_HASH_DISTANCE, MIN_CAPTION_SIMILARITY
 from memeutils.data.load import audit_dataset, load_dataset
-from memeutils.data.targets import targets_of
-from memeutils.data.types import Dataset, Meme
 
 __all__ = ["Audit", "Dataset", "Meme", "audit_dataset", "load_dataset"]

@@ -8,10 +8,10 @@ import pandas as pd
 
 from memeutils.core.images import fault_of
 from memeutils.core.messages import UserError, notice, some
+from memeutils.data.dataset import SPLITS, Dataset, Meme
 from memeutils.data.duplicates import Groups, duplicate_groups, groups_by, merged, signatures, templates
 from memeutils.data.rows import is_name
 from memeutils.data.splits import crossing
-from memeutils.data.types import SPLITS, Dataset, Meme
 
 
 @dataclass(frozen=True)

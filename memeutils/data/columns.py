@@ -5,11 +5,11 @@ from pathlib import PurePath
 
 import pandas as pd
 
-from memeutils.core.groups import Shared
 from memeutils.core.images import SUFFIXES
 from memeutils.core.messages import UserError, notice, some, unknown
 from memeutils.core.options import listed
 from memeutils.data.tables import normalise
+from memeutils.settings import Settings
 
 ALIASES = {  # the headings that a role is known by, best first. Groups and targets are never guessed
     "image": ["image", "img", "file", "filename", "file_name", "image_name", "image_path", "path"],
@@ -26,19 +26,19 @@ ANNOTATOR = (  # the headings that show that a table has a row for each vote, be
 TEXT_WORDS = {*ALIASES["text"], "captions", "ocr", "transcription", "tweet"}
 
 
-def named_columns(settings: Shared) -> dict[str, list[str]]:
+def named_columns(settings: Settings) -> dict[str, list[str]]:
     """Those that the settings name, by role. Only the labels may have several."""
     given = {role: getattr(settings, f"{role}_column") for role in ALIASES}
     return {role: list(map(normalise, listed(x) if role == "label" else [x])) for role, x in given.items() if x}
 
 
-def headings_to_expect(settings: Shared) -> list[str]:
+def headings_to_expect(settings: Settings) -> list[str]:
     tables = (ALIASES, named_columns(settings))
     return ["id", *(name for table in tables for names in table.values() for name in names)]
 
 
 def choose_columns(
-    frame: pd.DataFrame, settings: Shared, where: str, roles: Collection[str] = ALIASES
+    frame: pd.DataFrame, settings: Settings, where: str, roles: Collection[str] = ALIASES
 ) -> dict[str, list[str]]:
     """By role. A column that is named wins, then one with a usual heading, then the only one that fits."""
     chosen = named_columns(settings)

@@ -16,7 +16,7 @@ from memeutils.core.cache import cached
 from memeutils.core.files import file_digest
 from memeutils.core.images import UnreadableImage, image_digest, open_image
 from memeutils.core.messages import progress
-from memeutils.data.types import BLANK, Meme
+from memeutils.data.dataset import BLANK, Meme
 
 MAX_HASH_DISTANCE = 8  # bits of the 64 in a perceptual hash
 MIN_CAPTION_SIMILARITY = 0.8  # difflib's ratio, over letters and digits

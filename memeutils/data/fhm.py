@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from memeutils.core.assets import take
-from memeutils.core.groups import Shared
 from memeutils.core.messages import UserError, unknown
+from memeutils.data.dataset import Dataset, Meme
 from memeutils.data.source import Source
-from memeutils.data.splits import carve
+from memeutils.data.splits import hold_out
 from memeutils.data.tables import Row, read_table, read_text
-from memeutils.data.types import Dataset, Meme
+from memeutils.settings import Settings
 
 CLASSES = ("not_hateful", "hateful")
 PROTECTED = ("pc_empty", "disability", "nationality", "race", "religion", "sex")
@@ -30,7 +30,7 @@ def find_woah(source: Source) -> Path | None:
     return source.find("train.json", lambda file: any(source.beside(file, f"{dev}.json") for dev in FILES[2:4]))
 
 
-def read_fhm(source: Source, train: Path, settings: Shared) -> Dataset:
+def read_fhm(source: Source, train: Path, settings: Settings) -> Dataset:
     files = _read_files(source, train, source, "label", {"0": CLASSES[0], "1": CLASSES[1]})
     hateful = sum(CLASSES[1] in meme.labels for meme in files["train"])
     layout = "phase 1" if "dev" in files and "dev_seen" not in files else "phase 2"
@@ -40,7 +40,7 @@ def read_fhm(source: Source, train: Path, settings: Shared) -> Dataset:
     return _assemble("fhm", files, test, CLASSES, release, train.parent)
 
 
-def read_woah(source: Source, train: Path, settings: Shared) -> Dataset:
+def read_woah(source: Source, train: Path, settings: Settings) -> Dataset:
     """`train` may lie in the assets folder, away from the images."""
     tables = source if train in source.files else Source(train.parent)
     files = _read_files(tables, train, source, "gold_pc", {name: name for name in PROTECTED})
@@ -86,7 +86,7 @@ def _assemble(name: str, files: Files, test: str, classes: tuple[str, ...], rele
         raise unknown("test_split", test, choices)
     train, tested = (tuple(meme for meme in files[file] if meme.labels) for file in ("train", test))
     left_out = tuple(f"{meme.image.name} (no label)" for meme in (*files["train"], *files[test]) if not meme.labels)
-    splits = {**carve(train, val=0.1), "test": tested}
+    splits = {**hold_out(train, val=0.1), "test": tested}
     release = f"{release}; tested on {test}"
     binary = classes == CLASSES
     return Dataset(name, splits, classes, binary, release, root, unlabelled, left_out=left_out, carved_validation=True)

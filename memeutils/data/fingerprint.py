@@ -1,7 +1,7 @@
 """The hash by which stored runs know their data set. It must stay the same in every release."""
 
 from memeutils.core.files import digest, file_digest
-from memeutils.data.types import Dataset
+from memeutils.data.dataset import Dataset
 
 
 def fingerprint(dataset: Dataset) -> str:

@@ -8,15 +8,15 @@ from pathlib import Path
 import pandas as pd
 
 from memeutils.core.files import common_folder, digest
-from memeutils.core.groups import Shared
 from memeutils.core.images import is_image
 from memeutils.core.messages import UserError, notice, some
 from memeutils.data.columns import ALIASES, headings_to_expect, named_columns
+from memeutils.data.dataset import Dataset
 from memeutils.data.frames import SPLIT_NAMES, dataset_of, split_in
 from memeutils.data.limits import Total, check_table
 from memeutils.data.source import Source
 from memeutils.data.tables import EXCEL, Row, is_json_table, normalise, read_frame
-from memeutils.data.types import Dataset
+from memeutils.settings import Settings
 
 PLAIN = (".csv", ".tsv", ".jsonl", ".ndjson", *EXCEL)
 JUNK = re.compile(r"thumbs\.db|ehthumbs\.db|desktop\.ini|icon\r|(readme|licen[cs]e)(\.\w+)?", re.IGNORECASE)
@@ -28,7 +28,7 @@ def find_folder(source: Source) -> Path | None:
     return source.root if in_folders or _tables(source) else None
 
 
-def read_folder(source: Source, marker: Path, settings: Shared) -> Dataset:
+def read_folder(source: Source, marker: Path, settings: Settings) -> Dataset:
     tables, expected, total = _tables(source), headings_to_expect(settings), Total()
     frames = {table: read_frame(table, expected, total) for table in tables if table.suffix.lower() in PLAIN}
     if not _has_columns(frames.values(), settings):  # else JSON and Parquet files may well be about something else
@@ -69,7 +69,7 @@ def _tables(source: Source) -> list[Path]:
     return [file for file in source.files if file.suffix.lower() in (*PLAIN, ".parquet") or is_json_table(file)]
 
 
-def _has_columns(frames: Iterable[pd.DataFrame], settings: Shared) -> bool:
+def _has_columns(frames: Iterable[pd.DataFrame], settings: Settings) -> bool:
     """Whether they have the labels, the memes, and every column that the settings name."""
     headings, named = {name for frame in frames for name in frame}, named_columns(settings)
     labels = "label" in named or headings & {*ALIASES["label"]}
@@ -88,7 +88,7 @@ def _class_folders(source: Source, root: Path) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index", dtype=object)
 
 
-def _together(frames: dict[Path, pd.DataFrame], root: Path, settings: Shared) -> pd.DataFrame:
+def _together(frames: dict[Path, pd.DataFrame], root: Path, settings: Settings) -> pd.DataFrame:
     """The tables of each split are joined, the splits are stacked, and the tables of no split are joined to that."""
     by_split: dict[str, list[pd.DataFrame]] = {}
     for table, frame in frames.items():
@@ -103,7 +103,7 @@ def _together(frames: dict[Path, pd.DataFrame], root: Path, settings: Shared) ->
     return joined([*parts, *of_all], settings, names)
 
 
-def joined(frames: Sequence[pd.DataFrame], settings: Shared, names: str) -> pd.DataFrame:
+def joined(frames: Sequence[pd.DataFrame], settings: Settings, names: str) -> pd.DataFrame:
     """The rows of the table with the labels, and the others' columns. Tables with the same headings are stacked."""
     labels = {*named_columns(settings).get("label", ALIASES["label"])}
     whole, *others = sorted(frames, key=lambda frame: not labels.intersection(frame))

@@ -9,15 +9,15 @@ from typing import NamedTuple
 import pandas as pd
 
 from memeutils.core.files import common_folder
-from memeutils.core.groups import Shared
 from memeutils.core.messages import UserError, notice, some
 from memeutils.data.columns import ANNOTATOR, choose_columns
+from memeutils.data.dataset import BLANK, SPLITS, Dataset, Meme
 from memeutils.data.labels import NONE, Classes, classes_of
 from memeutils.data.rows import Row, is_name, normalise, rows_of
-from memeutils.data.splits import carve
+from memeutils.data.splits import hold_out
 from memeutils.data.tables import EMBEDDED
-from memeutils.data.types import BLANK, SPLITS, Dataset, Meme
 from memeutils.data.votes import Votes, majority, read_votes, rows_by_meme
+from memeutils.settings import Settings
 
 SPLIT_NAMES = {
     **dict.fromkeys(["train", "training"], "train"),
@@ -47,7 +47,7 @@ class Entry(NamedTuple):
 
 def dataset_of(
     frame: pd.DataFrame,
-    settings: Shared,
+    settings: Settings,
     root: Path,
     find_image: Callable[[Row], Path],
     where: str,
@@ -111,7 +111,7 @@ def dataset_of(
         "folder",
         dict.fromkeys(() if "train" in parts else SPLITS, ())
         | parts
-        | (carve(parts["train"], **absent) if absent else {}),
+        | (hold_out(parts["train"], **absent) if absent else {}),
         classes.names,
         classes.binary,
         f"the labels of {where}" + (f"; {' and '.join(absent)} made from train" if absent else ""),

@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from memeutils.core.groups import Shared
 from memeutils.core.messages import UserError, some
+from memeutils.data.dataset import SPLITS, Dataset, Meme
 from memeutils.data.duplicates import duplicate_groups, signatures
 from memeutils.data.folder import joined
 from memeutils.data.frames import dataset_of
@@ -17,11 +17,11 @@ from memeutils.data.labels import Classes, two
 from memeutils.data.source import Source
 from memeutils.data.splits import split_groups
 from memeutils.data.tables import Row, normalise, read_frame, read_json, read_text
-from memeutils.data.types import SPLITS, Dataset, Meme
+from memeutils.settings import Settings
 
 
 def _known(
-    frame: pd.DataFrame, source: Source, root: Path, settings: Shared, classes: Classes, release: str, **columns: str
+    frame: pd.DataFrame, source: Source, root: Path, settings: Settings, classes: Classes, release: str, **columns: str
 ) -> Dataset:
     """The user may choose other columns. Another label column brings its own classes."""
     own: dict[str, Any] = {f"{x}_column": getattr(settings, f"{x}_column") or name for x, name in columns.items()}
@@ -54,7 +54,7 @@ def find_multioff(source: Source) -> Path | None:
     return next(filter(None, map(source.find, MULTIOFF.values())), None)
 
 
-def read_multioff(source: Source, marker: Path, settings: Shared) -> Dataset:
+def read_multioff(source: Source, marker: Path, settings: Settings) -> Dataset:
     frame, root = _stacked(source, marker, MULTIOFF, "image_name", "sentence", "label"), _above(source, marker)
     release, columns = (
         "the authors' labels and splits (2020)",
@@ -91,7 +91,7 @@ def find_harmp(source: Source) -> Path | None:
     return _find_harm(source, political=True)
 
 
-def read_harm(source: Source, train: Path, settings: Shared) -> Dataset:
+def read_harm(source: Source, train: Path, settings: Settings) -> Dataset:
     frame = _stacked(source, train, {split: train.name.lower().replace("train", split) for split in SPLITS})
     labels = [Row(where, {"labels": cell}).items("labels") for where, cell in frame.pop("labels").items()]
     # The harm level comes before the targets, but one of Harm-P's rows lacks it.
@@ -102,7 +102,7 @@ def read_harm(source: Source, train: Path, settings: Shared) -> Dataset:
     return replace(data, root=root)
 
 
-def read_harmeme_targets(source: Source, train: Path, settings: Shared) -> Dataset:
+def read_harmeme_targets(source: Source, train: Path, settings: Settings) -> Dataset:
     """The official test split has 119 of its 124 targets in one class, so all memes are split anew, 70:10:20."""
     data = read_harm(source, train, replace(settings, label_column="", target_column=""))
     harmful = [meme for meme in data.memes if meme.labels == ("harmful",)]
@@ -125,14 +125,18 @@ def find_multi3hate(source: Source) -> Path | None:
     return source.find("final_annotations.csv", lambda file: "meme_id" in read_frame(file, ["meme_id"]))
 
 
-def _multi3hate(source: Source, labels: Path, settings: Shared, label: str, classes: Classes, release: str) -> Dataset:
+def _multi3hate(
+    source: Source, labels: Path, settings: Settings, label: str, classes: Classes, release: str
+) -> Dataset:
     """Both tasks, all languages and all countries share one split by template, balanced by US label and category."""
     tables = {file.stem.lower(): file for file in source.files if file.parent == labels.parent / "captions"}
     if settings.language not in tables:
         raise UserError(f"This copy of Multi3Hate has the languages {some(tables)}. Set language to one of them.")
     ours = read_frame(MODEL_LABELLED, ["id", "category"]).rename(columns={"id": "meme_id"})
     frames = [read_frame(file, ["meme_id"]) for file in (labels, tables[settings.language])]
-    frame = joined([*frames, ours], Shared(label_column="us"), "Multi3Hate's tables").rename(columns={"meme_id": "id"})
+    frame = joined([*frames, ours], Settings(label_column="us"), "Multi3Hate's tables").rename(
+        columns={"meme_id": "id"}
+    )
     frame["translation"] = frame["translation"].map(lambda text: MARKERS.sub(" ", text).strip())
 
     memes = [Meme(row.id, Path(), labels=(row.us, str(row.category))) for row in frame.itertuples()]
@@ -146,13 +150,13 @@ def _multi3hate(source: Source, labels: Path, settings: Shared, label: str, clas
     return replace(_known(frame, source, folder, settings, classes, release, **columns), root=labels.parent)
 
 
-def read_multi3hate(source: Source, labels: Path, settings: Shared) -> Dataset:
+def read_multi3hate(source: Source, labels: Path, settings: Settings) -> Dataset:
     country = normalise(settings.label_column) if normalise(settings.label_column) in COUNTRIES else "us"
     release = f"the authors' {country.upper()} labels (2025), and model-labelled targets"
     return _multi3hate(source, labels, settings, country, two("not_hateful", "hateful"), release)
 
 
-def read_multi3hate_targets(source: Source, labels: Path, settings: Shared) -> Dataset:
+def read_multi3hate_targets(source: Source, labels: Path, settings: Settings) -> Dataset:
     """Every meme is about some group, hateful or not, so no class is the harmless one."""
     names = sorted(set(read_frame(MODEL_LABELLED, ["id", "category"])["category"]))
     classes = Classes(dict(zip(names, names, strict=True)), binary=False, harmless=False)
@@ -164,7 +168,7 @@ def read_multi3hate_targets(source: Source, labels: Path, settings: Shared) -> D
 # The others
 
 
-def read_hatecheck(source: Source, table: Path, settings: Shared) -> Dataset:
+def read_hatecheck(source: Source, table: Path, settings: Settings) -> Dataset:
     """Röttger et al. 2021. Its sentences have no pictures."""
     frame = read_frame(table, ["test_case", "label_gold"]).rename(columns={"case_id": "id"})
     classes = Classes({"non_hateful": "not_hateful", "hateful": "hateful"})
@@ -176,7 +180,7 @@ def find_mami(source: Source) -> Path | None:
     return source.find("training.csv", lambda file: "misogynous" in read_text(file)[:1000].lower())
 
 
-def read_mami(source: Source, table: Path, settings: Shared) -> Dataset:
+def read_mami(source: Source, table: Path, settings: Settings) -> Dataset:
     """Fersini et al. 2022. The test labels are in a file of their own, with no header."""
     frame = read_frame(table, ["file_name", "misogynous"]).assign(split="train")
     if test := source.find("test.csv"):
@@ -184,7 +188,7 @@ def read_mami(source: Source, table: Path, settings: Shared) -> Dataset:
         if labels := source.find("test_labels.txt"):
             cells = [line.split() for line in read_text(labels).splitlines() if line.strip()]
             rows.append(pd.DataFrame(cells).rename(columns=dict(enumerate(frame.columns))))
-        frame = pd.concat([frame, joined(rows, Shared(), "MAMI's test tables")])
+        frame = pd.concat([frame, joined(rows, Settings(), "MAMI's test tables")])
     classes, columns = two("not_misogynous", "misogynous"), {"text": "text_transcription", "label": "misogynous"}
     return _known(frame, source, _above(source, table), settings, classes, "the authors' labels (2022)", **columns)
 
@@ -193,7 +197,7 @@ def find_memotion(source: Source) -> Path | None:
     return source.find("labels.csv", lambda file: "overall_sentiment" in read_text(file)[:1000].lower())
 
 
-def read_memotion(source: Source, table: Path, settings: Shared) -> Dataset:
+def read_memotion(source: Source, table: Path, settings: Settings) -> Dataset:
     """Memotion 7k (Sharma et al. 2020). Any grade but `not_offensive` is offensive."""
     grades = dict.fromkeys(["slight", "very_offensive", "hateful_offensive"], "offensive")
     frame, classes = read_frame(table, ["image_name"]), Classes({"not_offensive": "not_offensive", **grades})
@@ -201,7 +205,7 @@ def read_memotion(source: Source, table: Path, settings: Shared) -> Dataset:
     return _known(frame, source, table.parent, settings, classes, "the authors' labels (2020)", **columns)
 
 
-def read_pridemm(source: Source, table: Path, settings: Shared) -> Dataset:
+def read_pridemm(source: Source, table: Path, settings: Settings) -> Dataset:
     """Shah et al. 2024. Only hateful memes have a target."""
     frame = read_frame(table, ["name", "hate", "text"])
     targets = dict(zip("0123", ["undirected", "individual", "community", "organization"], strict=True))
@@ -210,7 +214,7 @@ def read_pridemm(source: Source, table: Path, settings: Shared) -> Dataset:
     return _known(frame, source, table.parent, settings, classes, "the authors' labels and splits (2024)", **columns)
 
 
-def read_mmhs150k(source: Source, table: Path, settings: Shared) -> Dataset:
+def read_mmhs150k(source: Source, table: Path, settings: Settings) -> Dataset:
     """Gomez et al. 2020. Most of a tweet's votes decide, and its target is the kind of hate with the most."""
     rows: dict[str, dict[str, Any]] = {}
     try:

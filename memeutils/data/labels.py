@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from memeutils.core.groups import Shared
 from memeutils.core.messages import UserError, notice, some, unknown
 from memeutils.core.options import listed
 from memeutils.data.rows import normalise, number_in
+from memeutils.settings import Settings
 
 CODES = {**dict.fromkeys(["0", "no", "false"], "negative"), **dict.fromkeys(["1", "yes", "true"], "positive")}
 NONE = "none"
@@ -37,7 +37,7 @@ def two(harmless: str, harmful: str) -> Classes:
     return Classes({code: harmful if name == "positive" else harmless for code, name in CODES.items()})
 
 
-def classes_of(votes: Sequence[Sequence[str]], settings: Shared, column: str) -> Classes:
+def classes_of(votes: Sequence[Sequence[str]], settings: Settings, column: str) -> Classes:
     """A class is harmless only if its name says so, or if `positive_label` leaves it. `column` is for messages.
 
     A label that seems to be a slip becomes no class, so its row is refused when it is read.
@@ -83,7 +83,7 @@ def classes_of(votes: Sequence[Sequence[str]], settings: Shared, column: str) ->
     return _by_name(names, several, blanks and not graded, column)
 
 
-def _slips(counts: Counter[str], numbers: Numbers, settings: Shared, column: str) -> set[str]:
+def _slips(counts: Counter[str], numbers: Numbers, settings: Settings, column: str) -> set[str]:
     """Rare labels that are probably a part of a caption. The names of classes are shown, so these must not be any."""
     asked = {normalise(name) for name in (*listed(settings.positive_label), *listed(settings.label_column))}
     words = [name for name in counts if name not in numbers and name not in asked and not HARMLESS.fullmatch(name)]

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from operator import methodcaller
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,28 +11,28 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from memeutils.core.files import common_folder, digest
-from memeutils.core.groups import Bookkeeping, Data, Shared
 from memeutils.core.messages import UserError, unknown
 from memeutils.core.options import checked
 from memeutils.data import fhm, folder, known
 from memeutils.data.audit import Audit, audit
 from memeutils.data.columns import named_columns
+from memeutils.data.dataset import Dataset
 from memeutils.data.demo import demo_dataset
-from memeutils.data.for_scoring import ForScoring
 from memeutils.data.frames import dataset_of
+from memeutils.data.scoring import ForScoring
 from memeutils.data.source import Source
 from memeutils.data.splits import subsample
 from memeutils.data.tables import Row, normalise
-from memeutils.data.types import Dataset
+from memeutils.settings import FIELDS, Data, Settings, names_in
 
 
 class Reader(NamedTuple):
     find: Callable[[Source], Path | None]  # the file that marks this kind of data set
-    read: Callable[[Source, Path, Shared], Dataset]
+    read: Callable[[Source, Path, Settings], Dataset]
     expects: str
 
 
-def _by_file(name: str, read: Callable[[Source, Path, Shared], Dataset]) -> Reader:
+def _by_file(name: str, read: Callable[[Source, Path, Settings], Dataset]) -> Reader:
     return Reader(methodcaller("find", name), read, name)
 
 
@@ -53,11 +53,10 @@ READERS = {
     "folder": Reader(folder.find_folder, folder.read_folder, "a table of memes, or a folder of images for each class"),
 }
 DEMOS = ("demo", "demo-targets")
-BINARY = [name for name in ("demo", *READERS) if name not in ("woah", "folder") and not name.endswith("-targets")]
-SETTINGS = {x.name: x for x in fields(Shared) if hasattr(Data, x.name) or hasattr(Bookkeeping, x.name)}
+SETTINGS = {name: FIELDS[name] for name in names_in(Data) | {"assets"}}
 
 
-def load_dataset(name: str = "", data_dir: str | Path = "", settings: Shared | None = None, **more: Any) -> Dataset:
+def load_dataset(name: str = "", data_dir: str | Path = "", settings: Settings | None = None, **more: Any) -> Dataset:
     """A data set ready to use: audited, and without unusable memes. `more` are settings, such as `label_column`.
 
     With a folder and no name, its kind is detected. With neither, it is the harmless demo set.
@@ -70,7 +69,7 @@ def load_dataset(name: str = "", data_dir: str | Path = "", settings: Shared | N
     return subsample(audit_dataset(name, data_dir, settings).usable(), settings.limit)
 
 
-def audit_dataset(name: str = "", data_dir: str | Path = "", settings: Shared | None = None, **more: Any) -> Audit:
+def audit_dataset(name: str = "", data_dir: str | Path = "", settings: Settings | None = None, **more: Any) -> Audit:
     """Read and audit a data set."""
     settings = _with(settings, more)
     if name and name not in (*DEMOS, *READERS):
@@ -124,11 +123,11 @@ def data_settings(given: Mapping[str, Any]) -> ForScoring:
     return ForScoring(**{name: checked(SETTINGS, name, value) for name, value in given.items() if name in SETTINGS})
 
 
-def _with(settings: Shared | None, more: dict[str, Any]) -> Shared:
-    return replace(settings or Shared(), **{name: checked(SETTINGS, name, value) for name, value in more.items()})
+def _with(settings: Settings | None, more: dict[str, Any]) -> Settings:
+    return replace(settings or Settings(), **{name: checked(SETTINGS, name, value) for name, value in more.items()})
 
 
-def _check_settings(name: str, settings: Shared) -> None:
+def _check_settings(name: str, settings: Settings) -> None:
     if settings.test_split and name not in ("fhm", "woah"):
         raise UserError(f"{name} has only one test split. Leave out test_split.")
     if named_columns(settings) and name in ("fhm", "woah", *DEMOS):

@@ -13,8 +13,8 @@ import numpy as np
 
 from memeutils.core.files import digest
 from memeutils.core.messages import UserError, notice
+from memeutils.data.dataset import SPLITS, Dataset, Meme
 from memeutils.data.duplicates import Groups, duplicate_groups, groups_by, merged, related_groups, signatures
-from memeutils.data.types import SPLITS, Dataset, Meme
 
 SWAPS = 50  # partners that a group is tried against
 TOLERANCE = 0.04  # by which a class's share of a split may differ from its share of all memes
@@ -78,7 +78,7 @@ def _balanced(groups: Sequence[list[Meme]], home: Mapping[str, str], shares: Map
     return {meme.id: names[split] for group, split in zip(groups, where, strict=True) for meme in group}
 
 
-def carve(memes: Sequence[Meme], **shares: float) -> dict[str, tuple[Meme, ...]]:
+def hold_out(memes: Sequence[Meme], **shares: float) -> dict[str, tuple[Meme, ...]]:
     """Split without parting a group, or memes that share a caption or a picture."""
     return split_groups(memes, _related(memes), shares)
 
@@ -94,7 +94,7 @@ def _related(memes: Sequence[Meme]) -> Groups:
     )
 
 
-def together(dataset: Dataset) -> Groups:
+def groups_of(dataset: Dataset) -> Groups:
     """Duplicates and named groups: what no fold parts, and what the bootstrap draws as one."""
     return merged(dataset.duplicates, groups_by(dataset.memes, lambda meme: meme.group))
 
@@ -119,7 +119,7 @@ def fold_of(dataset: Dataset, folds: int, fold: int, spare_test: bool = False) -
     rest, test = dataset.memes, tuple[Meme, ...]()
     pool, related = rest, _related(rest)
     keeps_related = dataset.carved_validation or len(crossing(related, dataset)) <= len(related) / 10
-    groups = merged(together(dataset), related if keeps_related else ())
+    groups = merged(groups_of(dataset), related if keeps_related else ())
     if spare_test:
         pool = rest = (*dataset.splits["train"], *dataset.splits["val"])
     for number in range(fold):  # each fold takes its share of what the folds before it have left

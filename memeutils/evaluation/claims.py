@@ -15,8 +15,8 @@ from memeutils.evaluation.comparisons import ALPHA, DETECTABLE, FEW_SEEDS, Estim
 from memeutils.evaluation.contrasts import contrast
 from memeutils.evaluation.grouping import by_system, comparable
 from memeutils.evaluation.names import DATA, data_title, encoder_of, titled
+from memeutils.evaluation.run import Run
 from memeutils.evaluation.tables import BINARY, MULTILABEL, cell
-from memeutils.evaluation.types import Run
 
 HOLDS, FAILS, UNDECIDED, NOT_TESTED = "holds", "does not hold", "undecided", "not tested"
 NARROWLY = "the interval only just clears zero"

@@ -16,7 +16,7 @@ from memeutils.evaluation.contrasts import contrast
 from memeutils.evaluation.grouping import check_same_memes, on_shared_memes
 from memeutils.evaluation.metrics import interval, why_no_interval
 from memeutils.evaluation.names import encoder_of
-from memeutils.evaluation.types import Run
+from memeutils.evaluation.run import Run
 
 ALPHA = 0.05
 DETECTABLE = 2.8  # standard errors that a true difference must span to be found 4 times in 5, at the 5 % level

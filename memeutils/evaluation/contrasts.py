@@ -1,14 +1,11 @@
 """What a run was made from, and what differs between the two sides of a comparison."""
 
 from collections.abc import Sequence
-from dataclasses import fields, replace
 from typing import Any
 
-from memeutils.core.groups import Preprocessing, TaggedText
-from memeutils.core.migrations import stored_backends
-from memeutils.evaluation.experiment import Experiment
-from memeutils.evaluation.runs import take_experiment
-from memeutils.evaluation.types import Run
+from memeutils.core.backend import backends_in
+from memeutils.evaluation.run import Run
+from memeutils.evaluation.spec import Record, RunSpec
 
 INPUTS = {  # the setting that switches each on, in a model that reads that setting
     "use_caption": "caption",
@@ -22,7 +19,7 @@ INPUTS = {  # the setting that switches each on, in a model that reads that sett
 def origin(run: Run) -> dict[str, Any]:
     """What runs must share to count as seeds of one system: code, data, preprocessing, weights and settings."""
     record = run.record
-    found = record.get("made_from", {}) | _settings(run.experiment) | {"data": record["data"]["fingerprint"]}
+    found = record.get("made_from", {}) | run.experiment.settings_read | {"data": record["data"]["fingerprint"]}
     if "members" not in record:  # an ensemble's members, and so its back ends, are chosen anew under each seed
         found |= _backends(run)
     if run.experiment.settings.augment != "none":  # this hash covers the new memes, which the seed chooses
@@ -53,9 +50,9 @@ def _facts(seeds: Sequence[Run]) -> dict[str, str]:
     """An ensemble's settings are its members'."""
     found: dict[str, set[str]] = {}
     for run in seeds:
-        members = [take_experiment(dict(stored)) for stored in run.record.get("member_experiments", [])]
-        for experiment in members or [as_trained(run.experiment, run.record)]:
-            settings = _settings(experiment)
+        members = [RunSpec.from_json(stored) for stored in run.record.get("member_experiments", [])]
+        for experiment in members or [run.experiment]:
+            settings = experiment.settings_read
             inputs = [name for setting, name in INPUTS.items() if settings.pop(setting, False)]
             if {"embeddings", "picture vector"} & set(run.record["backends"]):
                 inputs.append("frozen embeddings")
@@ -65,17 +62,10 @@ def _facts(seeds: Sequence[Run]) -> dict[str, str]:
     return {name: " or ".join(sorted(values)) for name, values in found.items()}
 
 
-def _settings(experiment: Experiment) -> dict[str, Any]:
-    """Those that it reads."""
-    from memeutils.settings import portable
-
-    return {name: value for name, value in portable(experiment.settings).items() if name not in experiment.ignored}
-
-
 def _backends(run: Run) -> dict[str, str]:
     return {
         "starting weights" if stage == "weights" else f"back end for {stage}": backend.revision
-        for stage, backend in stored_backends(run.record).items()
+        for stage, backend in backends_in(run.record).items()
     }
 
 
@@ -93,24 +83,7 @@ def _made_with(run: Run) -> dict[str, Any]:
     return facts | {"version": record.get("software", {}).get("memeutils")}
 
 
-def precision_of(record: dict[str, Any]) -> str:
+def precision_of(record: Record) -> str:
     """Empty for a model that neither trains a network nor runs one."""
     matters = record.get("curves") or "members" in record or "precision" in record.get("made_from", {})
     return ("bfloat16" if "bfloat16" in record["device"] else "float32") if matters else ""
-
-
-def as_trained(experiment: Experiment, record: dict[str, Any]) -> Experiment:
-    """Version 0.1.0 did not store which settings a model read, and some models have come to read more since."""
-    from memeutils.models.systems import SYSTEMS
-
-    settings, row = experiment.settings, SYSTEMS.get(experiment.system)
-    if "made_from" in record or experiment.ignored or row is None:
-        return experiment
-    then: dict[str, Any] = {"trained_layers": 0} if row.model.reads.jointly else {}
-    if hasattr(row.model.Config, "latent_rate"):
-        then = {"region_rate": settings.new_layer_rate, "latent_rate": settings.new_layer_rate}
-    of_models = {item.name for other in SYSTEMS.values() for item in fields(other.model.Config)}
-    unread = {
-        name for name in of_models if not any(hasattr(x, name) for x in (row.model.Config, Preprocessing, TaggedText))
-    }
-    return replace(experiment, settings=replace(settings, **then), ignored=unread)

@@ -5,13 +5,11 @@ from dataclasses import asdict
 
 import numpy as np
 
+from memeutils.core.backend import backends_in
 from memeutils.core.files import digest
 from memeutils.core.messages import UserError
-from memeutils.core.migrations import stored_backends
-from memeutils.evaluation.decisions import with_threshold
-from memeutils.evaluation.experiment import Experiment
-from memeutils.evaluation.runs import stored_experiment
-from memeutils.evaluation.types import Run
+from memeutils.evaluation.run import Run, with_best_threshold
+from memeutils.evaluation.spec import RunSpec
 
 MEMBERS = 3
 
@@ -29,7 +27,7 @@ def vote(scores: np.ndarray) -> np.ndarray:
     return np.where(counts.max(axis=1) > 1, counts.argmax(axis=1), boldest)
 
 
-def ensemble(runs: Sequence[Run], experiment: Experiment) -> Run:
+def ensemble(runs: Sequence[Run], experiment: RunSpec) -> Run:
     """Its scores are its members' mean. It decides as they do: by a threshold chosen on validation, or by a vote."""
     if len(runs) < MEMBERS:
         raise UserError(f"The ensemble needs {MEMBERS} VL-BERT systems and has {len(runs)}. Name more in `systems`.")
@@ -44,15 +42,15 @@ def ensemble(runs: Sequence[Run], experiment: Experiment) -> Run:
         "key": key,
         "made_from": made_from | {"members": key},
         "members": [run.experiment.name for run in members],
-        "member_experiments": [stored_experiment(run.experiment) for run in members],
+        "member_experiments": [run.experiment.as_json() for run in members],
         "backends": {stage: name for run in members for stage, name in run.record["backends"].items()},
-        "backend_details": {stage: asdict(x) for run in members for stage, x in stored_backends(run.record).items()},
+        "backend_details": {stage: asdict(x) for run in members for stage, x in backends_in(run.record).items()},
         "curves": [],
         "chosen_epoch": None,
         "seconds": sum(run.record["seconds"] for run in members),
     }
     if record.get("threshold_chosen"):
-        return with_threshold(Run(experiment, predictions, record), best.experiment.settings)
+        return with_best_threshold(Run(experiment, predictions, record))
     votes = np.zeros(len(predictions), dtype=int)
     for split in predictions["split"].unique():
         votes[best.rows(split)] = vote(np.array([run.scores(split) for run in members]))

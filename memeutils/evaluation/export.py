@@ -8,10 +8,18 @@ from typing import Any
 import pandas as pd
 
 from memeutils.core.outputs import write_output
-from memeutils.evaluation.runs import quote
 
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
 LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", **{sign: f"\\{sign}" for sign in "&%$#_{}"}}
+FORMULA = ("=", "+", "-", "@", "'", "\t", "\r")  # a spreadsheet would run a cell that starts with one of these
+
+
+def quote(text: str) -> str:
+    return f"'{text}" if text.startswith(FORMULA) else text
+
+
+def unquote(text: str) -> str:
+    return text.removeprefix("'")
 
 
 def export_table(table: pd.DataFrame, stem: Path) -> None:

@@ -11,7 +11,7 @@ from memeutils.core.files import digest
 from memeutils.core.messages import UserError, notice, some
 from memeutils.evaluation.contrasts import origin
 from memeutils.evaluation.names import SMOKE, titled
-from memeutils.evaluation.types import Run
+from memeutils.evaluation.run import Run
 
 
 def pool_folds(runs: Sequence[Run]) -> list[Run]:

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePath
 
-from memeutils.core.groups import Data
-from memeutils.core.migrations import stored_backends
+from memeutils.core.backend import backends_in
 from memeutils.core.options import listed
-from memeutils.evaluation.types import Run
+from memeutils.evaluation.run import Run
+from memeutils.settings import Data
 
 SMOKE = " (smoke run)"
 TITLES = {
@@ -76,7 +76,7 @@ def readable(name: str, without: str = "") -> str:
 
 def encoder_of(run: Run) -> str:
     """The pretrained network that a run started from, or nothing if it has none."""
-    settings, backends = run.experiment.settings, stored_backends(run.record)
+    settings, backends = run.experiment.settings, backends_in(run.record)
     if "weights" not in backends or run.experiment.system == "tfidf":
         return ""
     if backends["weights"].id == "checkpoint":

@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from memeutils.core.backend import backends_in
 from memeutils.core.files import digest
 from memeutils.core.messages import UserError, notice, some, unknown
-from memeutils.core.migrations import stored_backends
 from memeutils.core.outputs import write_output
 from memeutils.evaluation.comparisons import FEW_SEEDS, MORE_SEEDS, Seeds, differences, mean_score
 from memeutils.evaluation.contrasts import origin
 from memeutils.evaluation.export import as_csv, as_latex, as_markdown, latex_text, markdown_text
 from memeutils.evaluation.grouping import by_system, comparable, version_notes
 from memeutils.evaluation.names import SMOKE, data_title, full_titles
-from memeutils.evaluation.runs import load_runs
+from memeutils.evaluation.run import Run
+from memeutils.evaluation.store import load_runs
 from memeutils.evaluation.tables import COIN, FLOOR, cell, main_metric, seed_table, titles_for
-from memeutils.evaluation.types import Run
 
 GAINS = ["difference", "low", "high", "corrected p", "why no interval", "sides differ in"]
 
@@ -104,7 +104,7 @@ def _block(systems: dict[str, list[Run]], reference: str, metric: str) -> Block:
     for note in version_notes(systems):
         notice(note)
         notes.append(note)
-    stand_ins = {stage for run in runs for stage, used in stored_backends(run.record).items() if used.stands_in_for}
+    stand_ins = {stage for run in runs for stage, used in backends_in(run.record).items() if used.stands_in_for}
     if stand_ins:
         notes.append(f"Stand-ins served for: {some(sorted(stand_ins), 20)}.")
     return Block(title, {name: systems[name] for name in order}, table.rename_axis("system"), " ".join(notes))

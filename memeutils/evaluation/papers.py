@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from memeutils.evaluation.types import Run
+from memeutils.evaluation.run import Run
 
 _WOAH = {  # VL-BERT+, Table 2: micro F1 and micro AUROC
     "visualbert": (62, 85),  # on the 500 memes of dev_seen; every other row is on 640

@@ -8,7 +8,7 @@ from sklearn.metrics import confusion_matrix
 
 from memeutils.evaluation.comparisons import ALPHA
 from memeutils.evaluation.grouping import labels_of, on_shared_memes
-from memeutils.evaluation.types import Run
+from memeutils.evaluation.run import Run
 
 
 def bowker(first: np.ndarray, second: np.ndarray, classes: int) -> tuple[float, int, float]:

@@ -7,13 +7,15 @@ import numpy as np
 import pandas as pd
 
 from memeutils.core.files import write_text
-from memeutils.evaluation.runs import quote
-from memeutils.evaluation.types import Run
+from memeutils.evaluation.export import quote
+from memeutils.evaluation.run import Run
 
 
-def as_submission(ids: Sequence[str], scores: np.ndarray, said: np.ndarray) -> str:
+def as_submission(ids: Sequence[str], scores: np.ndarray, predicted: np.ndarray) -> str:
     """The format of Facebook's challenge: `id`, the probability of harm as `proba`, and `label` 0 or 1."""
-    table = pd.DataFrame({"id": list(map(quote, ids)), "proba": scores[:, 1].round(8), "label": said[:, 1].astype(int)})
+    table = pd.DataFrame(
+        {"id": list(map(quote, ids)), "proba": scores[:, 1].round(8), "label": predicted[:, 1].astype(int)}
+    )
     return table.to_csv(index=False, lineterminator="\n")
 
 

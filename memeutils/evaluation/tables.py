@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from memeutils.data import Dataset
-from memeutils.data.types import SPLITS
+from memeutils.data.dataset import SPLITS
 from memeutils.evaluation import papers
 from memeutils.evaluation.comparisons import mean_score
 from memeutils.evaluation.grouping import by_system, check_same_memes, labels_of, on_shared_memes
 from memeutils.evaluation.metrics import floors
 from memeutils.evaluation.names import encoder_of
-from memeutils.evaluation.types import Run
+from memeutils.evaluation.run import Run
 
 FLOOR, COIN = "majority-class baseline", "random baseline"
 BINARY = {"f1": "weighted F1", "precision": "precision", "recall": "recall", "auroc": "AUROC", "accuracy": "accuracy"}

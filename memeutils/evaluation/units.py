@@ -9,7 +9,7 @@ from scipy.special import entr
 from sklearn.metrics import adjusted_mutual_info_score
 
 from memeutils.evaluation.comparisons import Estimate, Seeds, over_seeds
-from memeutils.evaluation.types import Run
+from memeutils.evaluation.run import Run
 
 PERMUTATIONS = 500
 BLOCKS = 30  # of the jackknife

@@ -12,7 +12,7 @@ from memeutils.core.messages import UserError, notice, some
 from memeutils.data.fhm import meme_id
 from memeutils.data.tables import Row, read_table
 from memeutils.evaluation import metrics
-from memeutils.evaluation.types import Run
+from memeutils.evaluation.run import Run
 
 TASKS = ("pc", "hate", "attack")
 

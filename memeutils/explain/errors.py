@@ -7,8 +7,8 @@ import pandas as pd
 
 from memeutils.data import Dataset, targets_of
 from memeutils.evaluation import Run
-from memeutils.evaluation.decisions import decide
 from memeutils.evaluation.metrics import f1, wilson
+from memeutils.evaluation.run import decide
 
 
 def rate(hits: np.ndarray) -> dict[str, float]:

@@ -27,7 +27,7 @@ class Attention(NamedTuple):
 
 def query_latents(network: Network, queries: Sequence[str]) -> dict[str, np.ndarray]:
     """The text latent of each query, read alone. It does not depend on the picture, so a blank one serves."""
-    settings, blank = replace(network.settings, use_caption=True), np.zeros(network.shape.vector_width, np.float32)
+    settings, blank = replace(network.settings, use_caption=True), np.zeros(network.inputs.vector_width, np.float32)
     layouts = [caption_layout(Prepared.of_caption(Path(), query), settings) for query in queries]
     examples = [Example(tokenize(layout, network.tokenizer, settings), None, blank) for layout in layouts]
     return dict(zip(queries, _for_queries(network).outputs(examples)[1]["text_latent"], strict=True))

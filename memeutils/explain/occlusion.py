@@ -16,7 +16,7 @@ from scipy.special import logit
 
 from memeutils.core.boxes import Box, as_boxes, as_tuples, rescale
 from memeutils.core.images import open_image
-from memeutils.data.types import BLANK
+from memeutils.data.dataset import BLANK
 from memeutils.preprocess import Prepared
 from memeutils.training.scorer import Scorer
 
@@ -77,8 +77,8 @@ def _tags(meme: Prepared) -> Iterator[Version]:
 
 def _parts(scorer: Scorer, meme: Prepared, folder: Path) -> Iterator[Version]:
     """Regions come from the cleaned picture, and a model's own vectors from the meme as it is. Both are covered."""
-    network = scorer.networks[0]
-    sees = network.kind.reads.sees(network.settings)
+    network = scorer.network
+    sees = network.model_class.reads.sees(network.settings)
     if meme.image == BLANK or not (sees or network.batcher.vectors):
         return
     original = open_image(meme.image)

@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.feature_extraction.text import CountVectorizer
 
 from memeutils.data import Dataset
-from memeutils.data.splits import together
+from memeutils.data.splits import groups_of
 from memeutils.evaluation import Run
 from memeutils.evaluation.metrics import auroc, group_names, interval, resamples
 from memeutils.evaluation.tables import cell
@@ -23,7 +23,7 @@ def telling_words(dataset: Dataset, captions: Mapping[str, str], count: int = 8)
         return pd.DataFrame(columns=["word", "points to", "train AUROC", "test AUROC (chance is 50)"])
     in_test, gold = counter.transform([captions[meme.id] for meme in test]), dataset.targets(train)[:, 0]
     edge = in_train.T @ (gold / max(1, gold.sum()) - (1 - gold) / max(1, (1 - gold).sum()))  # AUROC is 0.5 + edge / 2
-    weights, rows = resamples(group_names((meme.id for meme in test), together(dataset))), []
+    weights, rows = resamples(group_names((meme.id for meme in test), groups_of(dataset))), []
     sides = dataset.classes if dataset.binary else ("the others", dataset.classes[0])
     for column in np.argsort(-abs(edge), kind="stable")[:count]:
         rule = np.sign(edge[column]) * in_test[:, column].toarray().ravel()

@@ -2,7 +2,6 @@
 
 from memeutils.models.base import Model, Reads
 from memeutils.models.batch import Batch, Output, prediction_loss
-from memeutils.models.cuts import truncation
 from memeutils.models.dismultihate import gumbel_noise, matching_loss, straight_through
 from memeutils.models.encoders import read_text
 from memeutils.models.systems import (
@@ -17,7 +16,7 @@ from memeutils.models.systems import (
     VLBERT_ADDITIONS,
     VLBERT_ROWS,
 )
-from memeutils.models.tokens import caption_layout, dismultihate_layout, tokenize, vlbert_layout
+from memeutils.models.tokens import caption_layout, dismultihate_layout, tokenize, truncation, vlbert_layout
 from memeutils.models.vlbert import geometry
 
 __all__ = ["Batch", "Model", "Output", "Reads"]

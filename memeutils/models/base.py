@@ -6,11 +6,15 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from memeutils.core.groups import Regions, TopLayers
 from memeutils.models.batch import Batch, Labels, Output, prediction_loss
 from memeutils.models.checkpoints import Published
 from memeutils.models.tokens import Layout, dismultihate_layout
-from memeutils.models.vectors import Vectors
+from memeutils.settings import Augmentation, FineTuning, Learning, Loop, Settings, names_in
+
+# The settings that a model reads, by how it learns. It adds those of its architecture.
+FITTED = names_in(Augmentation, Learning)
+GRADIENT_DESCENT = FITTED | names_in(Loop)
+FINE_TUNED = GRADIENT_DESCENT | names_in(FineTuning)
 
 
 @dataclass(frozen=True)
@@ -19,13 +23,13 @@ class Reads:
 
     text: Layout | None = dismultihate_layout  # how the caption and the tags become tokens
     regions: bool = True
-    vectors: type[Vectors] | None = None
+    vectors: str = ""  # the kind of `Batch.vectors` that it asks for, from `training/vectors.py`
     segments: bool = True
     padding: bool = False  # its score depends on the padding, so every text is padded to `max_tokens`
     jointly: bool = False  # the regions pass through the encoder's layers, with the text
     needs_regions: bool = False  # it cannot run without them
 
-    def sees(self, settings: Regions) -> bool:
+    def sees(self, settings: Settings) -> bool:
         return self.regions and settings.use_regions
 
 
@@ -47,14 +51,25 @@ class Model(nn.Module):
     """
 
     reads = Reads()
-    Config: Any = TopLayers  # the settings that it reads: a group of `core/groups.py`, extended by its own
-    also_reads: frozenset[str] = frozenset()  # settings outside its `Config` that decide its result too
+    setting_names = FINE_TUNED  # the settings that decide its result, beside those that follow from `reads`
     encoder_types: tuple[str, ...] = ()  # the only values of the encoder's `model_type` that it can be built on, if any
     default_settings: Mapping[str, Any] = {}  # they replace the profile's
     small_data: Mapping[str, Any] = {}  # so do these, except under `paper` or with a published checkpoint
     published: Published | None = None
     starts_from = ""  # without a checkpoint, if not from the encoder as a whole. {} is the encoder
     code_version = "1"  # raise it when a change makes finished runs stale
+
+    @classmethod
+    def learns(cls) -> bool:
+        return cls.setting_names >= FITTED
+
+    @classmethod
+    def uses_gradients(cls) -> bool:
+        return cls.setting_names >= GRADIENT_DESCENT
+
+    @classmethod
+    def fine_tunes(cls) -> bool:
+        return cls.setting_names >= FINE_TUNED
 
     def learning_rates(self) -> dict[str, list[nn.Module]]:
         """Parts with a rate of their own, by its setting. Else the encoder has `learning_rate`, and the rest

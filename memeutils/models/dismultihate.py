@@ -3,23 +3,22 @@
 Shapes: B memes, M tokens, N regions, width u, D latent units.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from memeutils.core.groups import GentleStart, Matching
 from memeutils.core.messages import UserError
-from memeutils.core.options import number
-from memeutils.models.base import Model, Reads
+from memeutils.models.base import FINE_TUNED, Model, Reads
 from memeutils.models.batch import Batch, Output
 from memeutils.models.encoders import read_text, token_mean
-from memeutils.models.gentle_start import start_dismultihate
+from memeutils.models.initialisation import start_dismultihate
 from memeutils.models.tokens import dismultihate_layout
+from memeutils.settings import Settings
 
 FEED_FORWARD = 512
+MATCHING = {"disentangle", "mu", "tau", "units", "heads", "dropout"}  # the settings that every form of it reads
 
 
 def gumbel_noise(like: Tensor) -> Tensor:
@@ -59,14 +58,11 @@ class AttendedRegions(nn.Module):
 
 
 class DisMultiHate(Model):
-    @dataclass(frozen=True)
-    class Config(Matching, GentleStart):
-        latent_rate: float = number(1e-2, 0)
-
+    setting_names = FINE_TUNED | MATCHING | {"latent_rate", "region_rate", "plain_start", "quiet_tags"}
     reads = Reads(dismultihate_layout)
     small_data: dict[str, Any] = {"plain_start": True, "quiet_tags": 1, "new_layer_rate": 1e-3, "region_rate": 2e-5}
 
-    def __init__(self, encoder: Any, outputs: int, config: Config, region_width: int) -> None:
+    def __init__(self, encoder: Any, outputs: int, config: Settings, region_width: int) -> None:
         super().__init__()
         u = encoder.config.hidden_size
         self.encoder, self.config, self.tau, self.mu = encoder, config, config.tau, config.mu * config.disentangle

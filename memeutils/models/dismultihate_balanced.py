@@ -4,12 +4,11 @@ The matching loss asks only that text and picture agree, and the easiest way to 
 new term asks that each meme be sure of its unit, and that a batch be spread over the units.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from memeutils.core.options import number
 from memeutils.models.batch import Batch, Output
 from memeutils.models.dismultihate import DisMultiHate
 
@@ -25,11 +24,7 @@ def imbalance(logits: Tensor) -> Tensor:
 
 
 class BalancedDisMultiHate(DisMultiHate):
-    @dataclass(frozen=True)
-    class Config(DisMultiHate.Config):
-        balance: float = number(0.03, 0)  # the weight of the new term
-
-    config: Config
+    setting_names = DisMultiHate.setting_names | {"balance"}
     default_settings = {"micro_batch": 16}  # the term sees one micro-batch at a time
     small_data = DisMultiHate.small_data | {"mu": 0.01, "latent_rate": 0.03}  # heavier losses drown the prediction's
 

@@ -4,61 +4,35 @@ It sees no target labels. A frozen SigLIP 2 guesses whom a meme is about. The vi
 and is held near it. A text's latent is its nearness to the names, so a name picks its own unit.
 """
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from memeutils.core.messages import UserError
-from memeutils.core.options import listed, number
+from memeutils.core.options import listed
 from memeutils.models.base import Reads
 from memeutils.models.batch import Batch, Labels, Output
 from memeutils.models.dismultihate import DisMultiHate
 from memeutils.models.encoders import read_text, token_mean
 from memeutils.models.tokens import dismultihate_layout
-from memeutils.models.vectors import Vectors
-from memeutils.preprocess import Prepared
+from memeutils.settings import Settings
 
-PROMPT, NAME_TOKENS = "a meme about {}.", 12
+NAME_TOKENS = 12
 TEMPERATURE = 0.1  # turns cosines into logits
 SHARPNESS = 2.0  # of the guess, for each standard deviation of nearness
 
 
-class NameNearness(Vectors):
-    """The cosine of each target's name with the picture, and then with the caption."""
-
-    def __init__(self, settings: Any) -> None:
-        super().__init__(settings)
-        self.names = listed(settings.target_names)
-        if len(self.names) < 2:
-            raise UserError("Named units need two names or more. Give target_names, such as women,immigrants.")
-        self.width = 2 * len(self.names)
-
-    def __call__(self, memes: Sequence[Prepared], pictures: Sequence[Prepared]) -> np.ndarray:
-        names = self.of_texts([PROMPT.format(name) for name in self.names]).T
-        return np.hstack([self.of_pictures(pictures) @ names, self.of_texts([meme.caption for meme in memes]) @ names])
-
-
 class NamedDisMultiHate(DisMultiHate):
-    @dataclass(frozen=True)
-    class Config(DisMultiHate.Config):
-        target_names: str = "disability,nationality,race,religion,sex"
-        picture_size: int = 0  # the guess reads it under any detector
-        anchoring: float = number(0.05, 0)  # the weight of the loss that ties units to names
-        guess_weight: float = number(1.0, 0)  # of the guess in the visual latent. With 0, that has to learn it
-        units: int = number(6, 2, when=lambda s: False)  # it has one for each name
-
-    config: Config
-    reads = Reads(dismultihate_layout, vectors=NameNearness)
+    setting_names = (DisMultiHate.setting_names | {"anchoring", "guess_weight"}) - {"units"}  # it has one for each name
+    reads = Reads(dismultihate_layout, vectors="name nearness")
     names: Tensor
     name_mask: Tensor
     usual: Tensor
 
-    def __init__(self, encoder: Any, outputs: int, config: Config, region_width: int) -> None:
+    def __init__(self, encoder: Any, outputs: int, config: Settings, region_width: int) -> None:
         units = len(listed(config.target_names))
         super().__init__(encoder, outputs, replace(config, units=units), region_width)
         self.text_latent: Any = nn.Identity()  # the names serve in its place
@@ -66,13 +40,14 @@ class NamedDisMultiHate(DisMultiHate):
         self.register_buffer("name_mask", torch.ones(units, NAME_TOKENS, dtype=torch.bool))
         self.register_buffer("usual", torch.ones(2, 2 * units))  # the mean and deviation of `Batch.vectors`
 
-    def unit_names(self) -> list[str]:
+    @property
+    def latent_names(self) -> list[str]:
         """They are stored with the model. Other models' units get their names after training."""
         return listed(self.config.target_names)
 
     def before_training(self, batches: Iterable[Batch], labels: Labels, tokenizer: Any) -> None:
         super().before_training(batches, labels, tokenizer)
-        names = tokenizer(self.unit_names(), padding="max_length", truncation=True, max_length=NAME_TOKENS)
+        names = tokenizer(self.latent_names, padding="max_length", truncation=True, max_length=NAME_TOKENS)
         self.names, self.name_mask = torch.tensor(names["input_ids"]), torch.tensor(names["attention_mask"]).bool()
         # Some names are near to every picture, so nearness counts only against that name's usual one.
         nearness = torch.cat([batch.vectors for batch in batches if batch.vectors is not None])

@@ -9,11 +9,11 @@ import torch
 from torch import nn
 from torch.nn.utils.parametrizations import weight_norm
 
-from memeutils.core.groups import Matching
-from memeutils.models.base import Model, Reads
+from memeutils.models.base import FINE_TUNED, Model, Reads
 from memeutils.models.batch import Batch, Output
 from memeutils.models.dismultihate import (
     FEED_FORWARD,
+    MATCHING,
     AttendedRegions,
     gumbel_noise,
     matching_loss,
@@ -21,12 +21,13 @@ from memeutils.models.dismultihate import (
 )
 from memeutils.models.encoders import read_text
 from memeutils.models.tokens import dismultihate_layout
+from memeutils.settings import Settings
 
 LATENT_TOKENS = 32
 
 
 class ReleasedDisMultiHate(Model):
-    Config = Matching
+    setting_names = FINE_TUNED | MATCHING
     reads = Reads(dismultihate_layout, padding=True)
     default_settings = {
         "max_tokens": 96,  # it pads every text to this length, and sums over the padding
@@ -34,7 +35,7 @@ class ReleasedDisMultiHate(Model):
         "new_layer_rate": 2e-5,  # that sum makes it unsteady above the paper's rate
     }
 
-    def __init__(self, encoder: Any, outputs: int, config: Matching, region_width: int) -> None:
+    def __init__(self, encoder: Any, outputs: int, config: Settings, region_width: int) -> None:
         super().__init__()
         u, units, dropout = encoder.config.hidden_size, config.units, config.dropout
         self.encoder, self.tau, self.mu = encoder, config.tau, config.mu if config.disentangle else 0.0

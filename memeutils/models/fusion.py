@@ -3,59 +3,23 @@
 `app/bench/fusion.py` has the variants that it was chosen from.
 """
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from memeutils.core.groups import Resizing, Tags
-from memeutils.core.weights import NO_ENCODER, SIGLIP
 from memeutils.models.base import Reads
 from memeutils.models.batch import Batch, Labels
 from memeutils.models.linear import Linear
-from memeutils.models.tokens import dismultihate_layout
-from memeutils.models.vectors import Vectors
-from memeutils.preprocess import Prepared, siglip
-from memeutils.preprocess.picture_encoder import width_of
+from memeutils.settings import Settings
 
 NEIGHBOURS, TEMPERATURE = 10, 0.05
 ITSELF = 0.97  # while training, a picture this near is the meme itself or a copy, and has no vote
 
 
-def _reads_tags(settings: Tags) -> bool:
-    return settings.use_entities or settings.use_demographics
-
-
-class Embeddings(Vectors):
-    """The picture by `picture_encoder`, and then by SigLIP 2 the caption and the tags, if they are in use."""
-
-    def __init__(self, settings: Any) -> None:
-        super().__init__(settings)
-        self.encoder = SIGLIP if settings.picture_encoder == NO_ENCODER else settings.picture_encoder
-        self.part = max(width_of(self.encoder), siglip.WIDTH)  # a narrower part is filled up with zeros
-        self.width = self.part * (1 + settings.use_caption + _reads_tags(settings))
-
-    def __call__(self, memes: Sequence[Prepared], pictures: Sequence[Prepared]) -> np.ndarray:
-        parts = [self.of_pictures(pictures)]
-        if self.settings.use_caption:
-            parts.append(self.of_texts([meme.caption for meme in memes]))
-        if _reads_tags(self.settings):
-            tags = (dismultihate_layout(meme, self.settings)[1:] for meme in memes)
-            parts.append(self.of_texts([" ".join(section.text.strip() for section in own) for own in tags]))
-        return np.hstack([np.pad(part, [(0, 0), (0, self.part - part.shape[1])]) for part in parts])
-
-
 class Fusion(Linear):
-    @dataclass(frozen=True)
-    class Config(Linear.Config, Tags, Resizing):
-        use_caption: bool = True
-        picture_encoder: str = SIGLIP
-        picture_size: int = 0
-
-    reads = Reads(text=None, regions=False, vectors=Embeddings)
+    reads = Reads(text=None, regions=False, vectors="embeddings")
     starts_from = "logistic regression over frozen embeddings"
     # Frozen after `memeutils measure --only fusion`. SigLIP reads the words off the picture too.
     default_settings = {"penalty": 4.0, "weigh_classes": True, "use_entities": False, "use_demographics": False}
@@ -64,9 +28,9 @@ class Fusion(Linear):
     pictures: Tensor
     labels: Tensor
 
-    def __init__(self, encoder: Any, outputs: int, config: Config, vector_width: int, training_memes: int) -> None:
+    def __init__(self, encoder: Any, outputs: int, config: Settings, vector_width: int, training_memes: int) -> None:
         super().__init__(vector_width + outputs, outputs, config)
-        parts = 1 + config.use_caption + _reads_tags(config)
+        parts = 1 + config.use_caption + (config.use_entities or config.use_demographics)
         self.register_buffer("centre", torch.zeros(parts, vector_width // parts))
         self.register_buffer("spread", torch.ones(parts, 1))
         self.register_buffer("pictures", torch.zeros(training_memes, vector_width // parts))

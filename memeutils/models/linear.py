@@ -1,27 +1,23 @@
 """One linear layer over fixed features. scikit-learn fits it, so it needs no training loop."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from memeutils.core.groups import Learning
-from memeutils.core.options import number
-from memeutils.models.base import Model
+from memeutils.models.base import FITTED, Model
 from memeutils.models.batch import Batch, Labels, Output
+from memeutils.settings import Settings
 
 NEVER = -20.0  # the logit of a class that no training meme has
 
 
 class Linear(Model):
-    @dataclass(frozen=True)
-    class Config(Learning):
-        penalty: float = number(1.0, 0)
+    setting_names = FITTED | {"penalty"}
 
-    def __init__(self, width: int, outputs: int, config: Config) -> None:
+    def __init__(self, width: int, outputs: int, config: Settings) -> None:
         super().__init__()
         self.classify, self.config = nn.Linear(width, outputs), config
 

@@ -23,6 +23,17 @@ from memeutils.models.vlbert import VLBert
 
 
 @dataclass(frozen=True)
+class OwnModel:
+    """What it takes to build a user's own model. `training/custom.py` makes one."""
+
+    construct: Callable[[Any, int, Mapping[str, Any]], Any]  # from the encoder, the number of outputs and all else
+    arguments: frozenset[str]  # of its constructor
+    defaults: Mapping[str, Any]  # of its own settings
+    limits: Mapping[str, Mapping[str, Any]]  # on their values, where it declares any
+    code: Any  # the `UserCode` of a model that comes from a file
+
+
+@dataclass(frozen=True)
 class System:
     model: type[Model]
     settings: Mapping[str, Any] = field(default_factory=dict)
@@ -30,19 +41,11 @@ class System:
     paper_seed: int = 0
     members: tuple[str, ...] = ()  # of an ensemble: the systems that it chooses from
     quick: Mapping[str, Any] = field(default_factory=dict)  # further values under the `quick` profile
-    by_dataset: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
-    own: Callable[..., Model] | None = None  # what builds a user's own model, which `model` only describes
-    code: Any = None  # the `UserCode` of a user's model that comes from a file
+    own: OwnModel | None = None  # of a user's own model, which `model` only describes
 
 
-BY_DATASET: dict[str, dict[str, Any]] = {  # by its name, or how that starts. Without names, its own targets serve
-    "demo": {"target_names": "cat,coffee,rocket"},
-    "harmeme": {"target_names": "individual,organization,community,society"},
-    "woah": {"target_names": "disability,nationality,race,religion,sex"},
-    "multi3hate": {"units": 15},
-    "multi3hate-targets": {"choose_epoch": "last"},  # a fold's 20 validation memes cannot tell the epochs apart
-}
-PAPER_BY_DATASET = {"fhm": {"mu": 0.05}, "multioff": {"mu": 0.03}}
+PAPER_MU = {"fhm": 0.05, "multioff": 0.03}  # DisMultiHate's paper has one for each of its data sets
+
 VLBERT_PAPER = {
     "encoder": BERT_LARGE,
     "loss": "softmax",
@@ -62,8 +65,8 @@ VLBERT_PAPER = {
 # The authors ran +W with one version of their code and the other rows with another. The limits count [CLS] and [SEP].
 V4 = {**VLBERT_PAPER, "head": "cls", "tag_segment": 1, "join_entities": True, "max_tokens": 122}
 V5 = {**VLBERT_PAPER, "head": "layers", "tag_segment": 0, "max_tokens": 130}
-TAGS_TELL = {name: {"quiet_tags": 0} for name in ("multi3hate-targets", "demo-targets")}  # more than the caption does
-FEW_STEPS = {"visual_gain": 0.03, "region_rate": 5e-5}  # two layers must hear the picture within 80 steps
+# Under `quick`, two layers must learn from the picture and its tags within 80 steps.
+FEW_STEPS = {"visual_gain": 0.03, "region_rate": 5e-5, "quiet_tags": 0}
 SMOKE = {"epochs": 2, "epoch_steps": 2}  # a few steps, to show that it runs
 NO_TAGS = {"use_entities": False, "use_demographics": False}
 FOURTEEN_UPDATES = {"epochs": 7, "epoch_steps": 2, "choose_epoch": "last"}  # all that MultiOFF's authors gave theirs
@@ -87,7 +90,7 @@ def _dismultihate(**settings: Any) -> System:
 def _vlbert(race_gender: bool = False, emotion: bool = False, **more: Any) -> System:
     settings = {"use_demographics": race_gender, "use_emotion": emotion, **more}
     paper, seed = (V5, 21349) if race_gender or emotion else (V4, 13350)
-    return System(VLBert, settings, paper, seed, quick=FEW_STEPS, by_dataset=TAGS_TELL)
+    return System(VLBert, settings, paper, seed, quick=FEW_STEPS)
 
 
 VLBERT_ROWS = {  # VL-BERT+, Table 2
@@ -139,7 +142,7 @@ BASELINES = {  # DisMultiHate, Tables 2 and 3, and two rivals that it lacks
     "uniter": _with_entities(Uniter),
     "villa": _with_entities(Villa, adversarial_steps=2, adversarial_size=1e-3),
     "vlbert": replace(_vlbert(race_gender=True), quick=SMOKE),
-    "fusion": System(Fusion, by_dataset={"multioff": {"use_caption": False}}),
+    "fusion": System(Fusion),
 }
 SYSTEMS = {
     "constant": System(Constant),

@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from memeutils.core.groups import LinkedText
-from memeutils.models.cuts import places
 from memeutils.models.symbols import with_symbols_named
 from memeutils.preprocess import Prepared
 from memeutils.preprocess.prepared import Person
+from memeutils.settings import Settings
 
 FIRST_PATCH = 1  # anchor 0 is the whole image
 NO_TAGS = "unk"
@@ -30,7 +29,7 @@ class Tokens:
     kept: Counter[str]
 
 
-Layout = Callable[[Prepared, LinkedText], list[Section]]
+Layout = Callable[[Prepared, Settings], list[Section]]
 
 
 def _section(kind: str, parts: Iterable[tuple[str, int]]) -> Section:
@@ -38,19 +37,19 @@ def _section(kind: str, parts: Iterable[tuple[str, int]]) -> Section:
     return Section(kind, "".join(text for text, _ in pieces), [anchor for text, anchor in pieces for _ in text])
 
 
-def _person_tag(person: Person, settings: LinkedText) -> str:
+def _person_tag(person: Person, settings: Settings) -> str:
     tags = [person.race, person.gender] * settings.use_demographics + [person.emotion] * settings.use_emotion
     return " ".join(tag.replace("_", " ") for tag in tags if tag)
 
 
-def caption_layout(meme: Prepared, settings: LinkedText) -> list[Section]:
+def caption_layout(meme: Prepared, settings: Settings) -> list[Section]:
     """[CLS] caption [SEP]"""
     return [
         Section("caption", meme.caption * settings.use_caption, [FIRST_PATCH + patch for patch in meme.caption_patches])
     ]
 
 
-def dismultihate_layout(meme: Prepared, settings: LinkedText) -> list[Section]:
+def dismultihate_layout(meme: Prepared, settings: Settings) -> list[Section]:
     """[CLS] caption [SEP] entities [SEP] demographics [SEP], with the word `unk` for an empty list."""
     sections = caption_layout(meme, settings)
     if settings.use_entities:
@@ -62,7 +61,7 @@ def dismultihate_layout(meme: Prepared, settings: LinkedText) -> list[Section]:
     return sections
 
 
-def vlbert_layout(meme: Prepared, settings: LinkedText) -> list[Section]:
+def vlbert_layout(meme: Prepared, settings: Settings) -> list[Section]:
     """[CLS] caption [SEP] patch 0's entities [SEP] patch 1's [SEP] person 1 [SEP] person 2 [SEP]"""
     patches = [
         (" ".join(names), FIRST_PATCH + index) for index, names in enumerate(meme.entities) if settings.use_entities
@@ -79,7 +78,7 @@ def vlbert_layout(meme: Prepared, settings: LinkedText) -> list[Section]:
     return caption_layout(meme, settings) + [section for section in tags if section.text]
 
 
-def tokenize(sections: list[Section], tokenizer: Any, settings: LinkedText) -> Tokens:
+def tokenize(sections: list[Section], tokenizer: Any, settings: Settings) -> Tokens:
     """Join the sections, and cut them to `max_tokens`."""
     kinds: dict[str, list[tuple[int, int]]] = {"caption": [], "entities": [], "people": []}  # (token, anchor)
     separator = (tokenizer.sep_token_id, FIRST_PATCH)
@@ -104,3 +103,36 @@ def tokenize(sections: list[Section], tokenizer: Any, settings: LinkedText) -> T
         if section.text.strip() == NO_TAGS:  # nothing is lost when this is cut
             offered[section.kind] = kept[section.kind] = 0
     return Tokens([token for token, _ in sequence], segments, [link for _, link in sequence], offered, kept)
+
+
+# The limit on tokens: how it is shared out, and what it cuts off.
+
+
+def places(settings: Settings, caption: int, entities: int, people: int) -> tuple[int, int, int]:
+    """How many of its tokens each kind of text keeps.
+
+    The papers cut on the right, so a long caption pushes out every tag. That is `tag_tokens` 0. Otherwise the caption
+    leaves that many places, and each kind of tag gets half of what is left. With `fixed_places` nothing takes another's
+    unused places, so that switching a tag off does not let in more of something else.
+    """
+    room, reserve = settings.max_tokens - 1, min(settings.tag_tokens, settings.max_tokens // 2)
+    if settings.fixed_places and reserve:
+        caption = min(caption, room - reserve)
+        return caption, min(entities, (room - caption + 1) // 2), min(people, (room - caption) // 2)
+    caption = min(caption, room - min(reserve, entities + people))
+    entities = min(entities, room - caption - min(reserve // 2, people))
+    return caption, entities, min(people, room - caption - entities)
+
+
+def truncation(all_tokens: Iterable["Tokens"]) -> dict[str, dict[str, int]]:
+    """For each kind of text: how many memes have it, lose some of it, and lose all of it."""
+    memes = list(all_tokens)
+    return {
+        kind: {
+            "memes": sum(meme.offered[kind] > 0 for meme in memes),
+            "partly cut": sum(0 < meme.kept[kind] < meme.offered[kind] for meme in memes),
+            "wholly cut": sum(0 == meme.kept[kind] < meme.offered[kind] for meme in memes),
+            "tokens cut": sum(meme.offered[kind] - meme.kept[kind] for meme in memes),
+        }
+        for kind in ("caption", "entities", "people")
+    }

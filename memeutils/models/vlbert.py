@@ -4,21 +4,19 @@ One encoder reads the tokens, the regions and an END element. Every token carrie
 linked to. Shapes: B memes, T tokens, R regions (the whole image first), width H.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from memeutils.core.groups import GentleStart, TopLayers
-from memeutils.core.options import choice, number
-from memeutils.models.base import Model, Reads
+from memeutils.models.base import FINE_TUNED, Model, Reads
 from memeutils.models.batch import Batch, Output
 from memeutils.models.checkpoints import Published, vlbert
 from memeutils.models.encoders import ABSOLUTE_POSITIONS, attention_bias, layers_of
-from memeutils.models.gentle_start import start_vlbert
+from memeutils.models.initialisation import start_vlbert
 from memeutils.models.tokens import vlbert_layout
+from memeutils.settings import Settings
 
 EPSILON = 1e-12
 GEOMETRY = 4 * 2 * 256
@@ -60,19 +58,14 @@ class Head(nn.Module):
 class VLBert(Model):
     """It takes over a BERT-like encoder's tables and layers. A published checkpoint then overwrites all of it."""
 
-    @dataclass(frozen=True)
-    class Config(GentleStart, TopLayers):
-        head: str = choice("cls", "layers")
-        head_dropout: float = number(0.1, 0, 0.99)
-        visual_gain: float = number(0.015, 0)
-        short_side: int = number(400, 32, when=lambda s: s.assets or s.checkpoint != "auto")  # only end to end
-
+    setting_names = FINE_TUNED | {"head", "head_dropout", "visual_gain", "short_side"}
+    setting_names |= {"region_rate", "plain_start", "quiet_tags"}
     reads = Reads(vlbert_layout, jointly=True)
     encoder_types = ABSOLUTE_POSITIONS  # all regions share one position, which relative positions cannot express
     small_data = {"plain_start": True, "quiet_tags": 1, "new_layer_rate": 1e-3, "region_rate": 2e-4}
     published = Published("VL-BERT", vlbert, vlbert.FILES, "github.com/jackroos/VL-BERT")
 
-    def __init__(self, encoder: Any, outputs: int, config: Config, region_width: int) -> None:
+    def __init__(self, encoder: Any, outputs: int, config: Settings, region_width: int) -> None:
         super().__init__()
         self.config, tables, H = config, encoder.embeddings, encoder.config.hidden_size
         self.words, self.positions, self.norm = tables.word_embeddings, tables.position_embeddings, tables.LayerNorm

@@ -56,4 +56,5 @@ def assemble(new_stages: Callable[[], Stages]) -> Prepared:
         key=digest(key, caption, links, entities, [vars(person) for person in people]),
         features=features,
         cleaned=lambda: new_stages().cleaned,
+        region_backend=stages.use.detector.backend,
     )

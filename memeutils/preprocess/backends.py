@@ -8,7 +8,6 @@ from typing import Any
 from memeutils.core.assets import find_asset, matching, need_asset
 from memeutils.core.backend import OFF, Backend
 from memeutils.core.devices import pick_device, use_bfloat16
-from memeutils.core.groups import Shared
 from memeutils.core.messages import UserError, notice
 from memeutils.core.weights import NO_ENCODER, SIGLIP
 from memeutils.data import Meme
@@ -24,6 +23,7 @@ from memeutils.preprocess.picture_encoder import PictureEncoder
 from memeutils.preprocess.published import Published
 from memeutils.preprocess.regions import FASTER_RCNN_FILE, Detr, FasterRcnn
 from memeutils.preprocess.vision_api import WebDetection
+from memeutils.settings import Settings
 
 AUTO = ("auto", "fast")
 SEAMS = Backend("seams", "seams between panels", "a private Faster R-CNN")
@@ -48,7 +48,7 @@ def precision_of(tool: Any) -> list[str]:
 class Backends:
     """Networks load on first use, so a run that finds everything in the cache loads none."""
 
-    def __init__(self, settings: Shared) -> None:
+    def __init__(self, settings: Settings) -> None:
         self.settings, self.device = settings, pick_device(settings.device)
         self.half = use_bfloat16(settings.precision, self.device)
         self.workers = 1 if self.device == "mps" else settings.workers  # MPS crashes if two threads call it at once

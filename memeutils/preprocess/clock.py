@@ -16,7 +16,7 @@ def key_of(stage: str, inputs: list[Any]) -> str:
     return digest(stage, VERSIONS.get(stage, 1), inputs)
 
 
-class Clock:
+class Timer:
     def __init__(self) -> None:
         self.seconds: dict[str, float] = defaultdict(float)  # by stage
         self.images: Counter[str] = Counter()  # that each stage was computed for

@@ -10,8 +10,8 @@ from PIL import Image
 
 from memeutils.core.backend import Backend
 from memeutils.core.files import digest, file_revision
-from memeutils.core.tensors import load_whole, read_checkpoint
 from memeutils.core.threads import loaded_once
+from memeutils.core.weights import load_whole, read_checkpoint
 from memeutils.preprocess.regions import imagenet_tensor
 from memeutils.preprocess.siglip import SIDE, embed_phrases, embed_pictures, revision_at
 

@@ -13,8 +13,8 @@ from PIL import Image
 from torch import nn
 
 from memeutils.core.backend import Backend
-from memeutils.core.tensors import load_whole, read_checkpoint
 from memeutils.core.threads import loaded_once
+from memeutils.core.weights import load_whole, read_checkpoint
 
 EMOTIONS = ("Angry", "Disgust", "Fear", "Happy", "Sad", "Surprise", "Neutral")
 MARGIN = 0.0

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from memeutils.core.exhaustion import is_exhaustion
+from memeutils.core.devices import is_exhaustion
 from memeutils.core.images import UnreadableImage
 from memeutils.core.messages import UserError, notice
 

@@ -13,15 +13,14 @@ import numpy as np
 import torch
 
 from memeutils.core.backend import Backend
-from memeutils.core.devices import for_inference, mixed_precision
-from memeutils.core.exhaustion import is_exhaustion
-from memeutils.core.groups import Preprocessing
+from memeutils.core.devices import for_inference, is_exhaustion, mixed_precision
 from memeutils.core.messages import UserError, notice
 from memeutils.core.threads import loaded_once, once
 from memeutils.core.weights import fetched_dir, offline, time_limited
 from memeutils.preprocess.long_pictures import LONG, WINDOW
 from memeutils.preprocess.orientation import Reading, is_sideways
 from memeutils.preprocess.words import known_share, repair
+from memeutils.settings import Preprocessing
 
 EASYOCR_FILES = ("craft_mlt_25k.pth", "english_g2.pth")
 EASYOCR_CODES = {"zh": "ch_sim", "sr": "rs_cyrillic", "tg": "tjk"}  # where its codes are not the usual ones

@@ -11,8 +11,7 @@ from torch import Tensor
 
 from memeutils.core.backend import Backend
 from memeutils.core.boxes import as_boxes, rescale
-from memeutils.core.devices import for_inference, mixed_precision
-from memeutils.core.exhaustion import is_exhaustion
+from memeutils.core.devices import for_inference, is_exhaustion, mixed_precision
 from memeutils.core.messages import UserError, notice, some
 from memeutils.core.threads import once
 from memeutils.core.weights import SIGLIP, model_folder, pretrained, revision

@@ -4,26 +4,26 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from memeutils.core.groups import Shared
 from memeutils.core.messages import each_notice_once, progress
 from memeutils.core.threads import in_threads
 from memeutils.data import Meme
 from memeutils.preprocess.assemble import assemble
 from memeutils.preprocess.backends import Backends
-from memeutils.preprocess.clock import Clock
+from memeutils.preprocess.clock import Timer
 from memeutils.preprocess.faults import Failures
 from memeutils.preprocess.outside import OutsideStages
 from memeutils.preprocess.pipeline_extras import PipelineExtras
 from memeutils.preprocess.prepared import Prepared
 from memeutils.preprocess.stages import Stages
+from memeutils.settings import Settings
 
 T = TypeVar("T")
 
 
 class Pipeline(PipelineExtras):
-    def __init__(self, settings: Shared | None = None) -> None:
-        self.settings = settings or Shared()
-        self.backends, self.clock = Backends(self.settings), Clock()
+    def __init__(self, settings: Settings | None = None) -> None:
+        self.settings = settings or Settings()
+        self.backends, self.clock = Backends(self.settings), Timer()
 
     def stages(self, image: str | Path, caption: str | None = None) -> Stages:
         """One image's separate stages, for looking inside."""

@@ -13,7 +13,7 @@ from memeutils.core.messages import progress
 from memeutils.data import Meme
 from memeutils.preprocess.altered import CleanStages, reassemble
 from memeutils.preprocess.backends import Backends
-from memeutils.preprocess.clock import Clock
+from memeutils.preprocess.clock import Timer
 from memeutils.preprocess.faults import blamed_on_image
 from memeutils.preprocess.outside import SentStages
 from memeutils.preprocess.prepared import Prepared
@@ -22,7 +22,7 @@ from memeutils.preprocess.stages import Stages
 
 class PipelineExtras:
     backends: Backends
-    clock: Clock
+    clock: Timer
     stages: Callable[..., Stages]
     for_each_usable: Callable[..., dict[str, Prepared]]
 

@@ -15,9 +15,8 @@ from memeutils.core.cache import Entry
 from memeutils.core.devices import for_inference, mixed_precision
 from memeutils.core.files import file_revision
 from memeutils.core.images import scale
-from memeutils.core.tensors import load_whole, read_checkpoint
 from memeutils.core.threads import loaded_once
-from memeutils.core.weights import DETR, pretrained, revision
+from memeutils.core.weights import DETR, load_whole, pretrained, read_checkpoint, revision
 
 FASTER_RCNN_FILE = "fasterrcnn_resnet50_fpn_coco-258fb6c6.pth"
 SURE = 0.7  # a detection's class is named only from this score up

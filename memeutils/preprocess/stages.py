@@ -21,7 +21,7 @@ from memeutils.core.messages import UserError
 from memeutils.core.threads import cached_property
 from memeutils.preprocess import demographics, emotion, siglip
 from memeutils.preprocess.backends import Backends, precision_of
-from memeutils.preprocess.clock import Clock, key_of
+from memeutils.preprocess.clock import Timer, key_of
 from memeutils.preprocess.entities import with_objects
 from memeutils.preprocess.faces import face_crop
 from memeutils.preprocess.inpaint import text_mask
@@ -35,7 +35,7 @@ from memeutils.preprocess.regions import Detections, best_regions, region_vector
 
 
 class Stages:
-    def __init__(self, path: Path, caption: str | None, backends: Backends, clock: Clock) -> None:
+    def __init__(self, path: Path, caption: str | None, backends: Backends, clock: Timer) -> None:
         self.path, self.caption, self.use, self.settings = path, caption, backends, backends.settings
         self.clock, self.run = clock, clock.run
 
@@ -45,7 +45,11 @@ class Stages:
         An earlier release's entry has an unknown precision. It serves only a model that such a release saved, so that
         the model gives the scores that it gave, and only while the user asks for no particular precision.
         """
-        if self.settings.of_earlier_model and self.settings.precision == "auto" and load(stage, key_of(stage, inputs)):
+        if (
+            self.settings.any_cached_precision
+            and self.settings.precision == "auto"
+            and load(stage, key_of(stage, inputs))
+        ):
             return self.run(stage, inputs, compute)
         return self.run(stage, [*inputs, *precision_of(tool)], compute)
 

@@ -11,9 +11,8 @@ from PIL import Image
 from memeutils.core.backend import Backend
 from memeutils.core.files import file_revision
 from memeutils.core.messages import UserError, notice
-from memeutils.core.tensors import load_whole, read_checkpoint
 from memeutils.core.threads import loaded_once
-from memeutils.core.weights import VGG16, model_folder
+from memeutils.core.weights import VGG16, load_whole, model_folder, read_checkpoint
 from memeutils.preprocess.regions import imagenet_tensor
 
 FILE = "vgg16-397923af.pth"

@@ -11,14 +11,14 @@ from typing import Any
 from memeutils.core.cache import cache_dir
 from memeutils.core.messages import UserError
 from memeutils.data import Dataset
-from memeutils.evaluation import Experiment, Run
+from memeutils.evaluation import Run, RunSpec
 from memeutils.models.systems import SYSTEMS
-from memeutils.training.experiment import run_experiment
-from memeutils.training.inputs import gather
+from memeutils.training.inputs import training_data
+from memeutils.training.train import train_or_reuse
 
 
-def on_ray(experiments: Sequence[Experiment], dataset: Dataset, out: Path, address: str) -> Iterator[Callable[[], Run]]:
-    """For each experiment, a function that waits for its run."""
+def on_ray(specs: Sequence[RunSpec], dataset: Dataset, out: Path, address: str) -> Iterator[Callable[[], Run]]:
+    """For each spec, a function that waits for its run."""
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     try:
         import ray
@@ -31,7 +31,7 @@ def on_ray(experiments: Sequence[Experiment], dataset: Dataset, out: Path, addre
 
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     task: Any = ray.remote(**task_resources(nodes), max_calls=1)(_task)  # a new process frees the GPU's memory
-    own = {item.system: SYSTEMS[item.system] for item in experiments if SYSTEMS[item.system].own}
+    own = {item.system: SYSTEMS[item.system] for item in specs if SYSTEMS[item.system].own}
     context, data = (str(cache_dir().parent), sys.path, ray.cloudpickle.dumps(own)), ray.put(dataset)
 
     def wait(reference: Any) -> Run:
@@ -42,8 +42,8 @@ def on_ray(experiments: Sequence[Experiment], dataset: Dataset, out: Path, addre
 
     try:
         # Preprocessing goes first and alone. Otherwise every machine would do, or pay Google for, the same images.
-        ray.wait([task.remote(_gather_all, context, experiments, data)], fetch_local=False)
-        references = [task.remote(run_experiment, context, experiment, data, out) for experiment in experiments]
+        ray.wait([task.remote(_preprocess_all, context, specs, data)], fetch_local=False)
+        references = [task.remote(train_or_reuse, context, spec, data, out) for spec in specs]
         yield from (partial(wait, reference) for reference in references)
     finally:
         ray.shutdown()
@@ -65,7 +65,7 @@ def _task(function: Callable[..., Any], context: tuple[str, list[str], bytes], *
     return function(*arguments)
 
 
-def _gather_all(experiments: Sequence[Experiment], dataset: Dataset) -> None:
+def _preprocess_all(specs: Sequence[RunSpec], dataset: Dataset) -> None:
     """If it fails, the runs themselves meet the same fault, and report it."""
-    for experiment in {item.system: item for item in reversed(experiments)}.values():
-        gather(experiment, dataset)
+    for spec in {item.system: item for item in reversed(specs)}.values():
+        training_data(spec, dataset)

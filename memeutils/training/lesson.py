@@ -12,9 +12,9 @@ from memeutils.data import load_dataset
 from memeutils.evaluation.metrics import auroc, interval, resamples
 from memeutils.evaluation.tables import cell
 from memeutils.models import Batch
-from memeutils.training.building import new_network
-from memeutils.training.inputs import gather
-from memeutils.training.plans import plan
+from memeutils.training.inputs import training_data
+from memeutils.training.plan import plan
+from memeutils.training.train import network_for
 
 
 class Lesson:
@@ -22,10 +22,10 @@ class Lesson:
 
     def __init__(self, system: str, dataset: str, machine: Mapping[str, Any]) -> None:
         self.data = data = load_dataset(dataset)
-        inputs = gather(plan(system, data, "quick", 0, machine), data)
-        self.prepared, train = inputs.prepared, [inputs.prepared[meme.id] for meme in inputs.train]
-        self._network = new_network(system, inputs.settings, data.frequencies[-len(data.outputs) :], train)
-        self.tokenizer, self.region_width = self._network.tokenizer, self._network.shape.region_width
+        spec = plan(system, data, "quick", 0, machine)
+        inputs = training_data(spec, data)
+        self.prepared, self._network = inputs.prepared, network_for(system, spec.settings, inputs)
+        self.tokenizer, self.region_width = self._network.tokenizer, self._network.inputs.region_width
         self._examples = dict(
             zip(self.prepared, self._network.batcher.examples([*self.prepared.values()]), strict=True)
         )

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from memeutils.core.files import digest
 from memeutils.core.messages import UserError
 from memeutils.data import Dataset, Meme
+from memeutils.data.dataset import BLANK
 from memeutils.data.duplicates import MAX_HASH_DISTANCE, letters, signature
-from memeutils.data.types import BLANK
 
 FILE = "trained_on.json"
 SPLITS = ("train", "val")  # the validation memes chose the epoch and the threshold

@@ -1,4 +1,4 @@
-"""What stands behind some experiments. Under `paper`, no stand-in passes for a paper's part without the user's word."""
+"""What stands behind some runs. Under `paper`, no stand-in passes for a part of a paper without the user's word."""
 
 import sys
 from collections.abc import Sequence
@@ -8,11 +8,12 @@ from memeutils.augment.combine import SOURCES
 from memeutils.core.backend import Backend
 from memeutils.core.messages import UserError
 from memeutils.data import Dataset
-from memeutils.evaluation import Experiment
+from memeutils.evaluation.spec import RunSpec
 from memeutils.models.systems import SYSTEMS
 from memeutils.preprocess import Pipeline, vgg
-from memeutils.training.building import checkpoint_file
-from memeutils.training.plans import needs_pipeline
+from memeutils.training.build import checkpoint_file
+from memeutils.training.plan import needs_pipeline
+from memeutils.training.vectors import vectors_for
 
 REPLACEMENTS = {  # by stage: the file that would replace its stand-in, and where to get it
     "ocr": "craft_mlt_25k.pth and english_g2.pth, from the releases of github.com/JaidedAI/EasyOCR",
@@ -27,32 +28,18 @@ REPLACEMENTS = {  # by stage: the file that would replace its stand-in, and wher
 }
 
 
-def find_files(experiments: Sequence[Experiment], dataset: Dataset) -> None:
-    """Look up every published file that the experiments will use, so that the others can be named beforehand."""
-    with_pipeline = []
-    for experiment in {item.system: item for item in experiments}.values():
-        model, settings = SYSTEMS[experiment.system].model, experiment.settings
-        with_pipeline += [settings] * needs_pipeline(model, settings)
-        if model.reads.vectors:
-            model.reads.vectors(settings)
-        if model.published:
-            model.published.find(settings.checkpoint, settings.assets)
-    for settings in with_pipeline[:1]:
-        Pipeline(settings).describe(dataset.memes)
-
-
-def check_stand_ins(experiments: Sequence[Experiment], dataset: Dataset, allowed: bool) -> None:
-    """List the stand-ins of the `paper` profile's experiments, and stop unless they are allowed."""
+def check_stand_ins(specs: Sequence[RunSpec], dataset: Dataset, allowed: bool) -> None:
+    """List the stand-ins of the `paper` profile's runs, and stop unless they are allowed."""
     found: dict[str, Backend] = {}
     instead = dict(REPLACEMENTS)
-    for experiment in {item.system: item for item in experiments if item.profile == "paper"}.values():
-        model, settings = SYSTEMS[experiment.system].model, experiment.settings
+    for spec in {spec.system: spec for spec in specs if spec.profile == "paper"}.values():
+        model, settings = SYSTEMS[spec.system].model, spec.settings
         if needs_pipeline(model, settings) and "regions" not in found:
             found |= Pipeline(settings).backends.by_stage(dataset.memes)
-        if model.reads.vectors:
-            found |= model.reads.vectors(settings).backends()
+        if vectors := vectors_for(model, settings):
+            found |= vectors.backends()
         weights = model.published
-        if weights and weights.files and not weights.required and not checkpoint_file(experiment.system, settings):
+        if weights and weights.files and not weights.required and not checkpoint_file(spec.system, settings):
             found[weights.title] = Backend("encoder", settings.encoder, "the pre-trained weights")
             instead[weights.title] = f"{weights.files[0]}, from {weights.source}"
         if "i" in settings.augment and settings.similar != "google":
@@ -64,3 +51,15 @@ def check_stand_ins(experiments: Sequence[Experiment], dataset: Dataset, allowed
     if not allowed:
         raise UserError(f"{listing}\nPut the files under --assets, or accept the stand-ins with --allow-stand-ins.")
     print(listing, file=sys.stderr)
+
+
+def find_files(specs: Sequence[RunSpec], dataset: Dataset) -> None:
+    """Look up every published file that the runs will use, so that the unused ones can be named beforehand."""
+    described = False
+    for spec in {spec.system: spec for spec in specs}.values():
+        model, settings = SYSTEMS[spec.system].model, spec.settings
+        vectors_for(model, settings)
+        if model.published:
+            model.published.find(settings.checkpoint, settings.assets)
+        if needs_pipeline(model, settings) and not described:
+            described = bool(Pipeline(settings).describe(dataset.memes))

@@ -1,7 +1,6 @@
 """The floor: the same answer for every meme, the class frequencies of the training split."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -12,10 +11,7 @@ from memeutils.models.batch import Batch, Labels, Output
 
 
 class Constant(Model):
-    @dataclass(frozen=True)
-    class Config:
-        pass
-
+    setting_names = frozenset[str]()
     reads = Reads(text=None, regions=False)
     frequencies: Tensor
 

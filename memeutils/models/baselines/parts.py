@@ -1,20 +1,12 @@
 """What the baselines that are built on BERT's own layers share."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from memeutils.core.groups import Dropout, TopLayers
-
 # What the challenge's winner gave these baselines, which DisMultiHate's authors reran without stating their settings.
 WITH_ENTITIES = {"use_demographics": False, "join_entities": True}
-
-
-@dataclass(frozen=True)
-class Baseline(Dropout, TopLayers):
-    """The settings that they all read."""
 
 
 def geometry(boxes: Tensor, sizes: Tensor) -> Tensor:

@@ -3,27 +3,18 @@
 As in their code, each branch ends in a sigmoid, and a last unit reads those two numbers.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pack_padded_sequence
 
-from memeutils.core.assets import find_asset
-from memeutils.core.backend import Backend
-from memeutils.core.groups import Loop, Resizing
-from memeutils.core.options import choice
-from memeutils.models.base import Model, Reads
+from memeutils.models.base import GRADIENT_DESCENT, Model, Reads
 from memeutils.models.batch import Batch, Output
 from memeutils.models.checkpoints import Published, glove
 from memeutils.models.checkpoints.glove import WORD_WIDTH
 from memeutils.models.tokens import caption_layout
-from memeutils.models.vectors import Vectors
-from memeutils.preprocess import vgg
-from memeutils.preprocess.stages import Stages
 
 UNITS, FILTERS, WINDOW = 32, 128, 5
 
@@ -37,30 +28,11 @@ def narrowed(table: Tensor) -> Tensor:
     return 0.7 * components / components.std()
 
 
-class VggVectors(Vectors):
-    def __init__(self, settings: Any) -> None:
-        super().__init__(settings)
-        path = settings.vgg16 != "off" and (find_asset(settings.assets, vgg.FILE) or vgg.from_the_hub())
-        self.network: Any = vgg.Vgg16(path, self.pipeline.backends.device) if path else None
-        self.width = self.network.backend.width if self.network else 0
-
-    def backends(self) -> dict[str, Backend]:
-        stand_in = Backend("off", "the regions' vector of the whole cleaned picture", "VGG16")
-        return {"picture vector": self.network.backend if self.network else stand_in}
-
-    def of_picture(self, stages: Stages) -> np.ndarray:
-        inputs = [stages.sizes["key"], self.network.backend.revision]
-        return stages.run("vgg_vector", inputs, lambda: {"vector": self.network(stages.resized)})["vector"]
-
-
 class StackedLstm(Model):
     """Two LSTMs."""
 
-    @dataclass(frozen=True)
-    class Config(Loop, Resizing):
-        vgg16: str = choice("auto", "off")
-
-    reads = Reads(caption_layout, vectors=VggVectors)
+    setting_names = GRADIENT_DESCENT
+    reads = Reads(caption_layout, vectors="vgg16")
     default_settings = {"max_tokens": 256, "weigh_classes": True, "epochs": 20, "batch_size": 32, "micro_batch": 32}
     default_settings |= {"new_layer_rate": 1e-3, "schedule": "constant", "warmup_steps": 0, "tag_tokens": 0}
     published = Published(

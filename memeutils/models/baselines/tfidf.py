@@ -11,6 +11,7 @@ from memeutils.models.base import Reads
 from memeutils.models.batch import Batch, Labels
 from memeutils.models.linear import Linear
 from memeutils.models.tokens import caption_layout
+from memeutils.settings import Settings
 
 
 class TfIdf(Linear):
@@ -20,7 +21,7 @@ class TfIdf(Linear):
     starts_from = "logistic regression on the word pieces of {}"
     default_settings = {"max_tokens": 500, "tag_tokens": 0, "weigh_classes": True}
 
-    def __init__(self, encoder: Any, outputs: int, config: Linear.Config) -> None:
+    def __init__(self, encoder: Any, outputs: int, config: Settings) -> None:
         super().__init__(encoder.config.vocab_size, outputs, config)
         self.tfidf: Any = nn.Module()
         self.tfidf.register_buffer("idf", torch.zeros(encoder.config.vocab_size))

@@ -6,16 +6,17 @@ import torch
 from torch import Tensor, nn
 
 from memeutils.core.weights import BERT_CASED
-from memeutils.models.base import Model, Reads
-from memeutils.models.baselines.parts import WITH_ENTITIES, Baseline, geometry, pass_through_untrained_pooler
+from memeutils.models.base import FINE_TUNED, Model, Reads
+from memeutils.models.baselines.parts import WITH_ENTITIES, geometry, pass_through_untrained_pooler
 from memeutils.models.batch import Batch, Output
 from memeutils.models.checkpoints import Published, uniter
 from memeutils.models.encoders import attention_bias, layers_of
 from memeutils.models.tokens import vlbert_layout
+from memeutils.settings import Settings
 
 
 class Uniter(Model):
-    Config = Baseline
+    setting_names = FINE_TUNED | {"dropout"}
     reads = Reads(vlbert_layout, segments=False, jointly=True)
     encoder_types = ("bert",)
     default_settings = WITH_ENTITIES
@@ -23,7 +24,7 @@ class Uniter(Model):
         "UNITER", uniter, ("uniter-base.pt", "uniter-large.pt"), "github.com/ChenRocks/UNITER", vocabulary=BERT_CASED
     )
 
-    def __init__(self, encoder: Any, outputs: int, config: Baseline, region_width: int) -> None:
+    def __init__(self, encoder: Any, outputs: int, config: Settings, region_width: int) -> None:
         super().__init__()
         pass_through_untrained_pooler(encoder)
         H, epsilon = encoder.config.hidden_size, encoder.config.layer_norm_eps

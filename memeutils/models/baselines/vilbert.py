@@ -3,20 +3,20 @@
 ERNIE-ViL (Yu et al. 2021) is the same network. It differs in its pre-training, and so in its checkpoint.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from memeutils.core.groups import RegionRate
-from memeutils.models.base import Model, Reads
-from memeutils.models.baselines.parts import WITH_ENTITIES, Baseline, geometry
+from memeutils.models.base import FINE_TUNED, Model, Reads
+from memeutils.models.baselines.parts import WITH_ENTITIES, geometry
 from memeutils.models.batch import Batch, Output
 from memeutils.models.checkpoints import MMF, Published, ernie_vil, vilbert
 from memeutils.models.encoders import attention_bias, layers_of, token_mean
 from memeutils.models.tokens import caption_layout, vlbert_layout
+from memeutils.settings import Settings
 
 EPSILON = 1e-12
 
@@ -53,15 +53,12 @@ class Reading(nn.Module):
 
 
 class VilBert(Model):
-    @dataclass(frozen=True)
-    class Config(Baseline, RegionRate):
-        pass
-
+    setting_names = FINE_TUNED | {"dropout", "region_rate"}
     reads = Reads(caption_layout, jointly=True, needs_regions=True)
     encoder_types = ("bert",)
     published = Published("ViLBERT", vilbert)
 
-    def __init__(self, encoder: Any, outputs: int, config: Config, region_width: int) -> None:
+    def __init__(self, encoder: Any, outputs: int, config: Settings, region_width: int) -> None:
         from transformers import BertConfig
         from transformers.models.bert.modeling_bert import BertLayer
 
@@ -116,17 +113,14 @@ class VilBertCc(VilBert):
 
 
 class ErnieVil(VilBert):
-    @dataclass(frozen=True)
-    class Config(VilBert.Config):
-        mean_region: bool = True
-
+    setting_names = VilBert.setting_names | {"mean_region"}
     reads = Reads(vlbert_layout, jointly=True, needs_regions=True)
     default_settings = WITH_ENTITIES
     published = Published(
         "ERNIE-ViL", vilbert, ernie_vil.FILES, "github.com/HimariO/HatefulMemesChallenge", reader=ernie_vil
     )
 
-    def __init__(self, encoder: Any, outputs: int, config: Config, region_width: int) -> None:
+    def __init__(self, encoder: Any, outputs: int, config: Settings, region_width: int) -> None:
         super().__init__(encoder, outputs, config, region_width)
         self.mean_region = config.mean_region
 

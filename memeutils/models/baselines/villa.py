@@ -1,19 +1,17 @@
 """VILLA (Gan et al. 2020): UNITER, trained to give the same answer when its embeddings are pushed the worst way."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from memeutils.core.options import number
 from memeutils.core.weights import BERT_CASED
-from memeutils.models.baselines.parts import Baseline
 from memeutils.models.baselines.uniter import Uniter
 from memeutils.models.batch import Batch, Labels, Output
 from memeutils.models.checkpoints import Published, uniter
+from memeutils.settings import Settings
 
 CONSISTENCY = 1.5  # the weight of the KL term
 
@@ -31,16 +29,12 @@ def ascend(delta: Tensor, size: float) -> Tensor:
 
 
 class Villa(Uniter):
-    @dataclass(frozen=True)
-    class Config(Baseline):
-        adversarial_steps: int = number(1, 1)
-        adversarial_size: float = number(0.1, 0)
-
+    setting_names = Uniter.setting_names | {"adversarial_steps", "adversarial_size"}
     published = Published(
         "VILLA", uniter, ("villa-base.pt", "villa-large.pt"), "github.com/zhegan27/VILLA", vocabulary=BERT_CASED
     )
 
-    def __init__(self, encoder: Any, outputs: int, config: Config, region_width: int) -> None:
+    def __init__(self, encoder: Any, outputs: int, config: Settings, region_width: int) -> None:
         super().__init__(encoder, outputs, config, region_width)
         self.steps, self.size = config.adversarial_steps, config.adversarial_size
 

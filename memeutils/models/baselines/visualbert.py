@@ -5,24 +5,25 @@ from typing import Any
 import torch
 from torch import nn
 
-from memeutils.core.tensors import load_whole
-from memeutils.models.base import Model, Reads
-from memeutils.models.baselines.parts import Baseline, pass_through_untrained_pooler
+from memeutils.core.weights import load_whole
+from memeutils.models.base import FINE_TUNED, Model, Reads
+from memeutils.models.baselines.parts import pass_through_untrained_pooler
 from memeutils.models.batch import Batch, Output
 from memeutils.models.checkpoints import MMF, Published, visualbert
 from memeutils.models.tokens import caption_layout
+from memeutils.settings import Settings
 
 SHARED = ["vocab_size", "hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size"]
 SHARED += ["max_position_embeddings", "type_vocab_size", "attention_probs_dropout_prob"]
 
 
 class VisualBert(Model):
-    Config = Baseline
+    setting_names = FINE_TUNED | {"dropout"}
     reads = Reads(caption_layout, jointly=True)
     encoder_types = ("bert",)
     published = Published("VisualBERT", visualbert)
 
-    def __init__(self, encoder: Any, outputs: int, config: Baseline, region_width: int) -> None:
+    def __init__(self, encoder: Any, outputs: int, config: Settings, region_width: int) -> None:
         from transformers import VisualBertConfig, VisualBertModel
 
         super().__init__()

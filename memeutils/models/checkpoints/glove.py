@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from memeutils.core.messages import UserError
-from memeutils.core.tensors import load_whole
+from memeutils.core.weights import load_whole
 from memeutils.models.checkpoints.keys import Tensors
 
 WORD_WIDTH = 50

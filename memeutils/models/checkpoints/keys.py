@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from memeutils.core.messages import UserError
-from memeutils.core.tensors import load_whole
+from memeutils.core.weights import load_whole
 
 Tensors = Mapping[str, Tensor]
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from memeutils.core.tensors import read_checkpoint
+from memeutils.core.weights import read_checkpoint
 from memeutils.models.checkpoints.keys import Tensors, bert_sizes, load_renamed, renamed
 
 COCO_FILES = (

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from memeutils.core.tensors import load_whole, read_checkpoint
+from memeutils.core.weights import load_whole, read_checkpoint
 from memeutils.models.checkpoints.keys import Tensors, bert_sizes
 
 FILES = tuple(f"vl-bert-{size}-{kind}.model" for kind in ("e2e", "prec") for size in ("large", "base"))

@@ -1,1 +1,0 @@
-"""The command line, the papermill job, fetching, and measurements. Nothing imports this package."""

@@ -1,0 +1,230 @@
+"""What each command does. Heavy libraries are imported inside them, so that `--help` answers at once."""
+
+import shutil
+from argparse import Namespace
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import memeutils
+from memeutils.core.files import atomic, shipped
+from memeutils.core.messages import UserError, some
+from memeutils.core.outputs import check_replaceable
+from memeutils.settings import Settings, resolve
+
+if TYPE_CHECKING:
+    from memeutils.evaluation import Run
+    from memeutils.session import Session
+
+# The options that stand for a parameter, as `-p NAME VALUE` would give it.
+FLAGS = ("dataset", "data_dir", "profile", "out_dir", "assets", "allow_stand_ins", "systems", "seeds", "folds", "ray")
+Results = Iterator[tuple[Any, str]]  # what to print: with --json, and without
+
+
+class Failed(Exception):
+    """Something went wrong that is not the user's mistake. The command exits 1."""
+
+
+def run(args: Namespace) -> Results:
+    from memeutils.kernel import Kernel
+
+    with Kernel() as kernel:  # first, so that it starts up while we do
+        from memeutils.job import NotebookFailed, run_job
+        from memeutils.notebook import NotebookSession
+
+        try:
+            done = run_job(NotebookSession.from_parameters(_parameters(args)), args.only, kernel)
+        except NotebookFailed as error:
+            raise Failed(error) from None
+    yield done, f"The report is {done['report']}" if done["report"] else "\n".join(done["notebooks"])
+
+
+def check(args: Namespace) -> Results:
+    from memeutils.data import audit_dataset
+
+    given = _parameters(args)
+    name, folder = given.pop("dataset", ""), given.pop("data_dir")
+    audit = audit_dataset(name, folder, _settings(given))
+    yield audit.as_json(), f"{audit.summary()}\n\n{audit.counts().to_string()}"
+
+
+def preprocess(args: Namespace) -> Results:
+    settings = _settings(_parameters(args))
+
+    from memeutils.preprocess.files import preprocess_files
+
+    for prepared in preprocess_files(args.images, settings, args.cleaned_dir):
+        found = prepared.as_json()
+        lines = [
+            found["image"],
+            f"text: {found['text']}",
+            f"patches: {len(prepared.patches)}, regions: {found['regions']}",
+            f"entities: {some(found['entities'], 40)}",
+            f"people, as perceived: {_people(found)}",
+        ]
+        yield found, "\n  ".join(lines)
+
+
+def train(args: Namespace) -> Results:
+    session = _session(args)
+
+    from memeutils.evaluation.tables import coin_floors, score_table
+
+    trained = session.run_one(session.data)
+    result = {
+        "model": str(trained.model_folder),
+        "metrics": _metrics(trained),
+        "intervals": {split: trained.metrics(split) for split in ("val", "test")},
+        "coin_floors": coin_floors(trained),
+        "threshold": trained.threshold,
+    }
+    title = f"Test scores on {session.data.name} ({session.data.release}):"
+    yield result, f"{title}\n{score_table([trained]).to_string()}\nSaved: {trained.model_folder}"
+
+
+def sweep(args: Namespace) -> Results:
+    session = _session(args)
+
+    from memeutils.evaluation.export import export_table
+    from memeutils.evaluation.grouping import pool_folds
+    from memeutils.evaluation.tables import seed_table
+
+    stem = session.out / "tables" / f"sweep_{session.data.name}"
+    check_replaceable(stem.with_name(stem.name + suffix) for suffix in (".csv", ".md", ".tex"))
+    done = session.sweep(session.chosen(), session.data)
+    runs = pool_folds(done.runs)
+    result = {
+        "runs": [{"name": x.experiment.name, "seed": x.experiment.seed, "test": x.metrics()} for x in runs],
+        "needs_checkpoint": done.waiting,
+        "failed": {name: str(error) for name, error in done.failed.items()},
+    }
+    lines = list(done.waiting.values())
+    if runs:
+        table = seed_table(runs)
+        export_table(table, stem)
+        lines.insert(0, table.to_string())
+    yield result, "\n".join(lines)
+    try:
+        done.check()
+    except RuntimeError as error:
+        raise Failed(error) from None
+
+
+def compare(args: Namespace) -> Results:
+    table = memeutils.compare(args.folders, args.baseline, args.metric, args.out)
+    result = {"files": sorted(map(str, args.out.glob("compare*"))), "rows": table.reset_index().to_dict("records")}
+    shown = table.drop(columns=["name", "sides differ in"]).round(3).to_string(na_rep="")
+    yield result, f"{shown}\nWritten, with what else differs between the systems: {some(result['files'])}"
+
+
+def evaluate(args: Namespace) -> Results:
+    from memeutils.evaluation.tables import tested_table
+
+    given = _parameters(args)
+    data = given.pop("data_dir", "")
+    found = memeutils.evaluate(args.model, data, args.by, args.split, args.map, system=args.system, **given)
+    lines = [f"Scores on {found['data']}, split: {found['split']}", tested_table(found).to_string()]
+    if found["left_out_as_trained_on"]:
+        lines.append(f"Left out, since the model was made with them: {found['left_out_as_trained_on']} memes.")
+    yield found, "\n".join(lines)
+
+
+def rerun(args: Namespace) -> Results:
+    from memeutils.evaluation.tables import score_table
+    from memeutils.training.rerun import run_again
+
+    given = _parameters(args)
+    again, differences, change = run_again(args.record, args.out, given.pop("data_dir", ""), args.system, given)
+    result = {
+        "model": str(again.model_folder),
+        "differences": differences,
+        "largest_change": change,
+        "metrics": _metrics(again),
+    }
+    lines = [score_table([again]).to_string()]
+    lines.append("What differs from the record:" if differences else "What differs from the record: nothing")
+    lines += [f"- {difference}" for difference in differences]
+    if change is not None:
+        lines.append(f"A probability differs by up to {change:.2g}." if change else "The predictions are the same.")
+    yield result, "\n".join([*lines, f"Saved: {again.model_folder}"])
+
+
+def predict(args: Namespace) -> Results:
+    from memeutils.prediction import predictions
+
+    files = args.csv, args.explain, args.submission
+    for found in predictions(args.model, args.images, *files, args.text, args.system, args.reveal, _parameters(args)):
+        lines = [found["image"] or "(no picture)", f"text: {found['text']}"]
+        if found["entities"]:
+            lines.append(f"entities: {some(found['entities'], 40)}")
+        if found["people"]:
+            lines.append(f"people, as perceived: {_people(found)}")
+        lines.append("scores: " + ", ".join(f"{name} {score:.3f}" for name, score in found["scores"].items()))
+        lines.append(f"label: {some(found['labels']) or 'none'}")
+        if "explanation" in found:
+            lines.append(f"explained in {found['explanation']['figure']}")
+        if "target" in found:
+            lines.append(f"target: latent dimension {found['target']['unit']}, {found['target']['name']}")
+        yield found, "\n  ".join(lines)
+
+
+def score(args: Namespace) -> Results:
+    from memeutils.evaluation import woah
+
+    found = woah.score(args.gold, args.predictions, args.official)
+    lines = [f"{task:7}" + "  ".join(f"{name} {x:.4f}" for name, x in row.items()) for task, row in found.items()]
+    yield found, "\n".join(lines)
+
+
+def cache(args: Namespace) -> Results:
+    from memeutils.core.cache import cache_dir, clear, sizes
+
+    if args.clear:
+        clear(args.paid_too)
+    found = sizes()
+    lines = [f"{size / 1e6:10.1f} MB  {kind}" for kind, size in found.items()]
+    lines.append(f"{sum(found.values()) / 1e6:10.1f} MB  in all, at {cache_dir()}")
+    yield {"folder": str(cache_dir()), "bytes": sum(found.values()), "kinds": found}, "\n".join(lines)
+
+
+def fetch(args: Namespace) -> Results:
+    from memeutils.fetch import fetch_models
+
+    folder, names = fetch_models(args.folder, _settings(_parameters(args)))
+    advice = "On another machine, put it beside run.py as `weights`, or name it in MEMEUTILS_MODELS."
+    yield {"folder": str(folder), "models": names}, f"{folder} now holds {some(names)}.\n{advice}"
+
+
+def init(args: Namespace) -> Results:
+    copies = {source: args.folder / source.name for source in sorted(shipped("notebooks").glob("*.ipynb"))}
+    taken = [copy.name for source, copy in copies.items() if copy.exists() and copy.read_bytes() != source.read_bytes()]
+    if taken:
+        raise UserError(f"{args.folder} has its own {some(taken, 3)}, which would be lost. Choose another folder.")
+    for source, copy in copies.items():
+        with atomic(copy) as partial:
+            shutil.copyfile(source, partial)
+    result = {"notebooks": list(map(str, copies.values()))}
+    yield result, f"Copied {len(copies)} notebooks. Open them: jupyter lab {args.folder}"
+
+
+def _parameters(args: Namespace) -> dict[str, Any]:
+    flags = {name: getattr(args, name) for name in FLAGS if getattr(args, name, None) is not None}
+    return flags | {name.replace("-", "_"): value for name, value in args.p}
+
+
+def _settings(parameters: dict[str, Any]) -> Settings:
+    return resolve(parameters.pop("profile", "cpu"), parameters)
+
+
+def _session(args: Namespace) -> "Session":
+    from memeutils.session import Session
+
+    return Session.from_parameters(_parameters(args))
+
+
+def _metrics(trained: "Run") -> dict[str, dict[str, float]]:
+    return {split: {name: x["value"] for name, x in trained.metrics(split).items()} for split in ("val", "test")}
+
+
+def _people(found: Mapping[str, Any]) -> str:
+    tags = [[person[tag] for tag in ("race", "gender", "emotion") if person[tag]] for person in found["people"]]
+    return some("/".join(own) or "a face" for own in tags) or "none"

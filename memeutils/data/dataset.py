@@ -1,0 +1,148 @@
+"""A meme and a data set."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from memeutils.core.messages import UserError, some
+
+SPLITS = ("train", "val", "test")
+BLANK = Path(__file__).with_name("blank.png")  # the picture of a caption that has none
+
+
+@dataclass(frozen=True)
+class Meme:
+    """A picture, its caption and its labels.
+
+    >>> demo.splits["train"][0].labels
+    ('teasing',)
+    """
+
+    id: str
+    image: Path
+    caption: str | None = None  # None: read it from the picture. Printing a meme never shows it
+    labels: tuple[str, ...] = ()  # in the order given, since VL-BERT+'s softmax trains on the first
+    sources: tuple[str, ...] = ()  # of an augmented meme: the ids of the memes that it was made from
+    group: str = ""  # memes of one group, such as a template, stay in one split
+    targets: tuple[str, ...] = ()  # whom it is about, where that is known. No model trains on them
+
+    def __repr__(self) -> str:
+        return f"<Meme {self.id}: {', '.join(self.labels) or 'no label'}>"
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Memes in the splits train, val and test. `load_dataset` and `Dataset.from_frame` make one.
+
+    >>> demo.label_counts("test")
+    {'benign': 18, 'teasing': 9}
+    """
+
+    name: str
+    splits: Mapping[str, tuple[Meme, ...]]
+    classes: tuple[str, ...]  # the first is the harmless one, if there is one
+    binary: bool
+    release: str  # which labels these are
+    root: Path
+    unlabelled: Mapping[str, tuple[Meme, ...]] = field(default_factory=dict)
+    duplicates: tuple[tuple[str, ...], ...] = ()
+    left_out: tuple[str, ...] = ()  # each as "name (reason)"
+    carved_validation: bool = False  # validation is our own tenth of the published training split
+    generated: bool = False  # harmless, so it may be shown unblurred
+    harmless: bool = True  # whether there is a harmless class
+    columns: Mapping[str, str] = field(default_factory=dict)  # of its table: the one that was read for each role
+    unused_columns: tuple[str, ...] = ()
+    lost: tuple[int, int] = (0, 0)  # labelled memes whose image cannot be used, and all that were listed
+    origin: str = ""  # of a user's own data: a hash that tells it from other data of the same name
+    carved_test: bool = False  # it came without a test split
+    table: Any = field(default=None, compare=False)  # the pandas frame that it was read from, by id
+
+    def __repr__(self) -> str:
+        sizes = ", ".join(f"{len(memes)} {split}" for split, memes in self.splits.items())
+        return f"<Dataset {self.name}: {sizes}; classes {some(self.classes)}>"
+
+    @classmethod
+    def from_frame(cls, frame: Any, data_dir: str | Path = "", **settings: Any) -> "Dataset":
+        """From a pandas frame, with the images under `data_dir`. `label_column` and its like name the columns."""
+        from memeutils.data.load import load_frame
+
+        return load_frame(frame, data_dir, **settings)
+
+    @property
+    def memes(self) -> tuple[Meme, ...]:
+        """Every labelled meme."""
+        return tuple(meme for split in SPLITS for meme in self.splits[split])
+
+    @property
+    def held_out(self) -> dict[str, tuple[Meme, ...]]:
+        """What a run scores: validation, test and the unlabelled splits."""
+        unlabelled = {f"unlabelled:{name}": memes for name, memes in self.unlabelled.items() if memes}
+        return {"val": self.splits["val"], "test": self.splits["test"]} | unlabelled
+
+    @property
+    def used(self) -> list[Meme]:
+        """Every meme that a run trains on or scores."""
+        return [*self.splits["train"], *(meme for memes in self.held_out.values() for meme in memes)]
+
+    @property
+    def frequencies(self) -> list[float]:
+        """Of each class, in training."""
+        return [count / len(self.splits["train"]) for count in self.label_counts("train").values()]
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The classes that a model gives a probability for: a binary task needs only the positive one."""
+        return self.classes[1:] if self.binary else self.classes
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes when any picture, caption, label or split does, but not when the folder moves."""
+        from memeutils.data.fingerprint import fingerprint
+
+        return fingerprint(self)
+
+    def targets(self, memes: Iterable[Meme]) -> np.ndarray:
+        """Gold labels as zeros and ones: (memes, outputs)."""
+        rows = [[name in meme.labels for name in self.outputs] for meme in memes]
+        return np.array(rows, dtype=np.float32).reshape(-1, len(self.outputs))
+
+    def label_counts(self, split: str) -> dict[str, int]:
+        counts = Counter(label for meme in self.splits[split] for label in meme.labels)
+        return {name: counts[name] for name in self.classes}
+
+    def as_binary(self) -> "Dataset":
+        """The same splits, labelled only by whether a meme has any target."""
+
+        return self if self.binary else any_target(self)
+
+    def with_train(self, memes: Iterable[Meme]) -> "Dataset":
+        return replace(self, splits={**self.splits, "train": tuple(memes)})
+
+
+# Whom memes are about, and a task of targets asked as a yes-or-no question.
+
+
+def targets_of(dataset: Dataset, meme: Meme) -> tuple[str, ...]:
+    """A meme's targets or, where the labels are targets, those."""
+    named = [name for name in meme.labels if not dataset.harmless or name != dataset.classes[0]]
+    return meme.targets or (() if dataset.binary else tuple(named))
+
+
+def any_target(dataset: Dataset) -> Dataset:
+    """The memes keep their classes as their targets."""
+    if not dataset.harmless:
+        raise UserError(f"{dataset.name} has no harmless class to set the others against. Name that class `none`.")
+    classes, harmless = ("no_target", "target"), dataset.classes[:1]
+    splits = {
+        split: tuple(
+            replace(meme, labels=(classes[meme.labels != harmless],), targets=targets_of(dataset, meme))
+            for meme in memes
+        )
+        for split, memes in dataset.splits.items()
+    }
+    return replace(dataset, name=f"{dataset.name}-binary", splits=splits, classes=classes, binary=True, unlabelled={})

@@ -1,0 +1,90 @@
+"""What a student does in a notebook, cell by cell, and what must never come of it."""
+
+import textwrap
+
+import nbformat
+import pandas as pd
+import pytest
+from helpers import fake_prepared, own_folder
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.text import Text
+
+from memeutils import Meme, UserError, viz
+from memeutils.data import audit_dataset
+from memeutils.job import notebooks
+
+PARAMETERS = nbformat.read(notebooks()["00"], 4).cells[2].source
+START = "from memeutils import start\nsession = start(globals())"
+
+
+@pytest.fixture
+def run():
+    """Run cells as a kernel does, and give back the notebook's variables."""
+    variables = {"In": [""]}
+
+    def cells(*sources):
+        for source in sources:
+            variables["In"].append(source)
+            exec(source, variables)
+        return variables
+
+    return cells
+
+
+def test_a_typed_setting_counts_until_its_line_is_deleted_and_papermill_wins(run):
+    assert run(PARAMETERS + "\nmu = 0.5\nepochs = 1 + 2", START)["session"].overrides == {"mu": 0.5, "epochs": 3}
+    assert run("mu = 'a variable of mine'", START)["session"].settings.mu == 0.5
+    assert run(PARAMETERS, START)["session"].overrides == {}
+    assert run(PARAMETERS + "\nmu = 0.5", "# Parameters\nmu = 0.2\n", START)["session"].settings.mu == 0.2
+
+
+def test_a_misspelt_setting_is_refused_in_one_sentence(run):
+    with pytest.raises(UserError, match="Did you mean 'epochs'") as caught:
+        run(PARAMETERS + "\nepoch = 2", START)
+    assert caught.value._render_traceback_() == [str(caught.value)]
+
+
+def test_a_students_own_parameters_cell_changes_nothing(run, monkeypatch):
+    mine = "# Parameters\nmy_rate = 0.1"
+    assert run(PARAMETERS, START, mine, START)["session"].overrides == {}
+    monkeypatch.setenv("JPY_SESSION_NAME", "03.ipynb")
+    assert run(PARAMETERS, mine, START)["session"].overrides == {}
+
+
+def test_reveal_is_withdrawn_at_once_and_by_going_back_to_the_demo_set(run, tmp_path):
+    assert run(PARAMETERS, START)["session"].may_show
+    real = PARAMETERS.replace('data_dir = ""', f"data_dir = {str(own_folder(tmp_path / 'data'))!r}")
+    assert run(real.replace("reveal = False", "reveal = True"), START)["session"].may_show
+    assert not run(real)["session"].may_show
+    assert not run(PARAMETERS, START)["session"].may_show  # `data` may still hold the real memes
+
+
+@pytest.mark.parametrize("line", ["# reveal = True", ""])
+def test_commenting_out_reveal_or_deleting_it_hides_the_memes(line, run, tmp_path):
+    real = PARAMETERS.replace('data_dir = ""', f"data_dir = {str(own_folder(tmp_path / 'data'))!r}")
+    shown = run(real.replace("reveal = False", "reveal = True"), START)["session"]
+    assert shown.may_show
+    assert not run(real.replace("reveal = False", line), START)["session"].may_show and not shown.may_show
+    assert run("reveal = True")["session"].may_show
+
+
+def test_printing_shows_no_caption(tmp_path):
+    audit = audit_dataset("", own_folder(tmp_path / "data"))
+    shown = [repr(x) for x in (audit, audit.dataset, audit.dataset.splits, fake_prepared("a cat"))]
+    assert not [text for text in shown if "cat " in text or "dog" in text]
+    assert repr(Meme("7", tmp_path, "rude words", ("yes",))) == "<Meme 7: yes>" and len(shown[1]) < 100
+
+
+@pytest.mark.parametrize("k", [1, 6])
+def test_long_captions_and_queries_are_whole_and_do_not_overlap(demo, k):
+    caption = "WOW WHAT A MEMORABLE MEME " * 12
+    memes = [Meme(meme.id, meme.image, caption, meme.labels) for meme in demo.memes[:18]]
+    table = pd.DataFrame({"gold": "W" * 60, "predicted": "b"}, index=[meme.id for meme in memes[:4]])
+    by_id = {meme.id: meme for meme in memes}
+    for figure in (viz.retrieved("W" * 300, memes, demo.classes, k, True), viz.mistakes(table, by_id, True)):
+        FigureCanvasAgg(figure).draw()
+        texts = [text for text in figure.findobj(Text) if text.get_text() and text.get_visible()]
+        boxes = [text.get_window_extent() for text in texts]
+        assert all(figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max) for box in boxes)
+        assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+        assert caption.strip() in [textwrap.fill(text.get_text(), 999) for text in texts]

@@ -1,0 +1,143 @@
+import numpy as np
+import pytest
+import torch
+import transformers
+from helpers import noise_picture
+from PIL import Image
+
+import memeutils
+from memeutils import UserError
+from memeutils.core.weights import SIGLIP
+from memeutils.preprocess import Pipeline, siglip
+from memeutils.preprocess.picture_encoder import PictureEncoder, vision_tower
+from memeutils.settings import resolve
+from memeutils.training.plan import plan
+from memeutils.training.vectors import Vectors
+
+SIZES = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 48, "patch_size": 8}
+KINDS = {"CLIP": "CLIP", "Dinov2": "Bit", "Siglip": "Siglip", "Siglip2": "Siglip2", "ViTMAE": "ViT"}  # and processors
+
+
+def saved(kind, folder, dtype=torch.float32):
+    torch.manual_seed(0)
+    sizes = SIZES
+    if kind in ("CLIP", "Siglip", "Siglip2"):
+        sizes = {"vision_config": sizes, "text_config": sizes | {"vocab_size": 9}}
+    model = transformers.AutoModel.from_config(getattr(transformers, f"{kind}Config")(**sizes))
+    model.to(dtype).save_pretrained(folder)
+    size = {"size": {"height": 48, "width": 48}, "do_center_crop": False}
+    if kind == "Siglip2":
+        size = {"patch_size": 8, "max_num_patches": 40}
+    getattr(transformers, f"{KINDS[kind]}ImageProcessor")(**size).save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.mark.parametrize("side", [0, 32, 64])
+@pytest.mark.parametrize("kind", KINDS)
+def test_any_vision_model_gives_regions_that_follow_their_boxes_at_any_size(kind, side, tmp_path):
+    encoder = PictureEncoder(saved(kind, tmp_path), "cpu", side=side)
+    picture = Image.open(noise_picture(tmp_path / "a.png", 0))
+    found = encoder(picture)
+    changed = picture.copy()
+    changed.paste("red", (0, 0, 32, 24))
+    moved = np.linalg.norm(found.vectors(found.boxes) - encoder(changed).vectors(found.boxes), axis=1)
+    assert found.vectors(found.boxes).shape == (14, encoder.backend.width) == (14, 32)
+    assert found.boxes[:2].tolist() == [[0, 0, 64, 48], [0, 0, 32, 24]] and moved[1:5].argmax() == 0
+    assert np.array_equal(found.vectors(found.boxes), encoder(picture).vectors(found.boxes))
+
+
+@pytest.mark.parametrize("side", [0, 32])
+def test_naflex_pools_the_picture_and_no_padding(side, tmp_path):
+    name, length = saved("Siglip2", tmp_path), side or 48
+    picture = Image.open(noise_picture(tmp_path / "a.png", 0, (length, length)))
+    padded = transformers.AutoImageProcessor.from_pretrained(name)(picture, do_resize=False, return_tensors="pt")
+    theirs = transformers.AutoModel.from_pretrained(name).vision_model(**padded).pooler_output.detach().numpy()
+    found = PictureEncoder(name, "cpu", side=side)(picture)
+    assert not padded["pixel_attention_mask"].all()
+    assert found.vectors(found.boxes[:1]) == pytest.approx(theirs, abs=1e-4)
+
+
+def regions_of(image, encoder, **values):
+    values |= {"picture_encoder": encoder, "entities": "off", "demographics": "off"}
+    return Pipeline(resolve("quick", values)).prepare(image, "a cat").features().regions
+
+
+def test_swin_works_under_quick(tmp_path):
+    config = transformers.SwinConfig(embed_dim=8, depths=[1, 1, 1, 1], num_heads=[1, 1, 1, 1])
+    transformers.SwinModel(config).save_pretrained(tmp_path / "swin")
+    transformers.ViTImageProcessor().save_pretrained(tmp_path / "swin")
+    regions = regions_of(noise_picture(tmp_path / "a.png", 0), str(tmp_path / "swin"))
+    assert regions.shape == (5, 64) and len(np.unique(regions, axis=0)) == 5
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_half_precision_checkpoint_gives_what_its_full_one_does(dtype, precision, tmp_path):
+    image = noise_picture(tmp_path / "a.png", 0)
+    full, half = (saved("Siglip", tmp_path / str(kind), kind) for kind in (torch.float32, dtype))
+    assert regions_of(image, half, precision=precision) == pytest.approx(regions_of(image, full), abs=0.1)
+
+
+def test_a_model_that_cannot_encode_a_picture_is_refused_by_name_before_any_work(tmp_path, empty_cache):
+    config = transformers.ViTConfig(**SIZES | {"num_channels": 1})
+    transformers.ViTModel(config).save_pretrained(tmp_path / "grey")
+    transformers.ViTImageProcessor().save_pretrained(tmp_path / "grey")
+    with pytest.raises(UserError, match="grey cannot encode a picture"):
+        regions_of(noise_picture(tmp_path / "a.png", 0), str(tmp_path / "grey"))
+    assert not (tmp_path / "cache").exists()
+
+
+def test_the_cache_never_serves_one_precision_as_the_other(demo, empty_cache):
+    meme = next(meme for meme in demo.memes if Pipeline().stages(meme.image, meme.caption).faces["boxes"])
+    keys, computed = [], []
+    for precision in ("bfloat16", "float32", "bfloat16"):
+        vectors = Vectors(resolve("quick", {"precision": precision, "detector": "detr", "detector_size": 64}))
+        keys.append(vectors.pipeline.prepare(meme.image, meme.caption).key)
+        vectors.of_file(meme.image)
+        computed.append(set(vectors.pipeline.clock.images))
+    assert computed[1] == {"regions", "patch_vectors", "entities", "face_vectors", "demographics", "picture_vector"}
+    assert computed[2] == set() and keys[0] == keys[2] != keys[1]
+
+
+def test_in_bfloat16_the_pooling_head_is_converted_once_and_stays_near_float32(tmp_path):
+    name, picture = saved("Siglip", tmp_path), Image.open(noise_picture(tmp_path / "a.png", 0))
+    full, half = (PictureEncoder(name, "cpu", half)(picture) for half in (False, True))
+    assert vision_tower(name, "cpu", True).head.attention.in_proj_weight.dtype == torch.bfloat16
+    cosines = (siglip.unit(full.vectors(full.boxes)) * siglip.unit(half.vectors(half.boxes))).sum(axis=1)
+    assert cosines.min() > 0.999
+
+
+@pytest.mark.parametrize(("profile", "side"), [("cpu", 224), ("quick", 128)])
+def test_the_whole_picture_is_siglips_own_embedding_and_serves_the_entities_too(profile, side, demo, empty_cache):
+    meme, pipeline = demo.memes[0], Pipeline(resolve(profile, {"precision": "float32"}))
+    prepared = pipeline.prepare(meme.image, meme.caption)
+    theirs = siglip.embed_pictures([prepared.cleaned()], "cpu", side)
+    assert siglip.unit(prepared.features().whole) == pytest.approx(theirs, abs=2e-3)
+    assert "cat" in prepared.entities[0] and "patch_vectors" not in pipeline.clock.images
+
+
+@pytest.mark.parametrize("system", ["dismultihate", "fusion"])
+def test_a_model_keeps_its_encoder_even_for_memes_that_were_prepared_with_another(
+    system, demo, prepared, tiny, tmp_path
+):
+    values = {"picture_encoder": saved("Dinov2", tmp_path / "dino"), "encoder": tiny, "epochs": 1, "limit": 20}
+    run = memeutils.train(system, demo, tmp_path / "out", use_caption=False, use_entities=False, **values)
+    meme = next(meme for meme in demo.memes if meme.id == run.ids()[0])
+    assert "dino" in " ".join(run.record["backends"].values())
+    assert memeutils.Predictor(run.model_folder)(meme.image, meme.caption)["scores"]["teasing"] == pytest.approx(
+        run.scores()[0, 1], abs=1e-5
+    )
+    assert memeutils.load_model(run.model_folder).predict([prepared[meme.id]])[0].item() == pytest.approx(
+        run.scores()[0, 1], abs=1e-5
+    )
+
+
+def test_a_text_model_is_refused(tiny):
+    with pytest.raises(UserError, match="no vision model"):
+        PictureEncoder(tiny, "cpu")
+
+
+def test_a_published_checkpoint_keeps_a_detectors_regions_and_its_own_start(tmp_path):
+    (tmp_path / "vl-bert-base-prec.model").touch()
+    ours, theirs = (plan("vlbert-w", "woah", "cpu", 0, {"assets": folder}).settings for folder in ("", str(tmp_path)))
+    assert (ours.picture_encoder, ours.quiet_tags, theirs.picture_encoder, theirs.quiet_tags) == (SIGLIP, 1, "none", 0)

@@ -1,0 +1,61 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import command, own_folder
+
+from memeutils import UserError
+from memeutils.data import load_dataset
+from memeutils.evaluation import load_runs
+from memeutils.training import experiment
+from memeutils.training.cluster import task_resources
+from memeutils.training.custom import add_system
+from memeutils.training.plan import plan_all
+from memeutils.training.sweep import sweep
+
+
+def test_systems_by_seeds_by_folds_is_one_sweep_and_finished_runs_are_skipped(tmp_path, tiny, capsys, monkeypatch):
+    arguments = ["sweep", "--data-dir", own_folder(tmp_path / "data"), "--out", tmp_path / "out", "--folds", 2]
+    arguments += ["--systems", "constant,bert,vilbert-cc", "--seeds", "0,1", "-p", "encoder", tiny, "-p", "epochs", 1]
+    status, [first], _ = command(capsys, *arguments)
+    assert status == 0 and len(load_runs(tmp_path / "out" / "results")) == 8 and len(first["runs"]) == 4
+    assert "cc_original" in first["needs_checkpoint"]["vilbert-cc"]
+    monkeypatch.setattr(experiment, "_train", None)
+    assert command(capsys, *arguments)[:2] == (0, [first])
+
+
+def test_a_failed_run_is_reported_and_the_rest_go_on(tmp_path, tiny):
+    add_system("broken", lambda encoder, outputs: 1 / 0, use_regions=False, use_entities=False, use_demographics=False)
+    data = load_dataset("", own_folder(tmp_path / "data"))
+    done = sweep(plan_all(["broken", "constant"], "folder", "cpu", [0], {"encoder": tiny}), data, tmp_path / "out")
+    assert [run.experiment.system for run in done.runs] == ["constant"]
+    with pytest.raises(RuntimeError, match="broken.*division by zero"):
+        done.check()
+    with pytest.raises(UserError, match="kit's own"):
+        add_system("bert", print)
+
+
+def test_a_gpu_task_on_ray_gets_its_share_of_the_cores():
+    head, workers = {"CPU": 4.0}, [{"CPU": 32.0, "GPU": 4.0}, {"CPU": 16.0, "GPU": 1.0}]
+    assert task_resources([head, *workers]) == {"num_gpus": 1, "num_cpus": 8}
+    assert task_resources([head, {"CPU": 16.0}]) == {"num_cpus": 4}
+
+
+def test_two_ray_nodes_give_the_local_results_and_finish_when_one_is_ended(tmp_path, tiny):
+    """Ray runs only inside a network namespace of this test's own, which has nothing but a loopback device."""
+    pytest.importorskip("ray")
+    private = ["unshare", "--net", "--map-root-user"]
+    if not (shutil.which("ip") and shutil.which("unshare")) or subprocess.run([*private, "true"]).returncode:
+        pytest.skip("a network namespace cannot be made here")
+    script = [sys.executable, Path(__file__).with_name("ray_cluster.py"), own_folder(tmp_path / "data"), tiny, tmp_path]
+    inside = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh", *script]
+    done = subprocess.run([*private, *inside], capture_output=True, text=True, timeout=900)
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    assert json.loads((tmp_path / "seen.json").read_text()) == {"ended midway": True, "failed": []}
+    here, there = (load_runs(tmp_path / name / "results") for name in ("local", "ray"))
+    assert [run.experiment.system for run in there] == ["bert", "bert", "my.Net"]
+    assert all(np.array_equal(a.scores(), b.scores()) for a, b in zip(here, there, strict=True))
