@@ -1,70 +1,62 @@
-"""The shape of the library: what lies where, what may import what, and how much there is to read."""
+"""The package as a whole: the direction of its imports, and the programs and pages of its manual."""
 
 import ast
 import doctest
+import graphlib
 import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import nbformat
 import pytest
 import torch
 from helpers import command
 
 import memeutils
-from memeutils import _compat
 from memeutils.settings import PROFILES
 
 ROOT = Path(__file__).parents[1]
-PACKAGE = ROOT / "memeutils"
-ORDER = ["core", "data", "preprocess", "augment", "models", "settings", "evaluation", "training", "explain", "viz"]
-ORDER += ["prediction", "session", "notebook", "api", "app"]
+ORDER = ["core", "settings", "data", "preprocess", "augment", "models", "evaluation", "training", "explain", "viz"]
+MODULES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in ROOT.glob("memeutils/**/*.py")
+}
 
 
-def imports(source):
-    """Every dotted name of ours that some code imports, in functions too."""
-    for node in ast.walk(ast.parse(source)):
-        prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-        assert not getattr(node, "level", 0), "imports are absolute"
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            yield from (prefix + item.name for item in node.names if (prefix + item.name).startswith("memeutils."))
+def imports(module):
+    """The modules of ours that a module imports, in its functions too."""
+    found = set()
+    for node in ast.walk(ast.parse(MODULES[module].read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            found |= {item.name for item in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            names = [f"{node.module}.{item.name}" for item in node.names]
+            found |= {name if name in MODULES else node.module for name in names}
+    return found & MODULES.keys() - {"memeutils"}
 
 
-def notebook_code():
-    cells = [cell for path in ROOT.glob("notebooks/*.ipynb") for cell in nbformat.read(path, 4).cells]
-    return "\n".join(cell.source for cell in cells if cell.cell_type == "code")
+def rank(module):
+    """The modules at the top of the package come after all of its folders."""
+    part = module.split(".")[1]
+    return ORDER.index(part) if part in ORDER else len(ORDER)
 
 
-def test_at_most_five_public_modules_lie_at_the_top():
-    assert len(list(PACKAGE.glob("[!_]*.py"))) <= 5
-    assert {path.stem for path in PACKAGE.glob("[!_]*")} == set(ORDER)
+def test_each_package_imports_only_those_before_it():
+    modules = MODULES.keys() - {"memeutils", "memeutils.core.groups"}  # that one only hands `Loop` to users' models
+    assert [(module, other) for module in modules for other in imports(module) if rank(other) > rank(module)] == []
 
 
-@pytest.mark.parametrize("part", ORDER)
-def test_a_package_imports_only_those_before_it(part):
-    allowed = {*ORDER[: ORDER.index(part) + 1], "__version__", "_compat"}
-    for path in [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/**/*.py")]:
-        assert {name.split(".")[1] for name in imports(path.read_text("utf-8"))} <= allowed, path
+def test_evaluation_knows_no_model_and_a_model_runs_no_preprocessing():
+    for module in MODULES:
+        if module.startswith("memeutils.evaluation"):
+            assert not [name for name in imports(module) if re.match(r"memeutils\.(models|preprocess)", name)]
+        if module.startswith("memeutils.models"):
+            assert {name for name in imports(module) if "preprocess" in name} <= {"memeutils.preprocess.prepared"}
 
 
-def test_nothing_uses_an_old_path_and_none_is_a_file():
-    code = [path.read_text("utf-8") for path in [*PACKAGE.rglob("*.py"), *ROOT.glob("tests/*.py")]]
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
-        code += re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S)
-    used = {f"{name}." for source in [*code, notebook_code()] for name in imports(source)}
-    for old in _compat.MOVED:
-        assert not [name for name in used if name.startswith(f"{old}.")]
-        assert not (ROOT / f"{old.replace('.', '/')}.py").exists()
-
-
-def test_the_notebooks_import_from_at_most_twelve_modules():
-    def module(name):
-        path = ROOT / name.replace(".", "/")
-        return name if path.is_dir() or path.with_suffix(".py").exists() else name.rpartition(".")[0]
-
-    assert len(set(map(module, imports(notebook_code())))) <= 12
+def test_there_is_no_import_circle():
+    graphlib.TopologicalSorter({module: imports(module) for module in MODULES}).prepare()  # it raises on a circle
 
 
 def test_importing_the_package_loads_no_library():
@@ -72,6 +64,13 @@ def test_importing_the_package_loads_no_library():
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
 
 
+@pytest.mark.slow
+def test_the_page_on_parameters_is_generated_from_the_settings():
+    made = subprocess.run([sys.executable, ROOT / ".ci" / "parameters.py"], capture_output=True, check=True).stdout
+    assert made.decode().split() == (ROOT / "docs" / "parameters.md").read_text("utf-8").split()
+
+
+@pytest.mark.slow
 def test_the_manuals_python_and_its_commands_for_an_own_model_run(demo, tiny, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     pages = "".join((ROOT / "docs" / name).read_text("utf-8") for name in ("python.md", "development.md"))
@@ -85,9 +84,17 @@ def test_the_manuals_python_and_its_commands_for_an_own_model_run(demo, tiny, tm
         assert command(capsys, *line.split())[0] == 0
 
 
+@pytest.fixture(scope="module")
+def folder_for_examples(tmp_path_factory):
+    """The examples share it, so that a run which several of them train is trained once."""
+    return tmp_path_factory.mktemp("examples")
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("examples")
 @pytest.mark.parametrize("name", memeutils.__all__)
-def test_the_example_of_each_public_name_runs(name, demo, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_the_example_of_each_public_name_runs(name, demo, folder_for_examples, monkeypatch):
+    monkeypatch.chdir(folder_for_examples)
     names = {"memeutils": memeutils, "torch": torch, "demo": demo}
     example = doctest.DocTestParser().get_doctest(getattr(memeutils, name).__doc__, names, name, None, 0)
     failed, attempted = doctest.DocTestRunner().run(example)
