@@ -13,14 +13,10 @@ from memeutils.evaluation import Run
 from memeutils.preprocess import Pipeline, Prepared
 from memeutils.session import Session
 from memeutils.settings import checked_values
+from memeutils.training.checks import check_complete
 from memeutils.training.evaluate import evaluate_on
 from memeutils.training.rerun import run_again
 from memeutils.training.scorer import Scorer
-from memeutils.training.train import check_complete
-
-
-def _session(data: Dataset, profile: str, parameters: dict[str, Any]) -> Session:
-    return Session.from_parameters({"profile": profile or ("quick" if data.generated else "cpu"), **parameters})
 
 
 @each_notice_once()
@@ -91,8 +87,10 @@ def evaluate(
     >>> {label: scores["accuracy"] for label, scores in found["by"].items()}
     {'benign': 1.0, 'teasing': 0.0}
     """
-    reading = data_settings(settings := checked_values(settings))
-    scorer = Scorer(Path(model).expanduser(), system, {k: x for k, x in settings.items() if k != "limit"})
+    settings = checked_values(settings)
+    reading = data_settings(settings)
+    settings.pop("limit", None)  # it samples this data. The model's own limit tells which memes it was trained on
+    scorer = Scorer(Path(model).expanduser(), system, settings)
     if not isinstance(data, Dataset):
         data = audit_dataset(dataset, data, reading).without_bad()
         check_complete(data, reading)
@@ -114,3 +112,7 @@ def rerun(
     True
     """
     return run_again(Path(record).expanduser(), Path(out).expanduser(), data, system, settings).run
+
+
+def _session(data: Dataset, profile: str, parameters: dict[str, Any]) -> Session:
+    return Session.from_parameters({"profile": profile or ("quick" if data.generated else "cpu"), **parameters})

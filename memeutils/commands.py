@@ -93,7 +93,7 @@ def sweep(args: Namespace) -> Results:
     done = session.sweep(session.chosen(), session.data)
     runs = pool_folds(done.runs)
     result = {
-        "runs": [{"name": x.experiment.name, "seed": x.experiment.seed, "test": x.metrics()} for x in runs],
+        "runs": [{"name": run.experiment.name, "seed": run.experiment.seed, "test": run.metrics()} for run in runs],
         "needs_checkpoint": done.waiting,
         "failed": {name: str(error) for name, error in done.failed.items()},
     }
@@ -171,7 +171,9 @@ def score(args: Namespace) -> Results:
     from memeutils.evaluation import woah
 
     found = woah.score(args.gold, args.predictions, args.official)
-    lines = [f"{task:7}" + "  ".join(f"{name} {x:.4f}" for name, x in row.items()) for task, row in found.items()]
+    lines = []
+    for task, scores in found.items():
+        lines.append(f"{task:7}" + "  ".join(f"{name} {value:.4f}" for name, value in scores.items()))
     yield found, "\n".join(lines)
 
 
@@ -207,6 +209,7 @@ def init(args: Namespace) -> Results:
 
 
 def _parameters(args: Namespace) -> dict[str, Any]:
+    """All that was given as `-p NAME VALUE`, or by an option that stands for a parameter."""
     flags = {name: getattr(args, name) for name in FLAGS if getattr(args, name, None) is not None}
     return flags | {name.replace("-", "_"): value for name, value in args.p}
 
@@ -222,7 +225,9 @@ def _session(args: Namespace) -> "Session":
 
 
 def _metrics(trained: "Run") -> dict[str, dict[str, float]]:
-    return {split: {name: x["value"] for name, x in trained.metrics(split).items()} for split in ("val", "test")}
+    return {
+        split: {name: score["value"] for name, score in trained.metrics(split).items()} for split in ("val", "test")
+    }
 
 
 def _people(found: Mapping[str, Any]) -> str:

@@ -24,7 +24,7 @@ from memeutils.preprocess import Pipeline
 from memeutils.session import Session
 from memeutils.viz.report import write_report
 
-TARGETS, CASE_STUDY, REPORT = "04", "07", "09"
+DATA, TARGETS, CASE_STUDY, REPORT = "00", "04", "07", "09"  # the numbers of those notebooks
 
 
 class NotebookFailed(Exception):
@@ -32,32 +32,20 @@ class NotebookFailed(Exception):
 
 
 def notebooks() -> dict[str, Path]:
-    """By number."""
+    """The kit's notebooks, by number."""
     return {path.name[:2]: path for path in sorted(shipped("notebooks").glob("[0-9][0-9]_*.ipynb"))}
 
 
 def run_job(session: NotebookSession, only: str, kernel: Kernel) -> dict[str, Any]:
+    """Run the notebooks that `only` lists by number, or else all. It returns the paths of what was written."""
     available = notebooks()
-    numbers = sorted({number.partition("_")[0].zfill(2) for number in only.replace(",", " ").split()} or available)
+    numbers = sorted({name.partition("_")[0].zfill(2) for name in only.replace(",", " ").split()} or available)
     for number in numbers:
         if number not in available:
             raise unknown("notebook", number, available)
-    usual = ["dismultihate"] if session.data.binary else []
-    if not session.targets.binary:
-        usual.append("vlbert-w-rg-e")
-    systems = session.chosen(usual)
-    if session.systems not in ("", "all") and not session.data.binary:
-        _check_fit_for_targets(systems, numbers)
-    Pipeline(session.settings)  # it refuses a back end whose file is missing
-    if session.settings.similar == "folder":
-        similar_files(session.settings.similar_dir)
     executed = {number: session.out / "notebooks" / available[number].name for number in numbers}
-    check_replaceable([*executed.values(), session.out / "report.html"] if REPORT in numbers else executed.values())
-    print(session.audit.summary(), file=sys.stderr)
-    if set(numbers) - {"00", REPORT}:
-        model_folder(session.settings.encoder)  # a missing model shows now
-        Pipeline(session.settings).describe(session.data.memes)
-        session.check_stand_ins(systems)
+    report = session.out / "report.html"
+    _check_job(session, numbers, [*executed.values(), report] if REPORT in numbers else list(executed.values()))
 
     # The notebooks get plain values, and paths that do not depend on where they start.
     values = {name: value for name, value in vars(session).items() if name in Session.__dataclass_fields__}
@@ -69,8 +57,31 @@ def run_job(session: NotebookSession, only: str, kernel: Kernel) -> dict[str, An
         execute(available[number], target, values, kernel)
         kernel.forget()
         print(f"  done in {time.perf_counter() - start:.0f} s", file=sys.stderr)
-    report = write_report(executed[REPORT], session.out / "report.html") if REPORT in executed else None
-    return {"notebooks": [str(path) for path in executed.values()], "report": report and str(report)}
+    if REPORT in numbers:
+        write_report(executed[REPORT], report)
+    return {
+        "notebooks": [str(path) for path in executed.values()],
+        "report": str(report) if REPORT in numbers else None,
+    }
+
+
+def _check_job(session: NotebookSession, numbers: Sequence[str], outputs: Sequence[Path]) -> None:
+    """Refuse now whatever would stop a notebook later, and print a summary of the data."""
+    usual = ["dismultihate"] if session.data.binary else []
+    if not session.targets.binary:
+        usual.append("vlbert-w-rg-e")
+    systems = session.chosen(usual)
+    if session.systems not in ("", "all") and not session.data.binary:
+        _check_fit_for_targets(systems, numbers)
+    pipeline = Pipeline(session.settings)  # it refuses a back end whose file is missing
+    if session.settings.similar == "folder":
+        similar_files(session.settings.similar_dir)
+    check_replaceable(outputs)
+    print(session.audit.summary(), file=sys.stderr)
+    if set(numbers) - {DATA, REPORT}:  # the others need pre-trained networks
+        model_folder(session.settings.encoder)
+        pipeline.describe(session.data.memes)
+        session.check_stand_ins(systems)
 
 
 def _check_fit_for_targets(systems: Sequence[str], numbers: Sequence[str]) -> None:
@@ -86,9 +97,9 @@ def _check_fit_for_targets(systems: Sequence[str], numbers: Sequence[str]) -> No
 
 def execute(source: Path, target: Path, parameters: Mapping[str, Any], kernel: Kernel) -> None:
     """Run one notebook. The executed copy is kept even if a cell fails."""
-    failure, cells = None, nbformat.read(source, as_version=4).cells
-    listed = next(cell.source for cell in cells if "parameters" in cell.metadata.get("tags", []))
-    parameters = {name: value for name, value in parameters.items() if f"\n{name} = " in f"\n{listed}"}
+    cells = nbformat.read(source, as_version=4).cells
+    declared = next(cell.source for cell in cells if "parameters" in cell.metadata.get("tags", []))
+    parameters = {name: value for name, value in parameters.items() if f"\n{name} = " in f"\n{declared}"}
     with tempfile.TemporaryDirectory() as scratch:  # papermill writes in place, and reads braces in a path as fields
         copy, result = Path(scratch, "in.ipynb"), Path(scratch, "out.ipynb")
         copy.write_bytes(source.read_bytes())
@@ -103,7 +114,11 @@ def execute(source: Path, target: Path, parameters: Mapping[str, Any], kernel: K
                 start_timeout=300,
             )
         except papermill.PapermillExecutionError as error:
-            failure = error
+            if error.ename in ("UserError", "UnreadableImage"):
+                raise UserError(error.evalue) from None
+            raise NotebookFailed(
+                f"{source.name} failed in cell [{error.exec_count}]: {error.ename}: {error.evalue}\nSee {target}."
+            ) from None
         except KeyboardInterrupt:
             logging.getLogger("asyncio").disabled = True  # the cell left waiting would report its kernel's end
             raise
@@ -114,12 +129,6 @@ def execute(source: Path, target: Path, parameters: Mapping[str, Any], kernel: K
         finally:
             if result.exists():
                 write_output(target, nbformat.writes(tidy(nbformat.read(result, as_version=4))) + "\n")
-    if failure and failure.ename in ("UserError", "UnreadableImage"):
-        raise UserError(failure.evalue)
-    if failure:
-        raise NotebookFailed(
-            f"{source.name} failed in cell [{failure.exec_count}]: {failure.ename}: {failure.evalue}\nSee {target}."
-        )
 
 
 def tidy(notebook: Any) -> Any:
@@ -129,9 +138,12 @@ def tidy(notebook: Any) -> Any:
         if cell.cell_type == "code":
             errors = [output for output in cell.outputs if output.get("name") == "stderr"]
             lines = "".join(output.text for output in errors).replace("\r", "\n").split("\n")
-            kept = "".join(
-                f"{line}\n" for line in lines if line.strip(" \x1b[A") and "it/s]" not in line and "s/it]" not in line
-            )
+            kept = "".join(f"{line}\n" for line in lines if not _is_progress_bar(line))
             notes = [nbformat.v4.new_output("stream", name="stderr", text=kept)] if kept else []
             cell.outputs = notes + [output for output in cell.outputs if output not in errors]
     return CoalesceStreamsPreprocessor().preprocess(notebook, {})[0]
+
+
+def _is_progress_bar(line: str) -> bool:
+    """Whether a line is a bar, or the blanks and cursor movements that erase one."""
+    return "it/s]" in line or "s/it]" in line or not line.strip(" \x1b[A")

@@ -1,7 +1,6 @@
 """Scoring new memes with a saved model."""
 
 import json
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -22,8 +21,6 @@ from memeutils.evaluation.submissions import as_submission
 from memeutils.preprocess import Prepared
 from memeutils.settings import checked_values
 from memeutils.training.scorer import Scorer
-
-__all__ = ["Predictor", "predict"]
 
 WARNING = "This is a research model. It is often wrong, and is no basis for moderating people."
 Result = dict[str, Any]
@@ -48,7 +45,7 @@ class Predictor:
         [prepared] = self._scorer.prepare([Meme("", Path(image), text and whole_characters(text))])
         if not isinstance(prepared, Prepared):
             raise prepared
-        return _results(self._scorer, [prepared])[0] | {"image": str(image)}
+        return _results(self._scorer, [prepared], ids=[""])[0] | {"image": str(image)}
 
 
 @each_notice_once()
@@ -88,93 +85,100 @@ def predictions(
     reveal: bool,
     settings: dict[str, Any],
 ) -> Iterator[Result]:
-    """`predict`, one result at a time."""
-    paths = [Path(path).expanduser() for path in ([sources] if isinstance(sources, str | Path) else sources)]
+    """The results of `predict`, one at a time."""
+    if isinstance(sources, str | Path):
+        sources = [sources]
+    paths = [Path(source).expanduser() for source in sources]
     folder = Path(explain).expanduser() if explain else None
     memes = loose_memes(paths, data_settings(settings), text and whole_characters(text), folder)
-    files = {kind: Path(path).expanduser() for kind, path in {"csv": csv, "submission": submission}.items() if path}
-    figures = _figure_paths(memes, folder) if folder else []
     if folder and folder.resolve() in {meme.image.parent.resolve() for meme in memes}:
         raise UserError(f"{folder} holds the originals, which are never overwritten. Choose another --explain.")
-    _check_targets([*files.values(), *figures, *(path.with_suffix(".json") for path in figures)], paths)
+    tables = [Path(path).expanduser() for path in (csv, submission) if path]
+    figures = _figure_paths(memes, folder) if folder else []
+    _check_outputs([*tables, *figures, *(figure.with_suffix(".json") for figure in figures)], paths)
     scorer = Predictor(model, system, **settings)._scorer
     if submission and not scorer.binary:
         raise UserError("The submission format is for two classes, and this model has more. Use --csv.")
 
     outcomes = scorer.prepare(memes)
-    read = [(meme, found) for meme, found in zip(memes, outcomes, strict=True) if isinstance(found, Prepared)]
-    results = _results(scorer, [found for _, found in read]) if read else []
-    results = [({"id": meme.id} if meme.id else {}) | result for (meme, _), result in zip(read, results, strict=True)]
+    prepared = {row: outcome for row, outcome in enumerate(outcomes) if isinstance(outcome, Prepared)}
+    results = _results(scorer, list(prepared.values()), [memes[row].id for row in prepared])
     if csv and results:
-        write_output(files["csv"], as_csv(_spreadsheet(results), index=False))
+        write_output(Path(csv).expanduser(), as_csv(_spreadsheet(results), index=False))
     if submission and results:
-        ids = [meme_id(meme.id or meme.image.stem) for meme, _ in read]
-        scores = np.array([list(result["scores"].values()) for result in results])
-        predicted = np.array([[name == result["label"] for name in scorer.classes] for result in results])
-        write_output(files["submission"], as_submission(ids, scores, predicted))
+        write_output(Path(submission).expanduser(), _submission([memes[row] for row in prepared], results))
+    if folder and not reveal:
+        notice(f"the pictures in {folder} are blurred, and their words left out. To see them, add --reveal.")
     if folder:
-        figures = [path for path, found in zip(figures, outcomes, strict=True) if isinstance(found, Prepared)]
-        if not reveal:
-            notice(f"the pictures in {folder} are blurred, and their words left out. To see them, add --reveal.")
-        for (_, prepared), result, path in progress(list(zip(read, results, figures, strict=True)), "explaining"):
-            yield result | {"explanation": _explain(scorer, prepared, result, path, reveal)}
+        for row, result in progress(zip(prepared, results, strict=True), "explaining", len(results)):
+            yield result | {"explanation": _explain(scorer, prepared[row], result, figures[row], reveal)}
     else:
         yield from results
-    if faults := [str(outcome) for outcome in outcomes if not isinstance(outcome, Prepared)]:
-        raise UserError("\n".join(faults))
+    if len(prepared) < len(memes):
+        raise UserError("\n".join(str(outcome) for outcome in outcomes if not isinstance(outcome, Prepared)))
 
 
-def _check_targets(files: Sequence[Path], given: Sequence[Path]) -> None:
-    taken = {path.resolve() for path in given}
-    for file in files:
+def _check_outputs(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
+    taken = {path.resolve() for path in inputs}
+    for file in outputs:
         if file.resolve() in taken:
             raise UserError(f"{file} is one of the files to score, or is named twice. Choose another name to write to.")
         taken.add(file.resolve())
-    check_replaceable(files)
+    check_replaceable(outputs)
 
 
 def _figure_paths(memes: Sequence[Meme], folder: Path) -> list[Path]:
     """Where each meme's explanation goes. Memes whose pictures have the same name are numbered."""
-    paths, taken = [], Counter[str]()
+    paths = []
+    last_number: dict[str, int] = {}  # for each name that is taken, in lower case
     for meme in memes:
-        name = stem = "caption" if meme.image == BLANK else meme.image.stem
-        while taken[name.casefold()]:
-            taken[stem.casefold()] += 1
-            name = f"{stem}-{taken[stem.casefold()]}"
-        taken[name.casefold()] = 1
+        stem = "caption" if meme.image == BLANK else meme.image.stem
+        name = stem
+        while name.casefold() in last_number:
+            last_number[stem.casefold()] += 1
+            name = f"{stem}-{last_number[stem.casefold()]}"
+        last_number[name.casefold()] = 1
         paths.append(folder / f"{name}.png")
     return paths
 
 
-def _results(scorer: Scorer, memes: Sequence[Prepared]) -> list[Result]:
-    scores, predicted, units = scorer(memes)
+def _results(scorer: Scorer, memes: Sequence[Prepared], ids: Sequence[str]) -> list[Result]:
+    if not memes:
+        return []
+    scores, predicted, dimensions = scorer(memes)
+    likeliest = (predicted + scores / 2).argmax(axis=1)  # a predicted class comes before any other
     results = []
     for row, meme in enumerate(memes):
         found = meme.as_json()
-        result = {
+        result: Result = {"id": ids[row]} if ids[row] else {}
+        result |= {
             "image": "" if meme.image == BLANK else found["image"],
             "text": found["text"],
             "scores": dict(zip(scorer.classes, scores[row].tolist(), strict=True)),
-            "label": scorer.classes[
-                (predicted[row] + scores[row] / 2).argmax()
-            ],  # the likeliest of those that it gives
+            "label": scorer.classes[likeliest[row]],
             "labels": [name for name, given in zip(scorer.classes, predicted[row], strict=True) if given],
             "entities": found["entities"],
             "people": found["people"],
         }
-        if len(units):
-            result["target"] = {"unit": int(units[row]), "name": scorer.stored["units"][units[row]]}
+        if len(dimensions):
+            result["target"] = {"unit": int(dimensions[row]), "name": scorer.stored["units"][dimensions[row]]}
         results.append(result | {"warning": WARNING})
     return results
 
 
+def _submission(memes: Sequence[Meme], results: Sequence[Result]) -> str:
+    ids = [meme_id(meme.id or meme.image.stem) for meme in memes]
+    scores = np.array([list(result["scores"].values()) for result in results])
+    predicted = np.array([[name == result["label"] for name in result["scores"]] for result in results])
+    return as_submission(ids, scores, predicted)
+
+
 def _spreadsheet(results: Sequence[Result]) -> pd.DataFrame:
-    rows = [
-        {name: result[name] for name in ("id", "image", "text") if name in result}
-        | {"label": "|".join(result["labels"])}
-        | {f"score {name}": round(score, 8) for name, score in result["scores"].items()}
-        for result in results
-    ]
+    rows = []
+    for result in results:
+        row = {name: result[name] for name in ("id", "image", "text") if name in result}
+        row["label"] = "|".join(result["labels"])
+        rows.append(row | {f"score {name}": round(score, 8) for name, score in result["scores"].items()})
     return pd.DataFrame(rows)
 
 

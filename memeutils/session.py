@@ -15,12 +15,11 @@ from memeutils.evaluation.run import Run
 from memeutils.evaluation.spec import RunSpec
 from memeutils.evaluation.store import with_free_name
 from memeutils.models.systems import SYSTEMS
-from memeutils.settings import FIELDS, NOT_STORED, Architecture, Settings, names_in, resolve
+from memeutils.settings import FIELDS, NOT_STORED, Settings, resolve
+from memeutils.training.checks import check_complete, check_output_folder, check_stand_ins, find_files
 from memeutils.training.custom import IN_A_FILE, own_setting_names, systems_named
 from memeutils.training.plan import plan_all
-from memeutils.training.stand_ins import check_stand_ins, find_files
 from memeutils.training.sweep import Sweep, sweep
-from memeutils.training.train import check_complete, check_output_folder
 
 
 @dataclass(frozen=True)
@@ -73,14 +72,17 @@ class Session:
         for name in overrides:
             if name not in known:
                 raise unknown("parameter", name, known)
-        _ = session.settings, session.seed_numbers
+        for name in own_setting_names() & values.keys():
+            if values[name] != PARAMETERS[name].default:
+                raise UserError(f"{name} is both a parameter of the kit and a setting of your model. Rename yours.")
+        _ = session.settings, session.seed_numbers  # each refuses a wrong value
         return session
 
     @cached_property
     def settings(self) -> Settings:
         """The profile with the user's values. Each system's own are added when its run is planned."""
-        of_own_models = own_setting_names() & names_in(Architecture)
-        return resolve(self.profile, {k: x for k, x in self.overrides.items() if k in FIELDS.keys() - of_own_models})
+        general = FIELDS.keys() - own_setting_names()
+        return resolve(self.profile, {name: value for name, value in self.overrides.items() if name in general})
 
     @property
     def seed_numbers(self) -> list[int]:

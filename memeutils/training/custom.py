@@ -5,7 +5,8 @@ import json
 import re
 import uuid
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import fields, is_dataclass
+from dataclasses import Field, fields, is_dataclass
+from functools import partial
 from pathlib import Path
 from types import MethodType
 from typing import Any
@@ -23,13 +24,17 @@ from memeutils.training.user_code import UserCode, load_code
 IN_A_FILE = re.compile(r"(.+\.py)(?::(.*))?", re.IGNORECASE)
 DECLARATIONS = ("reads", "setting_names", "encoder_types", "default_settings", "small_data", "published", "starts_from")
 HOOKS = ("learning_rates", "before_training", "training_loss", "training_passes")
-GIVEN_BY_THE_KIT = ("config", "region_width", "vector_width", "training_memes")
+GIVEN_BY_THE_KIT = {"config", "region_width", "vector_width", "training_memes"}
+# A constructor may reuse these names, such as `dropout`, since only the kit's own networks give them a meaning.
+REUSABLE_NAMES = names_in(Architecture) - {"use_regions", "shuffle_regions", "checkpoint"}
+PLAIN_VALUE = bool | int | float | str | None
 
 
 def add_system(name: str, build: Callable[..., nn.Module], **settings: Any) -> None:
     """Add a model to the systems, for as long as this process lasts. `build(encoder, outputs)` makes the module.
 
     Any `nn.Module` from a `Batch` to an `Output`, or to logits, will do. `Model` lists what else it may declare.
+    Its keyword arguments are settings of its own, and `settings` may give them other defaults.
     The kit cannot tell whether you have changed its code, so after each call it is trained anew.
 
     >>> class FirstWord(torch.nn.Module):
@@ -83,7 +88,7 @@ def own_setting_names() -> set[str]:
 
 def own_settings(system: str, overrides: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The values of all of a model's own settings, and those of the overrides that are the kit's settings."""
-    own = SYSTEMS[system].own
+    own, model = SYSTEMS[system].own, SYSTEMS[system].model
     values = dict(own.defaults) if own else {}
     general = {}
     for name, value in overrides.items():
@@ -91,9 +96,11 @@ def own_settings(system: str, overrides: Mapping[str, Any]) -> tuple[dict[str, A
             values[name] = _like_its_default(name, value, own.defaults[name], own.limits.get(name, {}))
         elif own and name in own.arguments and name in FIELDS:
             raise UserError(f"{name} is both a setting of the kit and an argument of {system}. Rename the argument.")
+        elif name in own_setting_names() and name not in model.setting_names:
+            continue  # it is meant for another model of the same sweep
         elif name in FIELDS:
             general[name] = value
-        elif name not in own_setting_names():  # in a sweep, it may be another model's
+        else:
             raise unknown("parameter", name, [*FIELDS, *values])
     return values, general
 
@@ -108,34 +115,33 @@ def arguments_of(build: Callable[..., Any]) -> dict[str, inspect.Parameter]:
 
 
 def _row(build: Any, settings: Mapping[str, Any], code: UserCode | None, class_name: str = "") -> System:
-    model, arguments = _declarations(build), arguments_of(build)
+    """The row for a user's class or function. `settings` replace its defaults."""
+    model = _declarations(build)
     model.code_version = code.version if code else uuid.uuid4().hex
-    defaults, limits = _argument_defaults(arguments), {}
+    arguments = dict(list(arguments_of(build).items())[2:])  # the first two are the encoder and the outputs
+    defaults = _argument_defaults(arguments)
+    limits = {}
     general: dict[str, Any] = {}
     if "region_width" not in arguments:  # then it expects a detector's regions
         general["picture_encoder"] = NO_ENCODER
-    for setting in fields(build.Config) if is_dataclass(getattr(build, "Config", None)) else ():
-        if setting.name not in FIELDS:
-            defaults[setting.name], limits[setting.name] = setting.default, setting.metadata
-            continue
-        model.setting_names |= {setting.name}
-        if setting.default != FIELDS[setting.name].default:
-            general[setting.name] = setting.default
+    for setting in _config_fields(build):
+        if setting.name in FIELDS:
+            model.setting_names |= {setting.name}
+            if setting.default != FIELDS[setting.name].default:
+                general[setting.name] = setting.default
+        else:
+            defaults[setting.name] = setting.default
+            limits[setting.name] = dict(setting.metadata)
     for name, value in settings.items():
         if name in defaults:
             defaults[name] = _like_its_default(name, value, defaults[name], limits.get(name, {}))
-        else:
+        elif name in FIELDS:
             general[name] = value
-    resolve("cpu", model.default_settings, general)  # it refuses a wrong setting now
+        else:
+            raise unknown("parameter", name, [*FIELDS, *defaults])
+    resolve("cpu", model.default_settings, general)  # it refuses a wrong value now
 
-    def construct(encoder: Any, outputs: int, given: Mapping[str, Any]) -> nn.Module:
-        if code is None:
-            return _build(build, encoder, outputs, given)
-        code.activate()
-        module = _build(getattr(code.module, class_name), encoder, outputs, given)
-        module.register_forward_pre_hook(lambda *_: code.activate())  # `forward` may import a file too
-        return module
-
+    construct = partial(_build_from_file, code, class_name) if code else partial(_build, build)
     return System(model, general, own=OwnModel(construct, frozenset(arguments), defaults, limits, code))
 
 
@@ -155,14 +161,21 @@ def _declarations(build: Any) -> type[Model]:
 
 def _argument_defaults(arguments: Mapping[str, inspect.Parameter]) -> dict[str, Any]:
     """The keyword arguments that count as settings: those with a plain default, and a name that is free."""
-    taken = (FIELDS.keys() - names_in(Architecture)) | {*GIVEN_BY_THE_KIT, "use_regions", "shuffle_regions"}
+    taken = (FIELDS.keys() - REUSABLE_NAMES) | GIVEN_BY_THE_KIT
     defaults = {}
     for name, argument in arguments.items():
-        if name not in taken and isinstance(argument.default, bool | int | float | str | None):
+        if name not in taken and isinstance(argument.default, PLAIN_VALUE):
             defaults[name] = argument.default
             if argument.annotation in (float, "float") and isinstance(argument.default, int):
                 defaults[name] = float(argument.default)
     return defaults
+
+
+def _config_fields(build: Any) -> list[Field[Any]]:
+    """A model may also declare its settings in a dataclass called `Config`. Those with a plain default count."""
+    if not is_dataclass(getattr(build, "Config", None)):
+        return []
+    return [setting for setting in fields(build.Config) if isinstance(setting.default, PLAIN_VALUE)]
 
 
 def _like_its_default(name: str, value: Any, default: Any, limits: Mapping[str, Any]) -> Any:
@@ -175,13 +188,23 @@ def _like_its_default(name: str, value: Any, default: Any, limits: Mapping[str, 
         return str(value)
 
 
+def _build_from_file(
+    code: UserCode, class_name: str, encoder: Any, outputs: int, given: Mapping[str, Any]
+) -> nn.Module:
+    code.activate()
+    module = _build(getattr(code.module, class_name), encoder, outputs, given)
+    module.register_forward_pre_hook(lambda *_: code.activate())  # `forward` may import a file too
+    return module
+
+
 def _build(build: Any, encoder: Any, outputs: int, given: Mapping[str, Any]) -> nn.Module:
     """The user's module itself, with `Model`'s methods where it has none, and with its answers checked."""
     settings, arguments = given["config"], arguments_of(build)
     offered = {**given, **settings.own}
     if is_dataclass(getattr(build, "Config", None)):
         values = vars(settings) | settings.own
-        offered["config"] = build.Config(**{x.name: values[x.name] for x in fields(build.Config) if x.name in values})
+        names = [setting.name for setting in _config_fields(build) if setting.name in values]
+        offered["config"] = build.Config(**{name: values[name] for name in names})
     elif not (isinstance(build, type) and issubclass(build, Model)):
         del offered["config"]  # a plain module may mean something else by that name
     asked = {name: value for name, value in offered.items() if name in arguments}

@@ -17,51 +17,65 @@ from memeutils.training.seen import hashes_by_split, unseen
 
 
 def evaluate_on(scorer: Scorer, data: Dataset, by: str = "", split: str = "", mapping: str = "") -> dict[str, Any]:
-    """The scores on the whole, and `by` each value of some columns."""
+    """The model's scores on the whole of a split, and `by` each value of some columns."""
     if split not in ("", "all", *data.splits):
         raise unknown("split", split, ["all", *data.splits])
-    own = _as_in_training(scorer, data)
-    data = own or data
-    has_test_split = own is not None or (bool(data.splits["test"]) and not data.carved_test)
+    training_data = _as_in_training(scorer, data)
+    data = training_data or data
+    has_test_split = training_data is not None or (bool(data.splits["test"]) and not data.carved_test)
     scored_split = split or ("test" if has_test_split else "all")
-    mapped, columns = in_classes(data, scorer.classes, scorer.binary, mapping), listed(by)
-    listed_memes = mapped.memes if scored_split == "all" else mapped.splits[scored_split]
-    if not listed_memes:
+    mapped = in_classes(data, scorer.classes, scorer.binary, mapping)
+    candidates = mapped.memes if scored_split == "all" else mapped.splits[scored_split]
+    if not candidates:
         raise UserError(f"{data.name} has no usable {scored_split} meme. Give --split all, or add some.")
 
-    memes = _held_out(scorer, listed_memes, data, own, split)
-    trained_on = len(listed_memes) - len(memes)
-    prepared = _prepared(scorer, memes)
-    memes = [meme for meme in memes if meme.id in prepared]
-    originals = {meme.id: meme for meme in data.memes}
-    parts: dict[str, list[int]] = {}
-    for column in columns:
-        values = values_of(data, [originals[meme.id] for meme in memes], column)
-        for value in sorted({value for cell in values for value in cell}):
-            parts[f"{column}: " * (len(columns) > 1) + value] = [row for row, x in enumerate(values) if value in x]
+    held_out = _held_out(scorer, candidates, data, training_data, split)
+    prepared = _prepared(scorer, held_out)
+    memes = [meme for meme in held_out if meme.id in prepared]
+    rows_by_value = _rows_by_value(data, memes, listed(by))
 
     scores, predicted, _ = scorer(list(prepared.values()))
     gold = np.array([[name in meme.labels for name in scorer.classes] for meme in memes], dtype=float)
     groups = np.array(metrics.group_names((meme.id for meme in memes), groups_of(data)))
-    frequencies = mapped.frequencies if own else gold.mean(axis=0).tolist()  # on other data, the floor may know these
+    # On other data, the baselines are given the class priors of the very memes that are scored.
+    priors = mapped.frequencies if training_data else gold.mean(axis=0).tolist()
 
-    def measured(rows: Sequence[int] | slice) -> dict[str, dict[str, float]]:
-        weights, task = metrics.resamples(groups[rows].tolist()), (scorer.classes, scorer.binary)
-        drawn = metrics.all_metrics(gold[rows], scores[rows], predicted[rows], *task, weights)
-        constant, coin = (metrics.floors(gold[rows], frequencies, *task, coin) for coin in (False, True))
-        return {x: metrics.interval(drawn[x]) | {"floor": constant[x], "coin": coin[x]} for x in drawn}
+    def measure(rows: Sequence[int] | slice) -> dict[str, dict[str, float]]:
+        """Each metric with its interval, beside the majority-class baseline (`floor`) and the random one (`coin`)."""
+        task = (scorer.classes, scorer.binary)
+        weights = metrics.resamples(groups[rows].tolist())
+        resampled = metrics.all_metrics(gold[rows], scores[rows], predicted[rows], *task, weights)
+        majority = metrics.floors(gold[rows], priors, *task, False)
+        random = metrics.floors(gold[rows], priors, *task, True)
+        return {
+            name: metrics.interval(values) | {"floor": majority[name], "coin": random[name]}
+            for name, values in resampled.items()
+        }
 
-    whole, each = measured(slice(None)), {value: measured(rows) for value, rows in parts.items()}
+    overall = measure(slice(None))
+    by_value = {value: measure(rows) for value, rows in rows_by_value.items()}
     return {
         "data": f"{data.name} ({data.release})",
         "split": scored_split,
-        "left_out_as_trained_on": trained_on,
+        "left_out_as_trained_on": len(candidates) - len(held_out),
         "threshold": scorer.threshold,
-        "metrics": {"test": _values(whole)},
-        "by": {value: _values(found) for value, found in each.items()},
-        "intervals": {"test": whole, "by": each},
-        "memes": {"test": len(memes), "by": {value: len(rows) for value, rows in parts.items()}},
+        "metrics": {"test": _values(overall)},
+        "by": {value: _values(found) for value, found in by_value.items()},
+        "intervals": {"test": overall, "by": by_value},
+        "memes": {"test": len(memes), "by": {value: len(rows) for value, rows in rows_by_value.items()}},
     }
+
+
+def _rows_by_value(data: Dataset, memes: Sequence[Meme], columns: Sequence[str]) -> dict[str, list[int]]:
+    """For each value of each column, the indices of the memes that have it. A meme may have several values."""
+    originals = {meme.id: meme for meme in data.memes}  # with the data's own labels, and not the model's classes
+    rows = {}
+    for column in columns:
+        cells = values_of(data, [originals[meme.id] for meme in memes], column)
+        for value in sorted({value for cell in cells for value in cell}):
+            title = f"{column}: {value}" if len(columns) > 1 else value
+            rows[title] = [row for row, cell in enumerate(cells) if value in cell]
+    return rows
 
 
 def _values(scores: dict[str, dict[str, float]]) -> dict[str, float]:
@@ -69,21 +83,24 @@ def _values(scores: dict[str, dict[str, float]]) -> dict[str, float]:
 
 
 def _as_in_training(scorer: Scorer, data: Dataset) -> Dataset | None:
-    """If this is the very data that the model was trained on: the sample and the fold that it had."""
+    """The sample and the fold that the model had, if this is the very data that it was trained on."""
     settings, fingerprint = scorer.network.settings, scorer.stored["made_from"].get("data")
     sample = subsample(data, settings.limit)
-    for form in (sample, sample.as_binary()) if sample.harmless else (sample,):
+    forms = [sample, sample.as_binary()] if sample.harmless else [sample]
+    for form in forms:
         if form.fingerprint == fingerprint:
             return fold_of(form, settings.folds, settings.fold, settings.spare_test)
     return None
 
 
-def _held_out(scorer: Scorer, memes: Sequence[Meme], data: Dataset, own: Dataset | None, split: str) -> list[Meme]:
+def _held_out(
+    scorer: Scorer, memes: Sequence[Meme], data: Dataset, training_data: Dataset | None, split: str
+) -> list[Meme]:
     """The memes without those that the model was made with, unless `split` asks for those."""
     if split in ("train", "all"):
         notice(f"with --split {split}, memes that the model was trained on are scored too, if there are any.")
         return list(memes)
-    seen = scorer.seen() or (hashes_by_split(own) if own else None)
+    seen = scorer.seen() or (hashes_by_split(training_data) if training_data else None)
     if seen is None and data.carved_test and list(data.classes) == scorer.classes:
         raise UserError(
             "This model is from an earlier release, which did not record its training memes, and these may be among "
@@ -103,7 +120,7 @@ def _held_out(scorer: Scorer, memes: Sequence[Meme], data: Dataset, own: Dataset
 
 
 def _prepared(scorer: Scorer, memes: Sequence[Meme]) -> dict[str, Prepared]:
-    """By id, without the memes whose pictures cannot be preprocessed. Those are named."""
+    """The prepared memes by id. Those whose pictures cannot be preprocessed are named and left out."""
     outcomes = dict(zip([meme.id for meme in memes], scorer.prepare(memes), strict=True))
     faults = [str(outcome) for outcome in outcomes.values() if not isinstance(outcome, Prepared)]
     allowed = len(memes) - 1 if scorer.network.settings.allow_missing else len(memes) / 10

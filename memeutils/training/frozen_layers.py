@@ -23,7 +23,8 @@ def frozen_layers_cached(network: Network, examples: Sequence[Example], bfloat16
     if not layers or not MAX_BYTES:
         yield
         return
-    encoder.forward = cached = _CachedForward(encoder.forward, layers, network.model_class.reads.padding)
+    cached = _CachedForward(encoder.forward, layers, network.model_class.reads.padding)
+    encoder.forward = cached
     try:
         with layers[-1].register_forward_hook(cached.remember):
             network.outputs(examples, bfloat16)  # in one go, so that a resumed run remembers the very same states
@@ -51,21 +52,21 @@ class _CachedForward:
     """The encoder's own forward pass. For texts that it has seen, the frozen layers return their stored result."""
 
     def __init__(self, forward: Any, layers: list[Any], with_padding: bool) -> None:
-        self.forward, self.layers, self.with_padding = forward, layers, with_padding
+        self.forward = forward
+        self.layers = layers
+        self.with_padding = with_padding
         self.room = MAX_BYTES
         self.states: dict[bytes, Tensor] = {}
         self.texts: list[tuple[bytes, int]] = []  # the key and the length of each text in the current batch
         self.rest: tuple[None, ...] | None = None  # some layers return a tuple that starts with their states
 
     def __call__(self, attention_mask: Tensor, **inputs: Tensor) -> Any:
-        width = attention_mask.shape[1]
-        lengths = [width] * len(attention_mask) if self.with_padding else attention_mask.sum(dim=1).tolist()
-        rows = torch.stack(list(inputs.values()), dim=2).cpu().numpy()
-        keys = [row[:end].tobytes() + bytes(len(inputs)) for row, end in zip(rows, lengths, strict=True)]
-        self.texts = list(zip(keys, lengths, strict=True))
-        if not all(key in self.states for key in keys):
+        self.texts = self._keys_and_lengths(attention_mask, inputs)
+        if not all(key in self.states for key, _ in self.texts):
             return self.forward(attention_mask=attention_mask, **inputs)
 
+        # For this one pass, each frozen layer is replaced by a function that gives the stored states of the last one.
+        width = attention_mask.shape[1]
         padded = [F.pad(self.states[key], (0, 0, 0, width - length)) for key, length in self.texts]
         states = torch.stack(padded).to(attention_mask.device)
         result = states if self.rest is None else (states, *self.rest)
@@ -76,6 +77,15 @@ class _CachedForward:
         finally:
             for layer in self.layers:
                 del layer.forward
+
+    def _keys_and_lengths(self, attention_mask: Tensor, inputs: dict[str, Tensor]) -> list[tuple[bytes, int]]:
+        """A text is known by its tokens and segments. Its padding counts only if the model reads the padding."""
+        if self.with_padding:
+            attention_mask = torch.ones_like(attention_mask)
+        lengths = attention_mask.sum(dim=1).tolist()
+        rows = torch.stack(list(inputs.values()), dim=2).cpu().numpy()
+        suffix = bytes(len(inputs))  # so that tokens alone never equal a shorter text's tokens and segments
+        return [(row[:length].tobytes() + suffix, length) for row, length in zip(rows, lengths, strict=True)]
 
     def remember(self, layer: Any, inputs: Any, result: Any) -> None:
         """A hook on the last frozen layer. It keeps the states of the current batch while there is room."""

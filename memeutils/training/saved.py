@@ -12,14 +12,14 @@ from torch import Tensor
 
 from memeutils.core.backend import backends_in
 from memeutils.core.files import atomic, write_json
-from memeutils.core.messages import UserError
+from memeutils.core.messages import UserError, unknown
 from memeutils.core.upgrade import MODEL_FORMAT, frozen_weights, upgrade_model
 from memeutils.core.weights import load_whole, read_checkpoint
 from memeutils.data import Dataset
 from memeutils.evaluation.spec import Record
 from memeutils.models.encoders import ATTENTION
 from memeutils.models.systems import SYSTEMS
-from memeutils.settings import Settings, portable
+from memeutils.settings import FIELDS, Settings, portable
 from memeutils.training.batches import ModelInputs
 from memeutils.training.build import assemble_network
 from memeutils.training.custom import system_named
@@ -32,6 +32,8 @@ WEIGHTS, VOCABULARY = "model.safetensors", "vocabulary.txt"
 
 def save_model(network: Network, folder: Path, record: Record, latent_names: Sequence[str], dataset: Dataset) -> None:
     settings = network.settings
+    encoder = network.encoder.config.to_dict()
+    encoder.pop("_name_or_path", None)  # it may be a folder of this machine
     with atomic(folder) as partial:
         (partial / "tokenizer").mkdir(parents=True)
         (partial / "tokenizer" / "tokenizer.json").write_text(network.tokenizer.backend_tokenizer.to_str(), "utf-8")
@@ -48,7 +50,7 @@ def save_model(network: Network, folder: Path, record: Record, latent_names: Seq
             "units": latent_names,
             "shape": asdict(network.inputs),
             "settings": portable(settings),
-            "encoder": {name: x for name, x in network.encoder.config.to_dict().items() if name != "_name_or_path"},
+            "encoder": encoder,
             "special_tokens": network.tokenizer.special_tokens_map,
         }
         _write_description(partial, record, description)
@@ -94,6 +96,11 @@ def load_model(folder: str | Path, system: str = "", **settings: Any) -> Network
 
     folder = Path(folder).expanduser()
     stored = describe_model(folder)
+    for name in settings:
+        if name in stored.get("settings", {}).get("own", {}):
+            raise UserError(f"The model keeps the {name} that it was trained with. Leave that setting out.")
+        if name not in FIELDS:
+            raise unknown("parameter", name, FIELDS)
     if "members" in stored:
         raise UserError(f"{folder} is an ensemble. Load one of its member folders, or use `Predictor`.")
     system = _system_of(folder, stored["architecture"], system)

@@ -37,7 +37,7 @@ MEMES_AT_ONCE = 64
 class Scored(NamedTuple):
     scores: np.ndarray  # (memes, classes), with both classes of a binary task
     predicted: np.ndarray  # zeros and ones, in the same shape
-    units: np.ndarray  # each meme's strongest visual latent dimension. Empty for a model that has none
+    latent_dimensions: np.ndarray  # each meme's strongest visual one. Empty for a model that has none
 
 
 class Scorer:
@@ -80,13 +80,13 @@ class Scorer:
         return list(progress(in_threads(attempt, memes, self.pipeline.backends.workers), "preprocessing", len(memes)))
 
     def __call__(self, memes: Sequence[Prepared]) -> Scored:
-        parts, units = [], []
+        parts, strongest = [], []
         with progress(None, "scoring", len(memes)) as bar:
             for start in range(0, len(memes), MEMES_AT_ONCE):
                 chunk = memes[start : start + MEMES_AT_ONCE]
                 scores, latents = zip(*(network.predict(chunk) for network in self.networks), strict=True)
                 parts.append(scores)
-                units += [row.argmax() for row in latents[0].get("visual_latent", [])]
+                strongest += [row.argmax() for row in latents[0].get("visual_latent", [])]
                 bar.update(len(chunk))
         each = np.concatenate(parts, axis=1)  # (members, memes, outputs)
         if self.binary:
@@ -95,7 +95,7 @@ class Scorer:
             predicted = np.eye(len(self.classes))[vote(each)]
         else:
             predicted = decide(each.mean(axis=0), self.threshold, self.binary, self.network.single_label)
-        return Scored(each.mean(axis=0), predicted, np.array(units))
+        return Scored(each.mean(axis=0), predicted, np.array(strongest))
 
     def _check_backends(self, memes: Sequence[Meme]) -> None:
         """Vectors from another network are refused. Any other back end that has changed gets a notice."""

@@ -20,6 +20,8 @@ SPLITS = ("train", "val")  # the validation memes chose the epoch and the thresh
 
 
 class Hashes(NamedTuple):
+    """What one meme is known by."""
+
     file: str  # empty for a caption that has no picture
     picture: int  # a perceptual hash, which survives resizing and saving in another format
     caption: str  # of its letters and digits. Empty if no caption was given
@@ -28,7 +30,9 @@ class Hashes(NamedTuple):
 def hashes_of(meme: Meme) -> Hashes:
     caption = digest(letters(meme) or meme.caption)[:16] if meme.caption else ""
     found = signature(meme.image) if meme.image != BLANK else None
-    return Hashes(found.bytes[:16], found.picture, caption) if found else Hashes("", 0, caption)
+    if found is None:
+        return Hashes(file="", picture=0, caption=caption)
+    return Hashes(file=found.bytes[:16], picture=found.picture, caption=caption)
 
 
 def hashes_by_split(dataset: Dataset) -> dict[str, list[Hashes]]:
@@ -66,7 +70,7 @@ def unseen(memes: Iterable[Meme], seen: Sequence[Hashes]) -> list[Meme]:
 
 
 def _same(first: Hashes, second: Hashes) -> bool:
-    """For two memes whose captions do not disagree."""
+    """Whether two memes are the same, given that their captions do not disagree."""
     if first.file and second.file:
         return (first.picture ^ second.picture).bit_count() <= MAX_HASH_DISTANCE
     return first.caption == second.caption

@@ -9,9 +9,7 @@ from pathlib import Path
 import torch
 
 from memeutils.core.devices import pick_device
-from memeutils.core.messages import UserError, notice, some
-from memeutils.core.outputs import check_writable
-from memeutils.core.weights import MINILM
+from memeutils.core.messages import UserError, notice
 from memeutils.data import Dataset, Meme
 from memeutils.evaluation.run import Run
 from memeutils.evaluation.spec import RunSpec
@@ -19,8 +17,9 @@ from memeutils.evaluation.store import Store, reserve_name
 from memeutils.models.batch import Labels
 from memeutils.models.systems import SYSTEMS
 from memeutils.settings import Settings
-from memeutils.training.build import checkpoint_file, new_network, starting_weights
-from memeutils.training.inputs import TrainingData, prepare_for, training_data
+from memeutils.training.build import new_network
+from memeutils.training.checks import check_run
+from memeutils.training.inputs import TrainingData, training_data
 from memeutils.training.loop import Checkpoint, History, Labelled, fit
 from memeutils.training.network import Network
 from memeutils.training.record import describe_run, key_of, latent_names, made_from
@@ -94,39 +93,3 @@ def labelled(network: Network, data: TrainingData, memes: Sequence[Meme], seed: 
     weight = (1 - share) / share if network.settings.weigh_classes else None
     examples = network.batcher.examples([data.prepared[meme.id] for meme in memes], seed)
     return Labelled(examples, Labels(gold, first, network.softmax, weight), data.added)
-
-
-# What can be refused before the long work
-
-
-def check_run(spec: RunSpec, dataset: Dataset, out: Path) -> None:
-    system, settings = spec.system, spec.settings
-    if SYSTEMS[system].members:
-        raise UserError(f"{system} is made of other systems' runs. Train it with `memeutils train` or `sweep`.")
-    check_output_folder(out, dataset)
-    check_complete(dataset, settings)
-    starting_weights(system, settings)
-    if Store(out, dataset.name).path("models", spec).exists():
-        return  # then the pictures have been preprocessed before
-    if SYSTEMS[system].own:
-        network = new_network(system, settings, [0.5] * len(dataset.outputs))
-        network.predict(list(prepare_for(network.model_class, dataset.memes[:2], settings)[0].values()))
-    elif checkpoint_file(system, settings) or settings.encoder != MINILM:
-        new_network(system, settings, [0.5])  # it refuses a checkpoint or an encoder that does not fit
-
-
-def check_complete(dataset: Dataset, settings: Settings) -> None:
-    lost, listed = dataset.lost
-    if lost > listed / 10 and not settings.allow_missing:
-        raise UserError(
-            f"{lost} of {listed} images are missing or unreadable ({some(dataset.left_out, 3)}). Put them under "
-            f"{dataset.root}, or go on without those memes with -p allow_missing true."
-        )
-
-
-def check_output_folder(out: Path, dataset: Dataset) -> None:
-    if out.resolve().is_relative_to(dataset.root.resolve()):
-        raise UserError(
-            f"The output folder {out} lies inside the data folder, which is never changed. Choose another --out."
-        )
-    check_writable(out)

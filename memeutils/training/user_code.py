@@ -2,16 +2,17 @@
 
 All of them are read once, and those very bytes are both hashed and run. So neither a module that this process imported
 earlier, nor a stale `.pyc` file, nor an edit during training can make the hash stand for other code.
+Start at `load_code`. The imports are found by reading the source, since one inside a function has not run yet.
 """
 
 import ast
 import sys
 import traceback
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from importlib.machinery import ModuleSpec, PathFinder
-from importlib.util import spec_from_file_location
+from importlib.util import resolve_name, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -32,7 +33,8 @@ class UserCode:
     """One version of a model's files. While it is active, it is Python's finder and loader for those it imports."""
 
     def __init__(self, main: Source, imports: dict[str, Source]) -> None:
-        self.main, self.imports = main, imports
+        self.main = main
+        self.imports = imports  # by module name
         self.set_aside: dict[str, ModuleType] = {}  # its modules, while another model's code is active
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -45,7 +47,7 @@ class UserCode:
 
     @property
     def version(self) -> str:
-        """It does not depend on where the files are."""
+        """The hash of all its files. It does not depend on where they are."""
         if not self.imports:
             return self.main_file_version
         return digest(self.main.content, {name: source.content for name, source in self.imports.items()})
@@ -119,19 +121,19 @@ def load_code(path: Path) -> UserCode:
         main = Source(path, path.read_bytes())
     except OSError as error:
         raise UserError(f"Cannot read the model file {path}: {error.strerror}. Check the path.") from None
-    code = _latest.get(path)
-    if code is None or code.main != main or code.imports != _imported_files(main, code.imports):
-        code = UserCode(main, _imported_files(main))
-        code.activate()
-        before = set(sys.modules)
-        code.module  # noqa: B018
-        # Running it may have extended `sys.path`, or have imported a neighbour whose name it computed.
-        neighbours = [name for name in set(sys.modules) - before if _file_of(name, [path.parent])]
-        imports = _imported_files(main, neighbours)
-        if imports != code.imports:
-            code = UserCode(main, imports)
-        _latest[path] = code
-    return code
+    known = _latest.get(path)
+    if known and known.main == main and known.imports == _imported_files(main, known.imports):
+        return known
+
+    code = UserCode(main, _imported_files(main))
+    code.activate()
+    before = set(sys.modules)
+    _ = code.module
+    # Running it may have extended `sys.path`, or have imported a neighbour whose name it computed.
+    neighbours = [name for name in set(sys.modules) - before if _file_of(name, [path.parent])]
+    imports = _imported_files(main, neighbours)
+    _latest[path] = code if imports == code.imports else UserCode(main, imports)
+    return _latest[path]
 
 
 @contextmanager
@@ -139,6 +141,8 @@ def blaming_own_files() -> Iterator[None]:
     """An error that passes through a user's files is theirs to fix, so it is told with its file and line."""
     try:
         yield
+    except UserError:
+        raise
     except Exception as error:
         for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
             names = frame.f_globals
@@ -171,7 +175,8 @@ def _imported_files(main: Source, also: Iterable[str] = ()) -> dict[str, Source]
     while pending:
         name = pending.pop()
         parent = name.rpartition(".")[0]
-        if name in found or (file := _file_of(name, folders)) is None:
+        file = None if name in found else _file_of(name, folders)
+        if file is None:
             continue
         found[name] = Source(file, file.read_bytes())
         pending += _imported_names(found[name], name if file.name == "__init__.py" else parent)
@@ -194,37 +199,25 @@ def _file_of(name: str, folders: list[Path]) -> Path | None:
 
 def _imported_names(source: Source, package: str) -> set[str]:
     """Every name that may be a module which this file imports, at its top or inside a function."""
-    try:
-        tree = ast.parse(source.content)
-    except SyntaxError:  # it is reported if the file is ever run
-        return set()
-    names = []
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            names += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            module = _absolute(node.module or "", node.level, package)
-            names += [f"{module}.{alias.name}" for alias in node.names]
-        elif written := _name_given_to_importlib(node):
-            module = written.lstrip(".")
-            names.append(_absolute(module, len(written) - len(module), package))
-    with_packages = set()
-    for parts in (name.split(".") for name in names):
-        with_packages |= {".".join(parts[: end + 1]) for end in range(len(parts))}
-    return with_packages
+    found = set()
+    with suppress(SyntaxError):  # that is reported if the file is ever run
+        for node in ast.walk(ast.parse(source.content)):
+            for written in _names_in_import(node):
+                with suppress(ImportError):  # a relative import that leads out of its package
+                    parts = resolve_name(written, package).split(".")
+                    found |= {".".join(parts[: end + 1]) for end in range(len(parts))}  # its packages run too
+    return found
 
 
-def _name_given_to_importlib(node: ast.AST) -> str:
-    """The name in a call such as `import_module("layers")`. It is empty for any other node."""
-    if isinstance(node, ast.Call) and node.args and isinstance(node.args[0], ast.Constant):
-        function = ast.unparse(node.func)
-        if function.endswith(("import_module", "__import__")):
-            return str(node.args[0].value)
-    return ""
-
-
-def _absolute(module: str, dots: int, package: str) -> str:
-    """The full name of a module that is imported with this many leading dots."""
-    if not dots:
-        return module
-    return f"{package.rsplit('.', dots - 1)[0]}.{module}".rstrip(".")
+def _names_in_import(node: ast.AST) -> list[str]:
+    """The names in an import statement, or in a call such as `import_module("layers")`, with their leading dots."""
+    match node:
+        case ast.Import(names=names):
+            return [alias.name for alias in names]
+        case ast.ImportFrom(module=module, names=names, level=dots):
+            prefix = "." * dots + (f"{module}." if module else "")
+            return [prefix + alias.name for alias in names]
+        case ast.Call(func=function, args=[ast.Constant(value=str(name)), *_]):
+            if ast.unparse(function).endswith(("import_module", "__import__")):
+                return [name]
+    return []

@@ -18,12 +18,21 @@ from memeutils.data import load_dataset  # noqa: E402
 from memeutils.training.plan import plan_all  # noqa: E402
 from memeutils.training.sweep import sweep  # noqa: E402
 
+OWN_MODEL = """
+from neighbour import Base
+
+class Net(Base):
+    def __init__(self, encoder, outputs, gate_width=32, **given):
+        assert gate_width == 64
+        super().__init__(encoder, outputs, **given)
+"""
+
 folder, encoder, out = sys.argv[1], sys.argv[2], Path(sys.argv[3])
 data = load_dataset("", folder)
 (out / "neighbour.py").write_text("from memeutils.models.baselines.bert import Bert\n\nclass Base(Bert): pass\n")
-(out / "my.py").write_text("from neighbour import Base\n\nclass Net(Base): pass\n")
-experiments = plan_all(["bert"], data.name, "cpu", [0, 1], {"encoder": encoder, "epochs": 20})
-experiments += plan_all([f"{out}/my.py:Net"], data.name, "cpu", [2], {"encoder": encoder, "epochs": 20})
+(out / "my.py").write_text(OWN_MODEL)
+specs = plan_all(["bert"], data.name, "cpu", [0, 1], {"encoder": encoder, "epochs": 20})
+specs += plan_all([f"{out}/my.py:Net"], data.name, "cpu", [2], {"encoder": encoder, "epochs": 20, "gate_width": 64})
 node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 100 * 2**20}
 cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
 worker, seen = cluster.add_node(**node), {}
@@ -48,8 +57,8 @@ def end_the_worker():
 
 try:
     threading.Thread(target=end_the_worker, daemon=True).start()
-    done = sweep(experiments, data, out / "ray", cluster.address)
+    done = sweep(specs, data, out / "ray", cluster.address)
     (out / "seen.json").write_text(json.dumps(seen | {"failed": list(map(repr, done.failed.values()))}))
 finally:
     cluster.shutdown()
-sweep(experiments, data, out / "local").check()
+sweep(specs, data, out / "local").check()

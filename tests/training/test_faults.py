@@ -69,8 +69,8 @@ def wait_for(condition, process):
 def killed_after(writes, pattern, *arguments, cache=None):
     """Run a command that is killed just after it has written so many files of a pattern, however fast it is."""
     process = launch(*arguments, cache=cache, first=KILL_AFTER.format(writes=writes, pattern=pattern))
-    _, said = process.communicate(timeout=600)
-    assert process.returncode == KILLED, said
+    _, errors = process.communicate(timeout=600)
+    assert process.returncode == KILLED, errors
 
 
 def stamps(folder, pattern="*"):
@@ -84,8 +84,8 @@ def test_a_killed_sweep_goes_on_from_its_last_epoch_and_ends_as_an_unbroken_one(
     for seed in (0, 1):
         killed_after(2, f"seed{seed}.partial", *arguments, out)
     done = stamps(out, "seed0.*")
-    _, said = finish(launch(*arguments, out))
-    assert "reusing the finished run" in said and "goes on after epoch" in said and done == stamps(out, "seed0.*")
+    _, errors = finish(launch(*arguments, out))
+    assert "reusing the finished run" in errors and "goes on after epoch" in errors and done == stamps(out, "seed0.*")
     finish(whole)
     for ours, theirs in zip(load_runs(out), load_runs(tmp_path / "whole"), strict=True):
         assert ours.predictions.equals(theirs.predictions) and ours.record["curves"] == theirs.record["curves"]
@@ -97,7 +97,7 @@ def test_a_run_that_dies_in_the_middle_of_a_write_leaves_nothing_behind_after_th
     name, tmp_path, tiny, monkeypatch
 ):
     data, out = load_dataset("", own_folder(tmp_path / "data")), tmp_path / "out"
-    experiment, move = plan("bert", "folder", "cpu", 0, {"encoder": tiny, "epochs": 2}), Path.replace
+    spec, move = plan("bert", "folder", "cpu", 0, {"encoder": tiny, "epochs": 2}), Path.replace
 
     def drafts():
         return [path for path in out.rglob(".*") if path.suffix != ".lock"]
@@ -106,9 +106,9 @@ def test_a_run_that_dies_in_the_middle_of_a_write_leaves_nothing_behind_after_th
         patch.setattr(loop, "CHECKPOINT_SECONDS", 0)
         patch.setattr(files, "_remove", lambda path: None)  # a killed process tidies nothing
         patch.setattr(Path, "replace", lambda draft, path: sys.exit() if path.name == name else move(draft, path))
-        train_or_reuse(experiment, data, out)
+        train_or_reuse(spec, data, out)
     assert len(drafts()) == 1
-    train_or_reuse(experiment, data, out)
+    train_or_reuse(spec, data, out)
     assert not drafts() and not any(out.rglob("*.partial"))
 
 
@@ -139,17 +139,17 @@ def test_ctrl_c_leaves_no_child_process(tmp_path, tiny):
     wait_for(lambda: any((tmp_path / "out").rglob("*.partial")), process)
     children = psutil.Process(process.pid).children(recursive=True)
     os.killpg(process.pid, signal.SIGINT)
-    _, said = process.communicate(timeout=120)
+    _, errors = process.communicate(timeout=120)
     assert children and not psutil.wait_procs(children, timeout=20)[1]
-    assert process.returncode == 130 and "stopped" in said and "Traceback" not in said
+    assert process.returncode == 130 and "stopped" in errors and "Traceback" not in errors
 
 
 def test_a_full_disk_gives_a_plain_message_and_damages_nothing(tmp_path, tiny, monkeypatch, empty_cache):
     """The disk fills at each write of a run in turn, and then in the middle of a cache entry."""
     data, out = load_dataset("", own_folder(tmp_path / "data")), tmp_path / "out"
-    experiment = plan("bert", "folder", "cpu", 0, {"encoder": tiny, "epochs": 2})
+    spec = plan("bert", "folder", "cpu", 0, {"encoder": tiny, "epochs": 2})
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
-    expected, move = train_or_reuse(experiment, data, tmp_path / "whole"), Path.replace
+    expected, move = train_or_reuse(spec, data, tmp_path / "whole"), Path.replace
     for fails_at in range(4):
         writes = []
 
@@ -162,9 +162,9 @@ def test_a_full_disk_gives_a_plain_message_and_damages_nothing(tmp_path, tiny, m
         shutil.rmtree(out, ignore_errors=True)
         with monkeypatch.context() as patch, pytest.raises(UserError, match="No space left.*Free some space"):
             patch.setattr(Path, "replace", filling)
-            train_or_reuse(experiment, data, out)
+            train_or_reuse(spec, data, out)
         assert not load_runs(out) and all(path.suffix == ".lock" for path in out.rglob(".*"))
-        assert train_or_reuse(experiment, data, out).predictions.equals(expected.predictions)
+        assert train_or_reuse(spec, data, out).predictions.equals(expected.predictions)
 
     def cut_short(path, **arrays):
         path.write_bytes(b"PK")
@@ -193,8 +193,8 @@ def test_a_failed_notebook_is_named_with_its_cell_and_cause_and_its_copy_is_kept
     cells[0].metadata.tags = ["parameters"]
     nbformat.write(job.tidy(nbformat.v4.new_notebook(cells=cells)), tmp_path / "00_broken.ipynb")
     monkeypatch.setattr(job, "shipped", lambda name: tmp_path)
-    status, _, said = command(capsys, "run", "--out", tmp_path / "out")
-    assert status == 1 and "00_broken.ipynb failed in cell [4]: ZeroDivisionError" in said
+    status, _, errors = command(capsys, "run", "--out", tmp_path / "out")
+    assert status == 1 and "00_broken.ipynb failed in cell [4]: ZeroDivisionError" in errors
     assert "so far\\n" in (tmp_path / "out" / "notebooks" / "00_broken.ipynb").read_text()
 
 
@@ -205,8 +205,8 @@ def test_a_kernel_that_dies_is_reported_and_the_one_started_ahead_is_ended(tmp_p
         nbformat.write(job.tidy(nbformat.v4.new_notebook(cells=cells)), tmp_path / name)
     monkeypatch.setattr(job, "shipped", lambda name: tmp_path)
     before = set(psutil.Process().children())
-    status, _, said = command(capsys, "run", "--out", tmp_path / "out")
-    assert status == 1 and "The kernel of 00_dies.ipynb stopped" in said
+    status, _, errors = command(capsys, "run", "--out", tmp_path / "out")
+    assert status == 1 and "The kernel of 00_dies.ipynb stopped" in errors
     assert set(psutil.Process().children()) <= before
 
 
@@ -227,5 +227,5 @@ def test_without_a_network_or_weights_it_says_what_is_missing(tmp_path):
         "HF_HUB_CACHE": tmp_path / "hub",
         "MEMEUTILS_MODELS": tmp_path / "none",
     }
-    said = python("memeutils", "run", cwd=tmp_path, status=2, **nothing).stderr
-    assert all(word in said for word in ("MiniLM", "detr", "siglip2", "setup --models")) and "Running" not in said
+    errors = python("memeutils", "run", cwd=tmp_path, status=2, **nothing).stderr
+    assert all(word in errors for word in ("MiniLM", "detr", "siglip2", "setup --models")) and "Running" not in errors

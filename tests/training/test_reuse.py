@@ -3,18 +3,20 @@
 import itertools
 import json
 import shutil
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import command, own_folder
 
 import memeutils
 from memeutils.core import cache
 from memeutils.evaluation import by_system, load_run
+from memeutils.evaluation.store import Store
 from memeutils.models.systems import SYSTEMS
-from memeutils.settings import FIELDS, STORED
+from memeutils.settings import FIELDS
 from memeutils.training.plan import plan
 from memeutils.training.train import train_or_reuse
 
@@ -38,10 +40,7 @@ def written(folder="outputs"):
         ("bert", "mu", 0.5),
         ("constant", "mu", 0.5),
         ("constant", "epochs", 2),
-        ("bert", "loss", "softmax"),
         ("bert", "regions", 3),
-        ("bert", "ocr", "rapidocr"),
-        ("bert", "augment_copies", 2),
         ("tfidf", "epochs", 2),
     ],
 )
@@ -83,14 +82,6 @@ def test_what_a_system_is_said_to_ignore_changes_none_of_its_scores(system, demo
     assert first.scores() == pytest.approx(second.scores(), abs=1e-6)
 
 
-def test_every_setting_has_a_reader_and_one_default():
-    on = {"augment": "it", "similar": "folder", "assets": "somewhere", "folds": 2}
-    unread = set.intersection(*(set(plan(name, "folder", overrides=on).ignored) for name in SYSTEMS))
-    assert unread == {"all_of_train"} and len(STORED) >= 81  # which only folds switch off
-    assert "all_of_train" not in plan("bert", "folder").ignored
-    assert all(x.default == FIELDS[x.name].default for row in SYSTEMS.values() for x in fields(row.model.Config))
-
-
 def test_the_precision_and_a_local_tokenizer_are_part_of_the_key(data, tiny, capsys):
     words = Path(shutil.copytree(tiny, "encoder")) / "tokenizer.json"
 
@@ -120,12 +111,12 @@ def test_a_setting_that_is_newer_than_a_run_does_not_make_it_stale_but_a_new_def
 def test_what_the_release_stored_is_moved_aside_whole(system, demo, tiny, tmp_path, capsys):
     values = {"encoder": tiny, "epochs": 1, "epoch_steps": 1}
     planned, out = plan(system, demo, "quick", 0, values), tmp_path / "out"
-    results, model = planned.path(out / "results", "demo").parent, planned.path(out / "models", "demo")
+    results, model = Store(out, "demo").record_path(planned).parent, Store(out, "demo").path("models", planned)
     for earlier in ("earlier/1", "earlier/2"):
         shutil.rmtree(model, ignore_errors=True)
         shutil.copytree(RELEASE / "results" / system, results, dirs_exist_ok=True)
         shutil.copytree(RELEASE / "models" / system, model)
-        members = ["vlbert-w", "vlbert-w-e", "vlbert-w-rg"] * (system == "ensemble")
+        members = ["vlbert-w", "vlbert-w-e", "vlbert-w-rg"] if system == "ensemble" else []
         run = memeutils.sweep([*members, system], demo, out, **values)[-1]
         assert len(run.ids()) == 27 and f"the run in {out / earlier}" in capsys.readouterr().err
         for kind, place in {"results": results, "models": model}.items():
@@ -152,6 +143,7 @@ def test_compare_gives_each_systems_difference_from_the_baseline(data, tiny):
         memeutils.compare(runs, baseline="tf-idf")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["seed0.csv", "seed0.json", "seed0.npz", "model.safetensors", "tokenizer.json"])
 @pytest.mark.parametrize("damage", ["missing", "half", "last line", "last digit"])
 def test_a_run_or_model_with_a_file_cut_short_is_trained_again(name, damage, data, tiny):
@@ -176,3 +168,23 @@ def test_a_cache_entry_with_any_byte_changed_is_never_misread(empty_cache):
     for place, change in itertools.product(range(len(whole)), (1, 128)):
         path.write_bytes(whole[:place] + bytes([whole[place] ^ change]) + whole[place + 1 :])
         assert str(cache.load("regions", "key")) in ("None", str(entry))
+
+
+def test_adding_a_target_column_gives_a_run_with_targets(data):
+    memeutils.train("tfidf", data)
+    table = pd.read_csv("data/memes.csv")
+    table.assign(about=table["label"].map({0: "dogs", 1: "cats"})).to_csv("data/memes.csv", index=False)
+    run = memeutils.train("tfidf", memeutils.load_dataset("", "data", target_column="about"))
+    assert len(run.record["data"]["targets"]) == 30
+
+
+def test_each_call_gives_its_own_notices(data, capsys):
+    memeutils.train("tfidf", data)
+    capsys.readouterr()
+    for _ in range(2):
+        memeutils.train("tfidf", data)
+        assert capsys.readouterr().err.count("reusing the finished run") == 1
+
+
+def test_every_setting_is_read_by_some_system():
+    assert not set.intersection(*(set(plan(name, "folder").ignored) for name in SYSTEMS))

@@ -11,11 +11,10 @@ from helpers import command, own_folder
 from memeutils import UserError
 from memeutils.data import load_dataset
 from memeutils.evaluation import load_runs
-from memeutils.training import experiment
-from memeutils.training.cluster import task_resources
+from memeutils.training import train
 from memeutils.training.custom import add_system
 from memeutils.training.plan import plan_all
-from memeutils.training.sweep import sweep
+from memeutils.training.sweep import sweep, task_resources
 
 
 def test_systems_by_seeds_by_folds_is_one_sweep_and_finished_runs_are_skipped(tmp_path, tiny, capsys, monkeypatch):
@@ -24,7 +23,7 @@ def test_systems_by_seeds_by_folds_is_one_sweep_and_finished_runs_are_skipped(tm
     status, [first], _ = command(capsys, *arguments)
     assert status == 0 and len(load_runs(tmp_path / "out" / "results")) == 8 and len(first["runs"]) == 4
     assert "cc_original" in first["needs_checkpoint"]["vilbert-cc"]
-    monkeypatch.setattr(experiment, "_train", None)
+    monkeypatch.setattr(train, "_train", None)
     assert command(capsys, *arguments)[:2] == (0, [first])
 
 
@@ -58,4 +57,5 @@ def test_two_ray_nodes_give_the_local_results_and_finish_when_one_is_ended(tmp_p
     assert json.loads((tmp_path / "seen.json").read_text()) == {"ended midway": True, "failed": []}
     here, there = (load_runs(tmp_path / name / "results") for name in ("local", "ray"))
     assert [run.experiment.system for run in there] == ["bert", "bert", "my.Net"]
+    assert there[-1].experiment.settings.own == {"gate_width": 64}
     assert all(np.array_equal(a.scores(), b.scores()) for a, b in zip(here, there, strict=True))

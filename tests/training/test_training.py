@@ -12,8 +12,8 @@ from text_models import FirstState
 from memeutils import UserError
 from memeutils.data import load_dataset
 from memeutils.evaluation.woah import score
-from memeutils.training import batches, speed
-from memeutils.training import experiment as experiment_module
+from memeutils.training import batches, frozen_layers
+from memeutils.training import train as train_module
 from memeutils.training.build import new_network
 from memeutils.training.custom import add_system
 from memeutils.training.loop import fit
@@ -41,7 +41,7 @@ def test_it_learns_from_the_picture(system, demo, out):
 
 def test_a_run_is_seeded_and_reused_only_if_settings_and_data_match(tiny, demo, tmp_path, monkeypatch):
     fits = []
-    monkeypatch.setattr(experiment_module, "fit", lambda *args, **more: fits.append(1) or fit(*args, **more))
+    monkeypatch.setattr(train_module, "fit", lambda *args, **more: fits.append(1) or fit(*args, **more))
 
     def scores(data=demo, out=tmp_path, seed=0, epochs=1):
         return train_or_reuse(
@@ -59,9 +59,9 @@ def test_a_run_is_seeded_and_reused_only_if_settings_and_data_match(tiny, demo, 
 
 def test_test_labels_play_no_part_in_training(tiny, demo, tmp_path):
     flipped = [replace(meme, labels=tuple(set(demo.classes) - set(meme.labels))) for meme in demo.splits["test"]]
-    experiment = plan("bert", "demo", "quick", 0, {"encoder": tiny, "epochs": 3})
+    spec = plan("bert", "demo", "quick", 0, {"encoder": tiny, "epochs": 3})
     versions = (demo, replace(demo, splits={**demo.splits, "test": tuple(flipped)}))
-    first, second = (train_or_reuse(experiment, data, tmp_path) for data in versions)
+    first, second = (train_or_reuse(spec, data, tmp_path) for data in versions)
     assert np.array_equal(first.scores(), second.scores()) and not np.array_equal(first.gold(), second.gold())
 
 
@@ -137,7 +137,7 @@ def test_frozen_layers_run_once_for_each_meme_and_change_no_result(tiny, monkeyp
 
     remembered = train_toy(tiny, before=count, trained_layers=1, epochs=3)[0]
     assert sum(calls) == 36  # twelve to train on, the same twelve to validate, and those again after training
-    monkeypatch.setattr(speed, "MAX_BYTES", 0)
+    monkeypatch.setattr(frozen_layers, "MAX_BYTES", 0)
     torch.testing.assert_close(
         remembered, train_toy(tiny, before=count, trained_layers=1, epochs=3)[0], atol=1e-4, rtol=0
     )
@@ -198,7 +198,7 @@ def test_train_on_woah_writes_submissions_that_the_scorer_takes(tmp_path, tiny, 
     folder = woah_folder(tmp_path / "data", demo_targets)
     arguments = ["--data-dir", folder, "--profile", "quick", "-p", "encoder", tiny, "-p", "epochs", 1]
     status, [result], _ = command(capsys, "train", "--system", "vlbert-w", "--out", tmp_path / "out", *arguments)
-    assert status == 0 and load_model(result["model"]).shape.frequencies[0] > 0.5
+    assert status == 0 and load_model(result["model"]).inputs.frequencies[0] > 0.5
     files = {path.name: path for path in (tmp_path / "out" / "submissions").rglob("*.jsonl")}
     unlabelled = [json.loads(line) for line in files["test.jsonl"].read_text().splitlines()]
     assert [(row["id"], row["set_name"], len(row["pred_pc"])) for row in unlabelled] == [

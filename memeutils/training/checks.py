@@ -1,17 +1,23 @@
-"""What stands behind some runs. Under `paper`, no stand-in passes for a part of a paper without the user's word."""
+"""What is refused before the long work: a run that cannot succeed, and a stand-in that the user has not accepted."""
 
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from memeutils.augment.combine import SOURCES
 from memeutils.core.backend import Backend
-from memeutils.core.messages import UserError
+from memeutils.core.messages import UserError, some
+from memeutils.core.outputs import check_writable
+from memeutils.core.weights import MINILM
 from memeutils.data import Dataset
 from memeutils.evaluation.spec import RunSpec
+from memeutils.evaluation.store import Store
 from memeutils.models.systems import SYSTEMS
 from memeutils.preprocess import Pipeline, vgg
-from memeutils.training.build import checkpoint_file
+from memeutils.settings import Settings
+from memeutils.training.build import checkpoint_file, new_network, starting_weights
+from memeutils.training.inputs import prepare_for
 from memeutils.training.plan import needs_pipeline
 from memeutils.training.vectors import vectors_for
 
@@ -26,6 +32,40 @@ REPLACEMENTS = {  # by stage: the file that would replace its stand-in, and wher
     "similar images": "no file was published; use -p similar google with your own key",
     "picture vector": f"{vgg.FILE}, torchvision's ImageNet weights",
 }
+
+
+def check_run(spec: RunSpec, dataset: Dataset, out: Path) -> None:
+    """The folders, the weights and the encoder are checked, and a user's model is tried on two memes."""
+    system, settings = spec.system, spec.settings
+    if SYSTEMS[system].members:
+        raise UserError(f"{system} is made of other systems' runs. Train it with `memeutils train` or `sweep`.")
+    check_output_folder(out, dataset)
+    check_complete(dataset, settings)
+    starting_weights(system, settings)
+    if Store(out, dataset.name).path("models", spec).exists():
+        return  # then the pictures have been preprocessed before
+    if SYSTEMS[system].own:
+        network = new_network(system, settings, [0.5] * len(dataset.outputs))
+        network.predict(list(prepare_for(network.model_class, dataset.memes[:2], settings)[0].values()))
+    elif checkpoint_file(system, settings) or settings.encoder != MINILM:
+        new_network(system, settings, [0.5])  # it refuses a checkpoint or an encoder that does not fit
+
+
+def check_complete(dataset: Dataset, settings: Settings) -> None:
+    lost, listed = dataset.lost
+    if lost > listed / 10 and not settings.allow_missing:
+        raise UserError(
+            f"{lost} of {listed} images are missing or unreadable ({some(dataset.left_out, 3)}). Put them under "
+            f"{dataset.root}, or go on without those memes with -p allow_missing true."
+        )
+
+
+def check_output_folder(out: Path, dataset: Dataset) -> None:
+    if out.resolve().is_relative_to(dataset.root.resolve()):
+        raise UserError(
+            f"The output folder {out} lies inside the data folder, which is never changed. Choose another --out."
+        )
+    check_writable(out)
 
 
 def check_stand_ins(specs: Sequence[RunSpec], dataset: Dataset, allowed: bool) -> None:
@@ -44,7 +84,10 @@ def check_stand_ins(specs: Sequence[RunSpec], dataset: Dataset, allowed: bool) -
             instead[weights.title] = f"{weights.files[0]}, from {weights.source}"
         if "i" in settings.augment and settings.similar != "google":
             found["similar images"] = replace(SOURCES[settings.similar], stands_in_for="the Vision API")
-    lines = [f"- {stage}: {x}\n    instead: {instead[stage]}" for stage, x in found.items() if x.stands_in_for]
+    lines = []
+    for stage, backend in found.items():
+        if backend.stands_in_for:
+            lines.append(f"- {stage}: {backend}\n    instead: {instead[stage]}")
     if not lines:
         return
     listing = "\n".join(["The paper profile would use these stand-ins:", *lines])

@@ -1,4 +1,4 @@
-"""`evaluate` scores no meme that the model was made with, and nothing stale is reused."""
+"""`evaluate` scores any data set, and no meme that the model was made with."""
 
 import shutil
 from pathlib import Path
@@ -9,6 +9,7 @@ from helpers import command, noise_picture, own_folder
 from PIL import Image
 
 import memeutils
+from memeutils import UserError
 
 
 @pytest.fixture
@@ -67,15 +68,35 @@ def test_a_saved_model_holds_no_caption(trained):
     assert b"cat" not in (trained[1] / "trained_on.json").read_bytes()
 
 
-def test_adding_a_target_column_gives_a_run_with_targets(trained):
-    table = pd.read_csv("memes/memes.csv")
-    table.assign(about=table["label"].map({0: "dogs", 1: "cats"})).to_csv("memes/memes.csv", index=False)
-    run = memeutils.train("tfidf", memeutils.load_dataset("", "memes", target_column="about"))
-    assert len(run.record["data"]["targets"]) == 60
+def test_evaluate_on_its_own_data_gives_the_stored_runs_scores(own, capsys):
+    folder, run = own
+    _, [found], _ = command(capsys, "evaluate", "--model", run.model_folder, "--data-dir", folder)
+    assert found["metrics"]["test"] == pytest.approx({name: x["value"] for name, x in run.metrics().items()})
+    assert found["memes"]["test"] == len(run.ids()) < 40
 
 
-def test_each_call_gives_its_own_notices(trained, capsys):
-    capsys.readouterr()
-    for _ in range(2):
-        memeutils.train("tfidf", trained[0])
-        assert capsys.readouterr().err.count("reusing the finished run") == 1
+@pytest.mark.parametrize("split", ["", ";test"])
+def test_evaluate_scores_other_data_whole_by_any_column_and_harmful_as_harmful(split, own, tmp_path, capsys):
+    rows = ["a cat;toxic;Plain", "the cat;toxic;Plain", "one dog;benign;Plain", "no cat;benign;Not so", "my dog;toxic;"]
+    (tmp_path / "t.csv").write_text("\n".join(["Text;Label;Kind" + ";split" * bool(split), *(x + split for x in rows)]))
+    arguments = ["evaluate", "--model", own[1].model_folder, "--data-dir", tmp_path, "--by"]
+    status, [found], error = command(capsys, *arguments, "kind")
+    assert status == 0 and found["metrics"]["test"]["accuracy"] == 0.6 and "blank one" in error
+    assert {value: x["accuracy"] for value, x in found["by"].items()} == {"Plain": 1, "Not so": 0, "(none)": 0}
+    status, _, error = command(capsys, *arguments, "kinds")
+    assert status == 2 and "Did you mean 'kind'" in error
+
+
+def test_evaluate_refuses_other_classes_until_they_are_mapped(own, tmp_path):
+    (tmp_path / "t.csv").write_text("text,label,split\na cat,racist,test\nthe cat,sexist,test\na dog,none,test\n")
+    with pytest.raises(UserError, match="--map none=CLASS,racist=CLASS,sexist=CLASS"):
+        memeutils.evaluate(own[1].model_folder, tmp_path)
+    classes = {"none": "negative", "racist": "positive", "Sexist": "positive"}
+    found = memeutils.evaluate(own[1].model_folder, tmp_path, by="label", classes=classes)
+    assert {name: x["accuracy"] for name, x in found["by"].items()} == {"none": 1, "racist": 1, "sexist": 1}
+
+
+def test_hatecheck_has_an_accuracy_for_each_functionality_and_group(own, real_data):
+    found = memeutils.evaluate(own[1].model_folder, real_data / "hatecheck", by="functionality,target_ident")
+    kinds = pd.Series([name.partition(":")[0] for name in found["by"]]).value_counts()
+    assert found["memes"]["test"] == 3728 and kinds.to_dict() == {"functionality": 29, "target_ident": 8}
