@@ -4,7 +4,6 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -91,13 +90,11 @@ class NotebookSession(Session):
         wanted = {"kit's code": CODE_VERSION, "model's code": code, "data": dataset.fingerprint}
         return run if wanted.items() <= run.record["made_from"].items() else None
 
-    def model_folder(self, run: Run) -> Path:
-        return Store(self.out, run.record["data"]["name"]).path("models", run.experiment)
-
     def load(self, run: Run) -> Network:
         """A run's saved model, on the GPU if there is one."""
         machine = {name: getattr(self.settings, name) for name in names_in(Machine)}
-        network = load_model(self.model_folder(run), **machine)
+        folder = Store(self.out, run.record["data"]["name"]).path("models", run.experiment)
+        network = load_model(folder, **machine)
         network.model.to(pick_device(self.settings.device))
         return network
 

@@ -17,13 +17,15 @@ def typed_parameters(notebook: Mapping[str, Any], usual: Collection[str], known:
     other. A variable that is left from before the parameters cell was last run does not count.
     """
     cells = notebook.get("In", [])
-    places = [place for place, cell in enumerate(cells) if _is_parameters_cell(cell, usual)]
-    if not places:
+    numbers = [number for number, cell in enumerate(cells) if _is_parameters_cell(cell, usual)]
+    if not numbers:
         return {name: notebook[name] for name in usual if name in notebook}
-    parameters, *later = cells[places[-1] :]
+    parameters, *later = cells[numbers[-1] :]
     values = assigned(parameters, notebook)
     in_jupyter = "JPY_SESSION_NAME" in os.environ  # there, a cell that starts like papermill's may be a student's own
-    values |= {name: x for name, x in injected(later[:1], notebook).items() if name in known or not in_jupyter}
+    for name, value in injected(later[:1], notebook).items():
+        if name in known or not in_jupyter:
+            values[name] = value
     set_since = {name for cell in (parameters, *later) for name in assigned(cell, notebook)}
     return values | {name: notebook[name] for name in usual if name in set_since and name in notebook}
 
@@ -35,18 +37,32 @@ def _is_parameters_cell(cell: str, usual: Collection[str]) -> bool:
 
 def injected(cells: list[str], notebook: Mapping[str, Any]) -> dict[str, Any]:
     """What papermill set in any of these cells. It would only warn about a name that the notebook does not list."""
-    return {k: x for cell in cells if cell.startswith(PAPERMILL) for k, x in assigned(cell, notebook).items()}
+    values: dict[str, Any] = {}
+    for cell in cells:
+        if cell.startswith(PAPERMILL):
+            values |= assigned(cell, notebook)
+    return values
 
 
 def assigned(cell: str, notebook: Mapping[str, Any]) -> dict[str, Any]:
-    """A plain value is taken as it is written, since later cells may use a name such as `epochs` for their own ends."""
-    values, lines = dict[str, Any](), []
-    with suppress(SyntaxError):
-        lines = ast.parse(cell).body
-    for line in (line for line in lines if isinstance(line, ast.Assign | ast.AnnAssign) and line.value):
-        for target in line.targets if isinstance(line, ast.Assign) else [line.target]:
-            names = [part.id for part in getattr(target, "elts", [target]) if isinstance(part, ast.Name)]
-            values |= {name: notebook[name] for name in names if name in notebook}
-            with suppress(ValueError, TypeError):
-                values |= {target.id: ast.literal_eval(line.value or "")} if isinstance(target, ast.Name) else {}
+    """The variables that a cell assigns to, with their values.
+
+    A literal is taken as it is written, since later cells may use a name such as `epochs` for their own ends.
+    """
+    try:
+        statements = ast.parse(cell).body
+    except SyntaxError:
+        return {}
+    values = {}
+    for statement in statements:
+        if not isinstance(statement, ast.Assign | ast.AnnAssign) or statement.value is None:
+            continue
+        targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
+        for target in targets:
+            for part in target.elts if isinstance(target, ast.Tuple | ast.List) else [target]:
+                if isinstance(part, ast.Name) and part.id in notebook:
+                    values[part.id] = notebook[part.id]
+            if isinstance(target, ast.Name):
+                with suppress(ValueError, TypeError):  # it is not a literal
+                    values[target.id] = ast.literal_eval(statement.value)
     return {name: value for name, value in values.items() if not name.startswith(("_", "PAPERMILL_"))}

@@ -65,14 +65,13 @@ def _tags(meme: Prepared) -> Iterator[Version]:
         entities = tuple(tuple(other for other in names if other != name) for names in meme.entities)
         yield "tags", {"tag": name}, replace(meme, entities=entities)
     for index, person in enumerate(meme.people):
-        for tag in (tag for tag in ("race", "gender", "emotion") if getattr(person, tag)):
+        for tag in ("race", "gender", "emotion"):
+            value = getattr(person, tag)
+            if not value:
+                continue
             unset: dict[str, Any] = {tag: None}
             people = (*meme.people[:index], replace(person, **unset), *meme.people[index + 1 :])
-            yield (
-                "tags",
-                {"tag": f"face {index + 1}, perceived as {getattr(person, tag)}"},
-                replace(meme, people=people),
-            )
+            yield "tags", {"tag": f"face {index + 1}, perceived as {value}"}, replace(meme, people=people)
 
 
 def _parts(scorer: Scorer, meme: Prepared, folder: Path) -> Iterator[Version]:

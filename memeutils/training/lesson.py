@@ -18,24 +18,25 @@ from memeutils.training.train import network_for
 
 
 class Lesson:
-    """It has the `quick` profile's settings, and stays on the CPU."""
+    """A demo set that is ready for a hand-written model. It has the `quick` profile's settings, on the CPU."""
 
     def __init__(self, system: str, dataset: str, machine: Mapping[str, Any]) -> None:
-        self.data = data = load_dataset(dataset)
-        spec = plan(system, data, "quick", 0, machine)
-        inputs = training_data(spec, data)
-        self.prepared, self._network = inputs.prepared, network_for(system, spec.settings, inputs)
-        self.tokenizer, self.region_width = self._network.tokenizer, self._network.inputs.region_width
-        self._examples = dict(
-            zip(self.prepared, self._network.batcher.examples([*self.prepared.values()]), strict=True)
-        )
+        self.data = load_dataset(dataset)
+        spec = plan(system, self.data, "quick", 0, machine)
+        inputs = training_data(spec, self.data)
+        self.prepared = inputs.prepared
+        self._network = network_for(system, spec.settings, inputs)
+        self.tokenizer = self._network.tokenizer
+        self.region_width = self._network.inputs.region_width
+        examples = self._network.batcher.examples(list(self.prepared.values()))
+        self._examples = dict(zip(self.prepared, examples, strict=True))
 
     def encoder(self) -> Any:
         """A fresh copy of a small pre-trained BERT. Its table of word vectors is frozen."""
         return deepcopy(self._network.encoder)
 
     def library_model(self) -> Any:
-        """Untrained, and in evaluation mode."""
+        """A copy of the library's own model, untrained and in evaluation mode."""
         return deepcopy(self._network.model).eval()
 
     def batch(self, memes: Any) -> tuple[Batch, Tensor]:
@@ -49,10 +50,10 @@ class Lesson:
         return (self.batch([train[index] for index in part]) for part in torch.randperm(len(train)).split(size))
 
     def score(self, logits: Tensor, split: str) -> str:
-        """A split's AUROC with its 95 % interval: the mean over the outputs, so that its floor is 50."""
+        """A split's AUROC with its 95 % interval: the mean over the outputs, so that chance gives 50."""
         memes = self.data.splits[split]
-        gold, weights = self.data.targets(memes), resamples([meme.id for meme in memes])
-        areas = [
-            auroc(column, scores, weights) for column, scores in zip(gold.T, logits.detach().numpy().T, strict=True)
-        ]
+        gold = self.data.targets(memes)
+        scores = logits.detach().numpy()
+        weights = resamples([meme.id for meme in memes])
+        areas = [auroc(gold[:, output], scores[:, output], weights) for output in range(gold.shape[1])]
         return f"AUROC {cell(interval(np.mean(areas, axis=0)))} on {len(memes)} {split} memes; chance is 50.0"

@@ -1,18 +1,13 @@
-"""Plots, meme galleries and the report. These names are the ones that the notebooks draw with."""
+"""The plots, meme galleries and controls that several notebooks share, and the report."""
 
 from memeutils.viz import report, sections
 from memeutils.viz.charts import (
     confusion_matrices,
     forest,
-    label_counts,
     learning_curves,
     roc_curves,
     scores_beside_floor,
-    sweeps,
+    units_by_target,
 )
-from memeutils.viz.controls import View, explore
-from memeutils.viz.diagrams import dismultihate as dismultihate_diagram
-from memeutils.viz.diagrams import vlbert as vlbert_diagram
-from memeutils.viz.explain import attention_map, calibration, mistakes, retrieved, units_by_target
-from memeutils.viz.gallery import HIDDEN, memes, overlay, pictures, text_removal
-from memeutils.viz.lessons import token_links, unit_shares
+from memeutils.viz.gallery import HIDDEN, draw, memes, outline, pictures
+from memeutils.viz.widgets import View, explore

@@ -1,4 +1,4 @@
-"""Plots of stored runs and of label counts."""
+"""Plots of stored runs, which several notebooks, the report and `compare` share."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,12 +7,10 @@ import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
-from matplotlib.container import BarContainer
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator
 from sklearn.metrics import confusion_matrix, roc_curve
 
-from memeutils.data import Dataset
 from memeutils.evaluation import Run, papers
 from memeutils.evaluation.comparisons import mean_score
 from memeutils.evaluation.grouping import by_system, labels_of
@@ -26,6 +24,7 @@ from memeutils.evaluation.tables import (
     coin_floors,
     main_metric,
 )
+from memeutils.viz.gallery import fitted
 from memeutils.viz.style import COLOURS, new_figure
 
 PLOTTED = ["value", "low", "high", "floor"]
@@ -33,6 +32,7 @@ DASHES = ("-", "--", "-.", ":")
 
 
 def learning_curves(runs: Sequence[Run]) -> Figure:
+    """The losses and the validation AUROC of each run, epoch by epoch."""
     figure = new_figure(10, 3.3)
     panels = {
         "train_loss": "prediction loss, train",
@@ -62,15 +62,11 @@ def learning_curves(runs: Sequence[Run]) -> Figure:
 def roc_curves(runs: Sequence[Run], split: str = "test") -> Figure:
     """For a binary task, a curve for each run; otherwise one for each class of the first run."""
     first = runs[0]
-    curves = (
-        [
-            (label, run, 1, "auroc")
-            for label, run in zip(labels_of(runs), runs, strict=True)
-            if run.record["started_from"]
-        ]
-        if first.binary
-        else [(name, first, column, f"auroc_{name}") for column, name in enumerate(first.classes)]
-    )
+    if first.binary:
+        labelled = zip(labels_of(runs), runs, strict=True)
+        curves = [(label, run, 1, "auroc") for label, run in labelled if run.record["started_from"]]
+    else:
+        curves = [(name, first, column, f"auroc_{name}") for column, name in enumerate(first.classes)]
     figure = new_figure(8, 4)
     ax = figure.subplots()
     for index, (label, run, column, metric) in enumerate(curves):
@@ -110,13 +106,13 @@ def scores_beside_floor(runs: Sequence[Run], split: str = "test") -> Figure:
 
 
 def best_first(systems: Mapping[str, Sequence[Run]]) -> Figure:
-    """The same, sorted by score."""
+    """The forest plot of `named_scores`, with the best system first."""
     ranked = sorted(systems, key=lambda name: -mean_score(systems[name], main_metric(systems[name][0]))["value"])
     return named_scores({name: systems[name] for name in ranked})
 
 
 def named_scores(systems: Mapping[str, Sequence[Run]], split: str = "test") -> Figure:
-    """The same, in this order."""
+    """A forest plot of the named systems, in the order given, with a panel for each metric."""
     first = next(iter(systems.values()))[0]
     titles = {name: BINARY[name] for name in ("f1", "auroc")} if first.binary else MULTILABEL
     figure = new_figure(11, 1.7 + 0.27 * len(systems))
@@ -133,34 +129,31 @@ def named_scores(systems: Mapping[str, Sequence[Run]], split: str = "test") -> F
 
 def shared_legend(figure: Figure, columns: int) -> Figure:
     """One legend under all the panels, with each label once."""
-    found = (zip(*ax.get_legend_handles_labels(), strict=True) for ax in figure.axes)
-    handles = {label: handle for pairs in found for handle, label in pairs}
+    handles = {}
+    for ax in figure.axes:
+        lines, labels = ax.get_legend_handles_labels()
+        handles.update(zip(labels, lines, strict=True))
     figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=columns, frameon=False)
     return figure
 
 
 def scores_on(ax: Axes, systems: Sequence[Sequence[Run]], metric: str, split: str = "test") -> None:
+    """Draw one panel of a forest plot, with a row for each system."""
     scores = 100 * pd.DataFrame([mean_score(seeds, metric, split) for seeds in systems], columns=PLOTTED)
     ax.hlines(scores.index, scores["low"], scores["high"], color=COLOURS[0])
     ax.plot(scores["value"], scores.index, "o", color=COLOURS[0], label="ours, with its 95 % interval")
     unbounded = scores[scores["low"].isna()]
     if len(unbounded):
-        ax.scatter(
-            unbounded["value"],
-            unbounded.index,
-            16,
-            "white",
-            edgecolors=[COLOURS[0]],
-            zorder=2.5,
-            label="ours, with no interval",
-        )
+        label = "ours, with no interval"
+        ax.plot(unbounded["value"], unbounded.index, "o", color=COLOURS[0], markerfacecolor="white", label=label)
     for row, seeds in enumerate(systems):
         if len(seeds) > 1:
             each = [100 * run.resampled(split)[metric][0] for run in seeds]
             ax.plot(each, [row] * len(each), "|", color="black", label="one seed")
     ax.axvline(scores["floor"][0], color="grey", linestyle="--", label=FLOOR)
-    if coin := coin_floors(systems[0][0], split).get(metric):
-        ax.axvline(100 * coin, color="grey", linestyle=":", label=COIN)
+    random_baseline = coin_floors(systems[0][0], split).get(metric)
+    if random_baseline:
+        ax.axvline(100 * random_baseline, color="grey", linestyle=":", label=COIN)
     theirs = [papers.figures_for(seeds[0]).get(metric, np.nan) for seeds in systems]
     if np.isfinite(theirs).any() and split == "test":
         ax.plot(theirs, scores.index, "D", color=COLOURS[3], label="the paper's figure")
@@ -186,37 +179,20 @@ def forest(table: pd.DataFrame, title: str) -> Figure:
     return figure
 
 
-def sweeps(swept: Mapping[str, Mapping[float, Sequence[Run]]]) -> Figure:
-    """Validation AUROC for each value of each setting."""
-    figure = new_figure(4.5 * len(swept), 3)
-    for ax, (name, values) in zip(
-        figure.subplots(1, len(swept), squeeze=False, sharey=True)[0], swept.items(), strict=True
-    ):
-        scores = 100 * pd.DataFrame([mean_score(runs, "auroc", "val") for runs in values.values()], columns=PLOTTED)
-        ax.vlines(scores.index, scores["low"], scores["high"], color=COLOURS[0])
-        ax.plot(scores["value"], "o-", color=COLOURS[0])
-        ax.axhline(scores["floor"][0], color="grey", linestyle="--")
-        ax.set_xticks(scores.index, [str(value) for value in values])
-        ax.set(xlabel=name, title="validation AUROC, % (dashed: chance)")
-    figure.suptitle(encoders_note(runs[0] for values in swept.values() for runs in values.values()), fontsize=9)
+def units_by_target(latents: Mapping[str, np.ndarray], targets: Sequence[str]) -> Figure:
+    """A heat map for each system, which counts the memes of each target in each latent dimension."""
+    figure = new_figure(1 + 3.2 * len(latents), max(3, 1 + 0.2 * len(set(targets))))
+    axes = figure.subplots(1, len(latents), squeeze=False, sharey=True)[0]
+    for ax, (name, values) in zip(axes, latents.items(), strict=True):
+        units_on(ax, values, targets)
+        ax.set_title(fitted(name, 2.8, 10))
     return figure
 
 
-def label_counts(versions: Mapping[str, Dataset]) -> Figure:
-    """The training split's labels in several versions of one data set."""
-    rows = [(version, name, n) for version, data in versions.items() for name, n in data.label_counts("train").items()]
-    figure = new_figure(9, 3.2)
-    ax = figure.subplots()
-    sns.barplot(
-        pd.DataFrame(rows, columns=["training split", "class", "memes"]),
-        x="training split",
-        y="memes",
-        hue="class",
-        ax=ax,
-    )
-    for bars in ax.containers:
-        assert isinstance(bars, BarContainer)
-        ax.bar_label(bars, fontsize=8)
-    ax.margins(y=0.12)
-    sns.move_legend(ax, "upper left", bbox_to_anchor=(1, 1), frameon=False)
-    return figure
+def units_on(ax: Axes, latents: np.ndarray, targets: Sequence[str]) -> None:
+    """Draw one such heat map. A meme belongs to the dimension in which its latent is largest."""
+    counts = pd.crosstab(np.array(targets), latents.argmax(axis=1))
+    counts = counts.reindex(columns=range(latents.shape[1]), fill_value=0)
+    sns.heatmap(counts, annot=counts.astype(str).replace("0", ""), fmt="", cmap="Blues", cbar=False, vmin=0, ax=ax)
+    ax.set(xlabel="latent dimension", ylabel="")
+    ax.tick_params(axis="y", rotation=0)

@@ -4,24 +4,25 @@ import math
 import textwrap
 import warnings
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.patches import Rectangle
 from matplotlib.textpath import text_to_path
+from matplotlib.typing import ColorType
 from PIL import Image, ImageFilter
 
 from memeutils.core.boxes import Box
 from memeutils.core.images import open_image, scale
 from memeutils.data import Meme
-from memeutils.preprocess import Prepared
-from memeutils.preprocess.stages import Stages
-from memeutils.viz.style import COLOURS, DPI, new_figure
+from memeutils.viz.style import DPI
 
 HIDDEN = "(hidden: set reveal to True)"
 MOST_CHARACTERS = 600  # of a caption or a query
-Panel = tuple[str, Image.Image, str | None]
+Picture = Image.Image | Path
+Panel = tuple[str, Picture, str | None]  # a title, a picture and its caption
 
 
 def blurred(picture: Image.Image) -> Image.Image:
@@ -32,7 +33,7 @@ def blurred(picture: Image.Image) -> Image.Image:
 
 
 def fitted(text: str, inches: float, size: float) -> str:
-    """Text in lines that are no wider than that. Only what is over `MOST_CHARACTERS` is cut, with a mark."""
+    """Wrap text into lines of at most that width, at that font size. Text beyond `MOST_CHARACTERS` is cut."""
 
     def width(line: str) -> float:
         with warnings.catch_warnings(action="ignore"):  # of letters that the font lacks
@@ -48,85 +49,68 @@ def fitted(text: str, inches: float, size: float) -> str:
         characters = max(1, min(characters - 1, int(max(map(len, lines)) * inches / widest)))
 
 
+def _opened(picture: Picture) -> Image.Image:
+    return open_image(picture) if isinstance(picture, Path) else picture
+
+
 def draw(
-    ax: Axes, picture: Image.Image, title: str, show: bool, caption: str | None = None, size: Sequence[int] = ()
+    ax: Axes, picture: Picture, title: str, show: bool, caption: str | None = None, size: Sequence[int] = ()
 ) -> None:
+    """Draw one picture with its caption. The axes count pixels of `size`, which is by default the picture's own."""
+    picture = _opened(picture)
     width, height = size or picture.size
-    ax.imshow(
-        scale(picture, min(1, 600 / max(picture.size))) if show else blurred(picture), extent=(0, width, height, 0)
-    )
+    pixels = scale(picture, min(1, 600 / max(picture.size))) if show else blurred(picture)
+    ax.imshow(pixels, extent=(0, width, height, 0))
     ax.set(xticks=[], yticks=[])
     ax.set_title(title, fontsize=9)
     if caption is not None:
         ax.set_xlabel(caption if show else HIDDEN, fontsize=8)
 
 
-def pictures(panels: Sequence[Panel | None], show: bool, across: int = 6, heading: str = "") -> Figure:
-    """A grid of (title, picture, caption), with room for all their words. None leaves a place empty."""
-    across = max(1, min(across, len(panels)))
-    side = min(10.5 / across, 2.4)  # in inches, like all that follows
-    width, shown = max(4, side * across), {place: panel for place, panel in enumerate(panels) if panel}
-    titles = {place: fitted(panel[0], side - 0.3, 9) for place, panel in shown.items()}
-    captions = {place: panel[2] and fitted(" ".join(panel[2].split()), side - 0.3, 8) for place, panel in shown.items()}
-    heading = fitted(heading, width - 0.4, 11)
+def outline(ax: Axes, box: Box, colour: ColorType, width: float = 2) -> None:
+    """Draw a box on a picture."""
+    x1, y1, x2, y2 = box
+    ax.add_patch(Rectangle((x1, y1), x2 - x1, y2 - y1, fill=False, edgecolor=colour, linewidth=width))
 
-    def room(texts: Iterable[str | None], size: float) -> float:
-        return 0.1 + 1.3 * size / 72 * max(((text or "").count("\n") + 1 for text in texts), default=1)
+
+def pictures(panels: Sequence[Panel | None], show: bool, across: int = 6, heading: str = "") -> Figure:
+    """A grid of (title, picture, caption), with room for all their words. None leaves a cell empty."""
+    across = max(1, min(across, len(panels)))
+    side = min(10.5 / across, 2.4)  # of a cell. All lengths are in inches
+    width = max(4, side * across)
+    heading = fitted(heading, width - 0.4, 11)
+    titles, images, captions = {}, {}, {}
+    for cell, panel in enumerate(panels):
+        if panel:
+            title, picture, caption = panel
+            titles[cell] = fitted(title, side - 0.3, 9)
+            images[cell] = _opened(picture)
+            captions[cell] = caption and fitted(" ".join(caption.split()), side - 0.3, 8)
 
     # The axes are placed by hand, since matplotlib's layout does not make room for long words beside a picture.
-    above, below = room(titles.values(), 9), room(captions.values() if show else (), 8)
-    tall = (side - 0.15) * min(1.2, max((x[1].height / x[1].width for x in shown.values()), default=1))
-    top, row = room([heading], 11) * bool(heading), above + tall + below
-    height = top + row * math.ceil(len(panels) / across)
+    heading_height = _text_height([heading], 11) if heading else 0
+    title_height = _text_height(titles.values(), 9)
+    tallest = max((image.height / image.width for image in images.values()), default=1)
+    picture_height = (side - 0.15) * min(1.2, tallest)
+    row_height = title_height + picture_height + _text_height(captions.values() if show else (), 8)
+    height = heading_height + row_height * math.ceil(len(panels) / across)
     figure = Figure((width, height), dpi=DPI)
-    for place, (_, picture, _) in shown.items():
-        left = (width - side * across) / 2 + side * (place % across) + 0.075
-        bottom = height - top - row * (place // across) - above - tall
-        ax = figure.add_axes((left / width, bottom / height, (side - 0.15) / width, tall / height))
-        draw(ax, picture, titles[place], show, captions[place])
+    for cell, image in images.items():
+        row, column = divmod(cell, across)
+        left = (width - side * across) / 2 + side * column + 0.075
+        bottom = height - heading_height - row_height * row - title_height - picture_height
+        ax = figure.add_axes((left / width, bottom / height, (side - 0.15) / width, picture_height / height))
+        draw(ax, image, titles[cell], show, captions[cell])
     figure.suptitle(heading, y=1 - 0.05 / height, fontsize=11)
     return figure
 
 
+def _text_height(texts: Iterable[str | None], size: float) -> float:
+    """The inches that the text with the most lines needs, at that font size."""
+    lines = max(((text or "").count("\n") + 1 for text in texts), default=1)
+    return 0.1 + 1.3 * size / 72 * lines
+
+
 def memes(some: Sequence[Meme], show: bool) -> Figure:
-    return pictures([(", ".join(meme.labels), open_image(meme.image), meme.caption or "") for meme in some], show)
-
-
-def text_removal(stages: Stages, show: bool) -> Figure:
-    """VL-BERT+'s Figure 1."""
-    masked = Image.composite(Image.new("RGB", stages.size), stages.resized, Image.fromarray(stages.mask))
-    steps = {"(a) original": stages.resized, "(b) mask": masked, "(c) inpainted": stages.cleaned}
-    return pictures([(title, picture, None) for title, picture in steps.items()], show)
-
-
-def overlay(prepared: Prepared, show: bool, regions: int = 6) -> Figure:
-    """Patches, the best regions and faces, each with its tags."""
-    layers: dict[str, list[tuple[Box, str]]] = {
-        "patches and their entities": [
-            (box, ", ".join(names[:4])) for box, names in zip(prepared.patches, prepared.entities, strict=True)
-        ],
-        "the first regions": list(zip(prepared.regions, prepared.region_names, strict=True))[:regions],
-        "faces, people, perceived tags": [
-            item
-            for p in prepared.people
-            for item in ((p.face, ""), (p.box, " ".join(filter(None, (p.race, p.gender, p.emotion)))))
-        ],
-    }
-    figure, picture = new_figure(10, 4.2), prepared.cleaned()
-    for ax, colour, (title, boxes) in zip(
-        figure.subplots(1, 3), (COLOURS[1], COLOURS[9], COLOURS[8]), layers.items(), strict=True
-    ):
-        draw(ax, picture, title, show, None if show else "", prepared.size)
-        for (x1, y1, x2, y2), label in boxes:
-            ax.add_patch(Rectangle((x1, y1), x2 - x1, y2 - y1, fill=False, edgecolor=colour, linewidth=2))
-            if label and show:
-                ax.text(
-                    x1 + 3,
-                    y1 + 3,
-                    textwrap.fill(label, 32),
-                    va="top",
-                    fontsize=8,
-                    clip_on=True,
-                    bbox={"facecolor": colour, "pad": 1, "linewidth": 0},
-                )
-    return figure
+    """A grid of memes with their labels and captions."""
+    return pictures([(", ".join(meme.labels), meme.image, meme.caption or "") for meme in some], show)

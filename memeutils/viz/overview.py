@@ -12,8 +12,7 @@ from memeutils.evaluation.comparisons import mean_score
 from memeutils.evaluation.grouping import comparable, unmodified
 from memeutils.evaluation.names import data_title, encoder_of, encoders_note, full_titles
 from memeutils.evaluation.tables import main_metric, titles_for
-from memeutils.viz.charts import scores_on, shared_legend
-from memeutils.viz.explain import units_on
+from memeutils.viz.charts import scores_on, shared_legend, units_on
 from memeutils.viz.sections import COLOURS, REACH, encoders
 from memeutils.viz.style import new_figure
 

@@ -57,11 +57,12 @@ img {{ max-width: 100%; cursor: zoom-in; }}
 
 
 def text(words: str, tag: str = "p") -> str:
+    """An element whose words stay plain text: they are escaped, and MathJax leaves them alone."""
     return f'<{tag} class="tex2jax_ignore mathjax_ignore">{escape(words)}</{tag}>'
 
 
 def captioned(html: str, caption: str, name: str = "") -> str:
-    named = f' id="{escape(name)}"' * bool(name)
+    named = f' id="{escape(name)}"' if name else ""
     return f"<figure{named}>{text(caption, 'figcaption')}{html}</figure>"
 
 
@@ -70,7 +71,7 @@ def table(frame: pd.DataFrame, caption: str) -> str:
 
 
 def picture(figure: Figure, path: Path, caption: str) -> str:
-    """It is also saved. A click opens it at full size."""
+    """Save a figure, and embed it so that a click opens it at full size."""
     save(figure, path)
     data, name = light_copy(path), escape(path.stem)
     source = f"data:image/{'png' if data[1:4] == b'PNG' else 'jpeg'};base64,{base64.b64encode(data).decode()}"
@@ -84,7 +85,7 @@ def folded(title: str, *parts: str) -> str:
 
 
 def write_report(notebook: Path, path: Path) -> Path:
-    """The executed notebook without its code and its exercises."""
+    """Write the executed notebook as a page, without its code and its exercises."""
     import nbformat
     from nbconvert import HTMLExporter
 

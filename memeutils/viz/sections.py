@@ -12,7 +12,7 @@ from memeutils.evaluation.comparisons import FEW_SEEDS
 from memeutils.evaluation.export import export_table
 from memeutils.evaluation.grouping import by_system, version_notes
 from memeutils.evaluation.names import data_title, encoders_note, full_titles
-from memeutils.viz import charts, explain
+from memeutils.viz import charts
 from memeutils.viz.report import folded, picture, table, text
 
 COLOURS = {HOLDS: "#0a7350", FAILS: "#b3420a", UNDECIDED: "#0b5394", FEW_SEEDS: "#666666", NOT_TESTED: "#666666"}
@@ -141,7 +141,7 @@ def _inside(systems: dict[str, list[Run]], stem: Path, source: str) -> list[str]
         bits = pd.concat({system: units.information_by_seed(systems[system], []) for system in pairs})
         bits.index = [f"{system}, seed {seed}" for system, seed in bits.index]
         parts.append(table(bits.round(3), f"What the latent dimensions tell of a meme's target, in {source}."))
-        figure = explain.units_by_target({system: pair[0] for system, pair in pairs.items()}, [*pairs.values()][0][1])
+        figure = charts.units_by_target({system: pair[0] for system, pair in pairs.items()}, [*pairs.values()][0][1])
         figure.suptitle(encoders_note(systems[system][0] for system in pairs), fontsize=9)
         parts.append(drawn(figure, "units", "Test memes by target and latent dimension, in each system's first seed."))
     return parts

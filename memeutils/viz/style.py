@@ -5,6 +5,7 @@ import warnings
 from pathlib import Path
 
 import matplotlib as mpl
+import matplotlib.pyplot as plt
 import pandas as pd
 import seaborn as sns
 from matplotlib.figure import Figure
@@ -30,7 +31,7 @@ def as_png(figure: Figure) -> bytes:
     stream = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(stream, format="png")
+        figure.savefig(stream, format="png", dpi=DPI)
     return stream.getvalue()
 
 
@@ -49,7 +50,9 @@ def light_copy(path: Path) -> bytes:
 
 
 def show_and_save(figure: Figure, path: Path) -> None:
+    """Save a figure, and show it in the notebook."""
     from IPython import display
 
     save(figure, path)
+    plt.close(figure)  # or Jupyter would show a figure of pyplot's a second time
     display.display(display.Image(light_copy(path), alt=path.stem.replace("_", " ")))

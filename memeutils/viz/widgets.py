@@ -14,6 +14,8 @@ PLAIN = '<pre style="white-space: pre-wrap; overflow-wrap: anywhere; font: inher
 
 
 class View(NamedTuple):
+    """What `explore` shows for one choice of its controls."""
+
     figure: Figure
     text: str = ""  # it stands above the figure
     pages: int = 0  # if given, the last value of the slider `page`
@@ -31,24 +33,29 @@ def explore(draw: Callable[..., Figure | View], show: bool | Callable[[], bool],
         if isinstance(value, str):
             return ui.Text(value, description=name, continuous_update=False)
         if isinstance(value, tuple):
-            return ui.IntSlider(value[2], value[0], value[1], description=name, continuous_update=False)
+            low, high, start = value
+            return ui.IntSlider(start, low, high, description=name, continuous_update=False)
         return ui.Dropdown(options=value, description=name)
 
     allowed = show if callable(show) else lambda: show
-    inputs, was_allowed = {name: control(name, value) for name, value in controls.items()}, allowed()
+    was_allowed = allowed()
+    inputs = {name: control(name, value) for name, value in controls.items()}
     inputs["show"] = ui.Checkbox(was_allowed, description=REVEAL, indent=False)
-    words, picture = ui.HTML(), ui.Image(format="png", layout={"max_width": "100%", "align_self": "flex-start"})
+    words = ui.HTML()
+    picture = ui.Image(format="png", layout={"max_width": "100%", "align_self": "flex-start"})
 
     def redraw(change: Any = None) -> None:
         nonlocal was_allowed
-        withdrawn, was_allowed = was_allowed and not allowed(), allowed()
+        withdrawn = was_allowed and not allowed()
+        was_allowed = allowed()
         if withdrawn:
             inputs["show"].value = False
         if "page" in inputs and change and change.owner not in (inputs["page"], inputs["show"]):
             inputs["page"].value = inputs["page"].min
         view = draw(**{name: item.value for name, item in inputs.items()})
         figure, text, pages = view if isinstance(view, View) else View(view)
-        picture.value, words.value = as_png(figure), PLAIN.format(html.escape(text))
+        picture.value = as_png(figure)
+        words.value = PLAIN.format(html.escape(text))
         if pages:
             inputs["page"].max = pages
 
