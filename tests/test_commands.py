@@ -67,6 +67,7 @@ def test_every_dependency_is_pinned_and_every_parameter_documented():
     assert {*FIELDS, *(field.name for field in fields(Session))} <= documented
 
 
+@pytest.mark.slow
 def test_the_reference_is_the_docstrings():
     made = subprocess.run([sys.executable, ROOT / ".ci" / "reference.py"], capture_output=True, check=True).stdout
     assert made.decode().split() == (ROOT / "docs" / "reference.md").read_text("utf-8").split()

@@ -44,6 +44,7 @@ def test_compare_sorts_by_score_counts_a_copy_once_and_keeps_other_memes_apart(t
             memeutils.compare(*arguments)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="there is no pdflatex")
 def test_its_latex_compiles(tmp_path):
     for system in ("bert", "my_50%&#.Net"):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 from helpers import command, noise_picture, own_folder, woah_folder, write_jsonl
 
 from memeutils.cli import parser
@@ -26,6 +27,7 @@ def test_every_command_and_flag_in_the_manual_is_accepted():
         parser().parse_args(re.sub(r"[][]", "", line).split())
 
 
+@pytest.mark.slow
 def test_the_manuals_way_from_a_folder_to_a_paper(tiny, tmp_path, monkeypatch, capsys):
     page = (ROOT / "docs" / "study.md").read_text("utf-8")
     lines = re.search(r"```sh\n(.*?)```", page, re.S)[1].splitlines()
@@ -43,6 +45,7 @@ def test_the_manuals_way_from_a_folder_to_a_paper(tiny, tmp_path, monkeypatch, c
     assert pd.read_csv("paper/scores.csv")["score positive"].between(0, 1).tolist() == [True]
 
 
+@pytest.mark.slow
 def test_the_commands_for_replicating_run_on_generated_files(tmp_path, demo_targets, tiny, capsys, monkeypatch):
     page = (ROOT / "docs" / "replicating.md").read_text(encoding="utf-8")
     data, features = woah_folder(tmp_path / "DATA", demo_targets), tmp_path / "FEATURES"

@@ -15,6 +15,7 @@ from memeutils.job import notebooks
 ROOT = Path(__file__).parents[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_installed_outside_the_checkout_it_runs_its_own_notebooks(source, tmp_path, tiny):
     if source == "git" and not ((ROOT / ".git").exists() and shutil.which("git")):
@@ -25,6 +26,9 @@ def test_installed_outside_the_checkout_it_runs_its_own_notebooks(source, tmp_pa
         wanted = next(tmp_path.glob("*.whl"))
     subprocess.run([*pip, "install", "--no-deps", "--target", site := tmp_path / "site", wanted], check=True)
     assert len(load_runs(site / "memeutils" / "results")) > 0
+    assert len(list((site / "memeutils" / "notebooks").glob("*.ipynb"))) == len(notebooks())
+    if source == "git":  # pip has built the same wheel, from the committed files
+        return
     (site / "memeutils" / "notebooks" / "00_data.ipynb").rename(site / "memeutils" / "notebooks" / "00_installed.ipynb")
     arguments = ["--only", "00", "--data-dir", own_folder(tmp_path / "data"), "-p", "encoder", tiny]
     python("memeutils", "run", *arguments, cwd=tmp_path, PYTHONPATH=site)
@@ -37,6 +41,7 @@ def test_init_copies_the_notebooks_and_never_overwrites_an_edit(tmp_path, capsys
     assert command(capsys, "init", tmp_path)[0] == 2 and edited.read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_a_copied_folder_of_models_is_enough_offline(tmp_path, demo, capsys):
     assert command(capsys, "fetch", tmp_path / "fetched")[0] == 0
     moved, empty = shutil.move(tmp_path / "fetched", tmp_path / "moved"), tmp_path / "empty"

@@ -122,6 +122,7 @@ def test_predict_scores_or_names_every_file_under_a_folder_but_not_its_own_figur
     assert len(list(Path("new/why").glob("*.png"))) == 3
 
 
+@pytest.mark.slow
 def test_preprocess_keeps_each_cleaned_picture_in_its_subfolder(capsys):
     for name in ("a.png", "monday/a.png"):
         noise_picture(Path("new", name), len(name))

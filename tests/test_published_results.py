@@ -24,6 +24,7 @@ def test_the_published_results_open_and_name_no_folder_of_a_machine():
     assert not any(word in path.read_text() for path in shipped("results").rglob("*.json") for word in ('"/', ":\\\\"))
 
 
+@pytest.mark.slow
 def test_every_score_in_the_manual_comes_from_the_published_results():
     subprocess.run([sys.executable, ROOT / ".ci" / "publish.py", "--check"], check=True)
     for page in (ROOT / "README.md", ROOT / "docs" / "results.md"):
@@ -47,6 +48,7 @@ def test_the_summary_names_the_main_claims_that_were_decided():
     assert sections.summary(claims) == "What holds here: “A”. What does not: “B”. The other claims: 1 undecided."
 
 
+@pytest.mark.slow
 def test_the_overview_is_sorted_by_score_and_has_readable_names():
     runs = pool_folds([run for data in ("harmeme", "multi3hate") for run in load_runs(shipped("results") / data)])
     for ax in overview.scores(runs).axes:

@@ -96,6 +96,7 @@ def test_evaluate_refuses_other_classes_until_they_are_mapped(own, tmp_path):
     assert {name: x["accuracy"] for name, x in found["by"].items()} == {"none": 1, "racist": 1, "sexist": 1}
 
 
+@pytest.mark.slow
 def test_hatecheck_has_an_accuracy_for_each_functionality_and_group(own, real_data):
     found = memeutils.evaluate(own[1].model_folder, real_data / "hatecheck", by="functionality,target_ident")
     kinds = pd.Series([name.partition(":")[0] for name in found["by"]]).value_counts()

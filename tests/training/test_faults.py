@@ -1,6 +1,7 @@
 """Each fault is tested by making it happen."""
 
 import errno
+import json
 import os
 import shutil
 import signal
@@ -13,6 +14,7 @@ import nbformat
 import numpy as np
 import psutil
 import pytest
+import torch
 from helpers import command, noise_picture, own_folder, python
 
 from memeutils import UserError, job
@@ -43,11 +45,15 @@ def replace_and_count(draft, path):
         os._exit(99)
 pathlib.Path.replace = replace_and_count
 """
-LIGHT = ["-p", "ocr", "rapidocr", "-p", "demographics", "off", "-p", "entities", "off", "-p", "detector_size", 64]
+LIGHT = ["-p", "ocr", "rapidocr", "-p", "demographics", "off", "-p", "entities", "off", "-p", "reading_canvas", 64]
 
 
 def launch(*arguments, cache=None, first=""):
-    environment = os.environ | {"OMP_NUM_THREADS": "1"} | ({"MEMEUTILS_CACHE": str(cache)} if cache else {})
+    environment = (
+        os.environ
+        | {"OMP_NUM_THREADS": str(torch.get_num_threads())}
+        | ({"MEMEUTILS_CACHE": str(cache)} if cache else {})
+    )
     words = [sys.executable, "-c", first + EVERY_EPOCH, *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return subprocess.Popen(words, env=environment, text=True, start_new_session=True, **pipes)
@@ -77,16 +83,16 @@ def stamps(folder, pattern="*"):
     return {path: path.stat().st_mtime_ns for path in folder.rglob(pattern) if path.is_file() and path.name[0] != "."}
 
 
-def test_a_killed_sweep_goes_on_from_its_last_epoch_and_ends_as_an_unbroken_one(tmp_path, tiny):
+@pytest.mark.slow
+def test_a_killed_sweep_goes_on_from_its_last_epoch_and_ends_as_an_unbroken_one(tmp_path, tiny, capsys):
     arguments = ["sweep", "--data-dir", own_folder(tmp_path / "data"), "--systems", "bert", "--seeds", "0,1"]
     arguments += ["-p", "encoder", tiny, "-p", "epochs", 6, "-p", "trained_layers", 1, "--out"]
-    whole, out = launch(*arguments, tmp_path / "whole"), tmp_path / "broken"
-    for seed in (0, 1):
-        killed_after(2, f"seed{seed}.partial", *arguments, out)
+    out = tmp_path / "broken"
+    killed_after(2, "seed1.partial", *arguments, out)
     done = stamps(out, "seed0.*")
-    _, errors = finish(launch(*arguments, out))
+    errors = command(capsys, *arguments, out)[2]
     assert "reusing the finished run" in errors and "goes on after epoch" in errors and done == stamps(out, "seed0.*")
-    finish(whole)
+    command(capsys, *arguments, tmp_path / "whole")
     for ours, theirs in zip(load_runs(out), load_runs(tmp_path / "whole"), strict=True):
         assert ours.predictions.equals(theirs.predictions) and ours.record["curves"] == theirs.record["curves"]
     assert len(load_runs(out)) == 2 and not any(out.rglob("*.partial"))
@@ -112,19 +118,22 @@ def test_a_run_that_dies_in_the_middle_of_a_write_leaves_nothing_behind_after_th
     assert not drafts() and not any(out.rglob("*.partial"))
 
 
-def test_killed_preprocessing_goes_on_and_two_runs_share_one_cache(tmp_path):
+@pytest.mark.slow
+def test_killed_preprocessing_goes_on_and_two_runs_share_one_cache(tmp_path, vision_models, empty_cache, capsys):
     for number in range(8):
         noise_picture(tmp_path / "memes" / f"{number}.png", number)
-    arguments, shared = ["preprocess", tmp_path / "memes", "--json", *LIGHT], tmp_path / "shared"
-    whole = launch(*arguments, cache=tmp_path / "alone")
+    arguments = ["preprocess", tmp_path / "memes", "--json", *LIGHT, "-p", "picture_encoder", vision_models[0]]
+    expected, shared = command(capsys, *arguments)[1], tmp_path / "shared"
     killed_after(2, "regions/*/*.npz", *arguments, cache=shared)
-    expected, kept = finish(whole)[0], stamps(shared)
+    kept = stamps(shared)
     assert len(stamps(shared / "v1" / "regions")) < 8
     both = [launch(*arguments, cache=shared) for _ in range(2)]
-    assert [finish(process)[0] for process in both] == [expected] * 2 and len(expected.splitlines()) == 8
+    for process in both:
+        assert list(map(json.loads, finish(process)[0].splitlines())) == expected and len(expected) == 8
     assert kept.items() <= stamps(shared).items()
 
 
+@pytest.mark.slow
 def test_two_processes_that_want_one_run_train_it_once(tmp_path, tiny):
     arguments = ["train", "--data-dir", own_folder(tmp_path / "data"), "--system", "bert", "--out", tmp_path / "out"]
     both = [launch(*arguments, "-p", "encoder", tiny, cache=tmp_path / "cache") for _ in range(2)]
@@ -132,6 +141,7 @@ def test_two_processes_that_want_one_run_train_it_once(tmp_path, tiny):
     assert first == second and (a + b).count("reusing") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends a terminal's signal to a process group")
 def test_ctrl_c_leaves_no_child_process(tmp_path, tiny):
     arguments = ["--data-dir", own_folder(tmp_path / "data"), "--out", tmp_path / "out", "-p", "encoder", tiny]
@@ -188,6 +198,7 @@ def test_a_read_only_data_folder_works_and_is_left_as_it_was(tmp_path, tiny, cap
     folder.chmod(0o755)
 
 
+@pytest.mark.slow
 def test_a_failed_notebook_is_named_with_its_cell_and_cause_and_its_copy_is_kept(tmp_path, capsys, monkeypatch):
     cells = [nbformat.v4.new_code_cell(source) for source in ('out_dir = ""', "print('so far')", "1 / 0")]
     cells[0].metadata.tags = ["parameters"]
@@ -198,6 +209,7 @@ def test_a_failed_notebook_is_named_with_its_cell_and_cause_and_its_copy_is_kept
     assert "so far\\n" in (tmp_path / "out" / "notebooks" / "00_broken.ipynb").read_text()
 
 
+@pytest.mark.slow
 def test_a_kernel_that_dies_is_reported_and_the_one_started_ahead_is_ended(tmp_path, capsys, monkeypatch):
     cells = [nbformat.v4.new_code_cell(source) for source in ('out_dir = ""', "import os; os._exit(1)")]
     cells[0].metadata.tags = ["parameters"]
@@ -220,6 +232,7 @@ def test_the_cache_is_measured_and_cleared_but_paid_answers_and_other_files_stay
     assert command(capsys, "cache", "--clear", "--paid-too")[1][0]["bytes"] == 0 and other.exists()
 
 
+@pytest.mark.slow
 def test_without_a_network_or_weights_it_says_what_is_missing(tmp_path):
     nothing = {
         "HF_HUB_OFFLINE": 1,

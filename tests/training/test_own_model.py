@@ -46,6 +46,7 @@ def work(tmp_path, monkeypatch):
     return file
 
 
+@pytest.mark.slow
 def test_it_trains_once_for_each_version_of_its_file_and_predicts_only_when_named(work, tiny, capsys):
     arguments = ["train", "--data-dir", "data", "--system", "my models/my.py:Net", "-p", "encoder", tiny]
     status, [first], _ = command(capsys, *arguments)
@@ -123,7 +124,8 @@ def test_the_encoder_gets_its_own_rate_whatever_it_is_called(tiny):
     assert network.model.bert.get_input_embeddings().weight not in rates
 
 
-def test_regions_are_as_wide_as_their_back_end_says_and_a_model_that_does_not_ask_keeps_2048(demo, tiny, tmp_path):
+@pytest.mark.slow
+def test_regions_are_as_wide_as_their_back_end_says_and_a_model_that_does_not_ask_keeps_2048(few, tiny, tmp_path):
     class Fixed(torch.nn.Module):
         def __init__(self, encoder, outputs):
             super().__init__()
@@ -132,15 +134,15 @@ def test_regions_are_as_wide_as_their_back_end_says_and_a_model_that_does_not_as
         def forward(self, batch):
             return memeutils.Output(self.classify(batch.regions.mean(dim=1)))
 
-    for meme in demo.memes:
+    for meme in few.memes:
         np.save(tmp_path / f"{meme.id}.npy", np.full((2, 12), float("teasing" in meme.labels), np.float32))
     values = {"assets": tmp_path, "encoder": tiny, "epochs": 1, "epoch_steps": 2, "out": tmp_path / "out"}
     for run in memeutils.sweep(
-        ["dismultihate", "vlbert-w", "uniter", "visualbert", "vilbert", "bilstm"], demo, **values
+        ["dismultihate", "vlbert-w", "uniter", "visualbert", "vilbert", "bilstm"], few, **values
     ):
         assert run.record["backend_details"]["regions"]["width"] == 12
         assert json.loads((run.model_folder / "model.json").read_text())["shape"]["region_width"] == 12
-    meme = demo.splits["test"][0]
+    meme = few.splits["test"][0]
     scores = memeutils.Predictor(run.model_folder, assets=tmp_path)(meme.image, meme.caption)["scores"]
     assert scores["teasing"] == pytest.approx(run.scores()[0, 1], abs=1e-5)
     with pytest.raises(UserError, match="12 wide"):
@@ -148,7 +150,5 @@ def test_regions_are_as_wide_as_their_back_end_says_and_a_model_that_does_not_as
 
     memeutils.add_system("fixed", Fixed)
     with pytest.raises(UserError, match="2048 wide, and these are 12.*region_width"):
-        memeutils.train("fixed", demo, **values)
-    assert (
-        memeutils.train("fixed", demo, detector="detr", **values).record["backend_details"]["regions"]["id"] == "detr"
-    )
+        memeutils.train("fixed", few, **values)
+    assert memeutils.train("fixed", few, detector="detr", **values).record["backend_details"]["regions"]["id"] == "detr"

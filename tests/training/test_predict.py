@@ -5,12 +5,11 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-import torch
-import transformers
 from helpers import command, noise_picture, own_folder, write_jsonl
 
 import memeutils
 from memeutils import UserError
+from memeutils.core.weights import SIGLIP
 from memeutils.data.demo import collage, view
 from memeutils.prediction import Predictor, predict
 from memeutils.preprocess import ocr
@@ -28,17 +27,19 @@ def trained(system, data, tmp_path, **overrides):
     return run, moved
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "system",
     ["constant", "tfidf", "fusion", "dismultihate-released", "dismultihate-named", "visualbert", "vilbert", "villa"]
     + ["cnn-text", "vlbert-w-rg-e"],
 )
-def test_a_moved_model_gives_a_raw_image_the_score_of_its_stored_run(system, tiny, demo, tmp_path):
-    run, folder = trained(system, demo, tmp_path, encoder=tiny, trained_layers=1)
+def test_a_moved_model_gives_a_raw_image_the_score_of_its_stored_run(system, tiny, few, vision_models, tmp_path):
+    picture_encoder = SIGLIP if system == "dismultihate-named" else vision_models[0]  # that one needs SigLIP's phrases
+    run, folder = trained(system, few, tmp_path, encoder=tiny, trained_layers=1, picture_encoder=picture_encoder)
     predictor = Predictor(folder)
-    for meme, stored in list(zip(demo.splits["test"], run.scores(), strict=True))[12:15]:
+    for meme, stored in list(zip(few.splits["test"], run.scores(), strict=True))[2:5]:
         found = predictor(meme.image, meme.caption)
-        assert found["scores"] == pytest.approx(dict(zip(demo.classes, stored, strict=True)), abs=1e-5)
+        assert found["scores"] == pytest.approx(dict(zip(few.classes, stored, strict=True)), abs=1e-5)
     [why] = predict(folder, meme.image, text="oh a cat", explain=tmp_path / "why")
     why = why["explanation"]
     effects = {
@@ -50,18 +51,20 @@ def test_a_moved_model_gives_a_raw_image_the_score_of_its_stored_run(system, tin
         assert found["target"]["name"] == ["cat", "coffee", "rocket"][found["target"]["unit"]]
 
 
-def test_an_ensemble_is_a_saved_model_too(tiny, demo_targets, tmp_path):
-    run, folder = trained("vlbert-w,vlbert-w-e,u-vlbert-w,ensemble", demo_targets, tmp_path, encoder=tiny)
-    meme = demo_targets.splits["test"][0]
+@pytest.mark.slow
+def test_an_ensemble_is_a_saved_model_too(tiny, few_targets, tmp_path):
+    run, folder = trained("vlbert-w,vlbert-w-e,u-vlbert-w,ensemble", few_targets, tmp_path, encoder=tiny)
+    meme = few_targets.splits["test"][0]
     found = Predictor(folder)(meme.image, meme.caption)
     assert list(found["scores"].values()) == pytest.approx(run.scores()[0], abs=1e-5)
     assert [name in found["labels"] for name in run.classes] == list(run.decisions()[0])
 
 
-def test_the_command_takes_folders_reads_the_text_and_names_what_it_cannot_read(tiny, demo, tmp_path, capsys):
+@pytest.mark.slow
+def test_the_command_takes_folders_reads_the_text_and_names_what_it_cannot_read(tiny, demo, few, tmp_path, capsys):
     (tmp_path / "words.txt").write_text("cat\ncoffee\n")
     overrides = {"encoder": tiny, "vocabulary": str(tmp_path / "words.txt"), "entities_per_patch": 1}
-    _, model = trained("dismultihate", demo, tmp_path, **overrides)
+    _, model = trained("dismultihate", few, tmp_path, **overrides)
     (tmp_path / "words.txt").unlink()  # the model carries its own
     (folder := tmp_path / "new memes").mkdir()
     for meme in demo.splits["test"][:2]:
@@ -99,6 +102,7 @@ def test_predict_takes_a_table_and_its_text_stays_text(own, tmp_path, capsys):
     assert "line 3 has no image and no text" in command(capsys, *arguments, tmp_path / "scores.csv")[2]
 
 
+@pytest.mark.slow
 def test_predict_loads_the_reader_once_for_a_folder(own, tmp_path, monkeypatch, empty_cache):
     made, plain = [], ocr.RapidOcr.__init__
     monkeypatch.setattr(ocr.RapidOcr, "__init__", lambda self: made.append(plain(self)))
@@ -124,6 +128,7 @@ def test_a_run_on_fhm_leaves_the_challenges_submission(tmp_path):
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "again.csv"), table, atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("system", ["dismultihate", "fusion"])
 def test_an_explanation_points_at_the_word_and_the_object_that_make_the_label(system, demo, tmp_path):
     rng = random.Random(0)
@@ -142,17 +147,9 @@ def test_an_explanation_points_at_the_word_and_the_object_that_make_the_label(sy
     assert cat > 0 and cat > gravel
 
 
-def save_vision_model(folder, seed):
-    torch.manual_seed(seed)
-    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 32, "patch_size": 8}
-    transformers.Dinov2Model(transformers.Dinov2Config(**sizes)).save_pretrained(folder)
-    transformers.BitImageProcessor(size={"height": 32, "width": 32}, do_center_crop=False).save_pretrained(folder)
-    return str(folder)
-
-
 @pytest.mark.slow
-def test_regions_from_another_encoder_of_the_same_width_are_refused(tiny, tmp_path, capsys):
-    ours, other = save_vision_model(tmp_path / "ours", 0), save_vision_model(tmp_path / "other", 1)
+def test_regions_from_another_encoder_of_the_same_width_are_refused(vision_models, tiny, tmp_path, capsys):
+    ours, other = vision_models
     data = memeutils.load_dataset("", own_folder(tmp_path / "data", 14))
     light = {"entities": "off", "demographics": "off", "emotion": "off", "inpaint": "off", "encoder": tiny}
     run = memeutils.train("dismultihate", data, tmp_path / "out", picture_encoder=ours, epochs=1, **light)

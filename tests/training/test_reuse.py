@@ -71,6 +71,7 @@ def another_value(name, now):
     return not now if setting.type is bool else now + "x" if setting.type is str else now // 2 or 1 - now * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("system", ONE_OF_EACH)
 def test_what_a_system_is_said_to_ignore_changes_none_of_its_scores(system, demo_targets, tiny, tmp_path):
     few = replace(demo_targets, splits={split: memes[12:18] for split, memes in demo_targets.splits.items()})
@@ -107,6 +108,7 @@ def test_a_setting_that_is_newer_than_a_run_does_not_make_it_stale_but_a_new_def
         assert expected in capsys.readouterr().err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("system", ["dismultihate", "ensemble"])
 def test_what_the_release_stored_is_moved_aside_whole(system, demo, tiny, tmp_path, capsys):
     values = {"encoder": tiny, "epochs": 1, "epoch_steps": 1}

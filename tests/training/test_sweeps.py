@@ -44,6 +44,7 @@ def test_a_gpu_task_on_ray_gets_its_share_of_the_cores():
     assert task_resources([head, {"CPU": 16.0}]) == {"num_cpus": 4}
 
 
+@pytest.mark.slow
 def test_two_ray_nodes_give_the_local_results_and_finish_when_one_is_ended(tmp_path, tiny):
     """Ray runs only inside a network namespace of this test's own, which has nothing but a loopback device."""
     pytest.importorskip("ray")

@@ -29,6 +29,7 @@ def out(tmp_path_factory):
     return tmp_path_factory.mktemp("out")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("system", ["dismultihate", "vlbert-w"])
 def test_it_learns_from_the_picture(system, demo, out):
     def auroc(name, **overrides):
@@ -194,6 +195,7 @@ def test_a_gpu_agrees_with_the_cpu(tiny):
     torch.testing.assert_close(ours, train_toy(tiny, gpu, precision="auto")[0], atol=5e-2, rtol=0)
 
 
+@pytest.mark.slow
 def test_train_on_woah_writes_submissions_that_the_scorer_takes(tmp_path, tiny, demo_targets, capsys):
     folder = woah_folder(tmp_path / "data", demo_targets)
     arguments = ["--data-dir", folder, "--profile", "quick", "-p", "encoder", tiny, "-p", "epochs", 1]
