@@ -1,7 +1,6 @@
-"""One file for each model. A model maps a `Batch` to an `Output`, and knows nothing of files or data sets."""
+"""The models. A model maps a `Batch` to an `Output`, and knows nothing of files or data sets."""
 
-from memeutils.models.base import Model, Reads
-from memeutils.models.batch import Batch, Output, prediction_loss
+from memeutils.models.base import Batch, Model, Output, Reads, prediction_loss
 from memeutils.models.dismultihate import gumbel_noise, matching_loss, straight_through
 from memeutils.models.encoders import read_text
 from memeutils.models.systems import (

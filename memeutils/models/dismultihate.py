@@ -1,8 +1,10 @@
 """DisMultiHate (Lee et al. 2021) as written, with its printed equations corrected. `docs/models.md` lists how.
 
-Shapes: B memes, M tokens, N regions, width u, D latent units.
+The names of the tensors are the paper's. Shapes: B memes, M tokens, N regions, width u, D latent dimensions.
+The paper hopes that each latent dimension comes to stand for one target of hate.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -10,19 +12,18 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from memeutils.core.messages import UserError
-from memeutils.models.base import FINE_TUNED, Model, Reads
-from memeutils.models.batch import Batch, Output
-from memeutils.models.encoders import read_text, token_mean
-from memeutils.models.initialisation import start_dismultihate
+from memeutils.models.base import FINE_TUNED, Batch, Labels, Model, Output, Reads, initialise_at_class_priors
+from memeutils.models.encoders import quieten_tags, read_text, token_mean
 from memeutils.models.tokens import dismultihate_layout
 from memeutils.settings import Settings
 
 FEED_FORWARD = 512
+REGION_GAIN = 0.2  # at this scale, standardised regions vary about as much as the state of [CLS]
 MATCHING = {"disentangle", "mu", "tau", "units", "heads", "dropout"}  # the settings that every form of it reads
 
 
 def gumbel_noise(like: Tensor) -> Tensor:
-    """Eq. 3 and 4."""
+    """Eq. 3 and 4: noise from the Gumbel distribution, in the shape of a tensor."""
     return -torch.log(-torch.log(torch.rand_like(like).clamp(1e-10, 1 - 1e-7)))
 
 
@@ -34,7 +35,7 @@ def straight_through(logits: Tensor, noise: Tensor | float, tau: float) -> Tenso
 
 
 def matching_loss(v_p: Tensor, l_s: Tensor) -> Tensor:
-    """Eq. 14, negated and with v_p squashed by a sigmoid: summed over units, averaged over memes."""
+    """Eq. 14, negated and with v_p squashed by a sigmoid: summed over dimensions, averaged over memes."""
     return -(l_s * F.logsigmoid(v_p) + (1 - l_s) * F.logsigmoid(-v_p)).sum(dim=-1).mean()
 
 
@@ -51,13 +52,16 @@ class AttendedRegions(nn.Module):
         )
 
     def forward(self, C: Tensor, V: Tensor, region_mask: Tensor) -> tuple[Tensor, Tensor]:
-        C, V = (x.transpose(0, 1).contiguous() for x in (C, V))  # with batch_first, torch is much slower in bfloat16
+        # The tokens and the regions come before the memes, since with batch_first torch is much slower in bfloat16.
+        C, V = C.transpose(0, 1).contiguous(), V.transpose(0, 1).contiguous()
         F_tilde, weights = self.attention(C, V, V, key_padding_mask=~region_mask)
         F_tilde = F_tilde.transpose(0, 1)  # (B, M, u), and the weights are (B, M, N)
         return F_tilde + self.feed_forward(F_tilde), weights
 
 
 class DisMultiHate(Model):
+    """The paper's model. To try another matching loss, make a subclass that overrides `matching_loss`."""
+
     setting_names = FINE_TUNED | MATCHING | {"latent_rate", "region_rate", "plain_start", "quiet_tags"}
     reads = Reads(dismultihate_layout)
     small_data: dict[str, Any] = {"plain_start": True, "quiet_tags": 1, "new_layer_rate": 1e-3, "region_rate": 2e-5}
@@ -65,21 +69,44 @@ class DisMultiHate(Model):
     def __init__(self, encoder: Any, outputs: int, config: Settings, region_width: int) -> None:
         super().__init__()
         u = encoder.config.hidden_size
-        self.encoder, self.config, self.tau, self.mu = encoder, config, config.tau, config.mu * config.disentangle
+        self.encoder = encoder
+        self.config = config
+        self.tau = config.tau
+        self.mu = config.mu if config.disentangle else 0.0
         self.project = nn.Sequential(nn.Linear(region_width, u), nn.Dropout(config.dropout))
         self.attend = AttendedRegions(u, config.heads, config.dropout)
         self.text_latent = nn.Linear(u, config.units)
         self.visual_latent = nn.Linear(u, config.units)
         self.score = nn.Sequential(nn.Dropout(config.dropout), nn.Linear(2 * u, outputs))
 
-    def before_training(self, batches: Any, labels: Any, tokenizer: Any) -> None:
-        start_dismultihate(self, labels, tokenizer.sep_token_id)
+    @torch.no_grad()
+    def before_training(self, batches: Iterable[Batch], labels: Labels, tokenizer: Any) -> None:
+        """Initialise for a few hundred memes, which give too few updates to remove the noise of random layers."""
+        if getattr(self.encoder.config, "type_vocab_size", 1) > 1:
+            tables = self.encoder.embeddings
+            quieten_tags(
+                tables.word_embeddings, tables.token_type_embeddings, tokenizer.sep_token_id, self.config.quiet_tags
+            )
+        if self.config.plain_start:
+            # A random matrix all but loses some directions of its input. An orthogonal one keeps them all.
+            attention = self.attend.attention
+            nn.init.orthogonal_(self.project.get_parameter("0.weight"))
+            nn.init.orthogonal_(attention.in_proj_weight.chunk(3)[2])  # the part that makes the values
+            nn.init.orthogonal_(attention.out_proj.weight)
+            attention.out_proj.weight *= REGION_GAIN
+            self.attend.feed_forward.get_parameter("4.weight").zero_()  # its last layer
+            initialise_at_class_priors(self.score[-1], labels)
 
     def learning_rates(self) -> dict[str, list[nn.Module]]:
         return {"region_rate": [self.project, self.attend], "latent_rate": [self.text_latent, self.visual_latent]}
 
     def latents(self, C: Tensor, v_att: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
-        return self.text_latent(C[:, 0]), self.visual_latent(v_att)  # Eq. 2 and 13
+        """Eq. 2 and 13: the logits of the text's latent and of the picture's, each (B, D)."""
+        return self.text_latent(C[:, 0]), self.visual_latent(v_att)
+
+    def matching_loss(self, v_p: Tensor, l_s: Tensor) -> Tensor:
+        """Eq. 14: one number from the picture's latent logits and the text's one-hot sample, both (B, D)."""
+        return matching_loss(v_p, l_s)
 
     def forward(self, batch: Batch) -> Output:
         C = read_text(self.encoder, batch.tokens, batch.token_mask, batch.segments)  # Eq. 1: (B, M, u)
@@ -91,4 +118,5 @@ class DisMultiHate(Model):
         l_s = straight_through(s_p, gumbel_noise(s_p) if self.training else 0.0, self.tau)  # Eq. 3 to 7
         extras = {"text_latent": s_p.softmax(dim=-1), "visual_latent": v_p.sigmoid(), "attention": attention}
         extras |= {"s_p": s_p, "v_p": v_p}
-        return Output(logits, self.mu * matching_loss(v_p, l_s), extras)  # Eq. 16; the training loop adds Eq. 17
+        loss = self.mu * self.matching_loss(v_p, l_s)  # Eq. 16; the training loop adds Eq. 17
+        return Output(logits, loss, extras)

@@ -1,11 +1,11 @@
-"""Helpers for BERT-like encoders, whichever of transformers' classes they are."""
+"""Helpers for BERT-like text encoders, whichever of transformers' classes they are."""
 
-from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 ATTENTION = "eager"  # torch's fused kind hides its weights, and on a CPU its backward pass is slow in bfloat16
 
@@ -16,7 +16,7 @@ RELATIVE_POSITIONS = ("deberta", "deberta-v2", "modernbert", "mpnet")
 
 
 def layers_of(encoder: Any) -> Any:
-    """Its stack of layers. It is empty for an encoder such as ALBERT, which runs the same layer again and again."""
+    """Return an encoder's stack of layers. It is empty for ALBERT, which runs the same layer again and again."""
     for name, module in encoder.named_modules():
         if isinstance(module, nn.ModuleList) and name.rpartition(".")[2] in ("layer", "layers"):
             return module
@@ -33,27 +33,41 @@ def _deberta_forward(encoder: Any, input_ids: Any = None, attention_mask: Any = 
     """Version 2's convolution fails on a boolean mask, and version 1's attention overflows under mixed precision."""
     if attention_mask is not None:
         attention_mask = attention_mask.long()
-    in_float32 = torch.autocast(encoder.device.type, enabled=False)
-    with in_float32 if encoder.config.model_type == "deberta" else nullcontext():
-        return type(encoder).forward(encoder, input_ids, attention_mask, *more, **named)
+    forward = partial(type(encoder).forward, encoder, input_ids, attention_mask, *more, **named)
+    if encoder.config.model_type == "deberta-v2":
+        return forward()
+    with torch.autocast(encoder.device.type, enabled=False):
+        return forward()
 
 
 def attention_bias(mask: Tensor) -> Tensor:
-    """(B, T), true where real -> what a layer adds to its attention scores."""
+    """Turn a mask of shape (B, T) into what a layer adds to its attention scores, to ignore the padding."""
     return torch.where(mask, 0.0, -10000.0)[:, None, None]
 
 
 def token_mean(states: Tensor, mask: Tensor) -> Tensor:
-    """(B, T, width) -> (B, width), over the real tokens."""
+    """Average states of shape (B, T, width) over the real tokens, which gives (B, width)."""
     return (states * mask[..., None]).sum(dim=1) / mask.sum(dim=1, keepdim=True)
 
 
 def text_inputs(encoder: Any, tokens: Tensor, segments: Tensor | None) -> dict[str, Any]:
-    """Not all encoders know of segments."""
-    known = segments is not None and getattr(encoder.config, "type_vocab_size", 1) > 1
-    return {"input_ids": tokens} | ({"token_type_ids": segments} if known else {})
+    """Return the arguments for an encoder. They include the segments only if the encoder has more than one."""
+    if segments is not None and getattr(encoder.config, "type_vocab_size", 1) > 1:
+        return {"input_ids": tokens, "token_type_ids": segments}
+    return {"input_ids": tokens}
 
 
 def read_text(encoder: Any, tokens: Tensor, mask: Tensor, segments: Tensor | None = None) -> Tensor:
-    """The encoder's last states, (B, T, width)."""
+    """Return the encoder's last states, of shape (B, T, width)."""
     return encoder(**text_inputs(encoder, tokens, segments), attention_mask=mask).last_hidden_state
+
+
+@torch.no_grad()
+def quieten_tags(words: nn.Embedding, segments: nn.Embedding, separator: int, strength: float) -> None:
+    """Add [SEP]'s vector, `strength` times as long as a word's, to the vector of the tags' segment.
+
+    A sentence encoder weighs all words alike, so a tag that only names a group counts as if the caption had named it.
+    A tag that looks more like a separator has little effect until training finds a use for it.
+    """
+    direction = F.normalize(words.weight[separator], dim=0)
+    segments.weight[1] += strength * words.weight.norm(dim=1).mean() * direction

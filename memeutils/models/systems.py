@@ -7,17 +7,12 @@ from typing import Any
 from memeutils.core.weights import BERT_LARGE
 from memeutils.models.base import Model
 from memeutils.models.baselines.bert import Bert
-from memeutils.models.baselines.constant import Constant
+from memeutils.models.baselines.linear import Constant, TfIdf
 from memeutils.models.baselines.recurrent import BiLstm, CnnText, StackedLstm
-from memeutils.models.baselines.tfidf import TfIdf
-from memeutils.models.baselines.uniter import Uniter
-from memeutils.models.baselines.vilbert import ErnieVil, VilBert, VilBertCc
-from memeutils.models.baselines.villa import Villa
-from memeutils.models.baselines.visualbert import VisualBert, VisualBertCoco
+from memeutils.models.baselines.single_stream import Uniter, Villa, VisualBert, VisualBertCoco
+from memeutils.models.baselines.two_stream import ErnieVil, VilBert, VilBertCc
 from memeutils.models.dismultihate import DisMultiHate
-from memeutils.models.dismultihate_balanced import BalancedDisMultiHate
-from memeutils.models.dismultihate_named import NamedDisMultiHate
-from memeutils.models.dismultihate_released import ReleasedDisMultiHate
+from memeutils.models.dismultihate_variants import BalancedDisMultiHate, NamedDisMultiHate, ReleasedDisMultiHate
 from memeutils.models.fusion import Fusion
 from memeutils.models.vlbert import VLBert
 
@@ -35,15 +30,20 @@ class OwnModel:
 
 @dataclass(frozen=True)
 class System:
+    """One row of the table. The user's settings replace all of the values here."""
+
     model: type[Model]
-    settings: Mapping[str, Any] = field(default_factory=dict)
+    settings: Mapping[str, Any] = field(default_factory=dict)  # under every profile
     paper: Mapping[str, Any] = field(default_factory=dict)  # further values under the `paper` profile
-    paper_seed: int = 0
+    paper_seed: int = 0  # the authors' seed, which is the default under `paper`
     members: tuple[str, ...] = ()  # of an ensemble: the systems that it chooses from
     quick: Mapping[str, Any] = field(default_factory=dict)  # further values under the `quick` profile
     own: OwnModel | None = None  # of a user's own model, which `model` only describes
 
 
+# Settings that several rows share
+
+DISMULTIHATE_SEED = 1111
 PAPER_MU = {"fhm": 0.05, "multioff": 0.03}  # DisMultiHate's paper has one for each of its data sets
 
 VLBERT_PAPER = {
@@ -63,35 +63,40 @@ VLBERT_PAPER = {
     "choose_epoch": "last",
 }
 # The authors ran +W with one version of their code and the other rows with another. The limits count [CLS] and [SEP].
-V4 = {**VLBERT_PAPER, "head": "cls", "tag_segment": 1, "join_entities": True, "max_tokens": 122}
-V5 = {**VLBERT_PAPER, "head": "layers", "tag_segment": 0, "max_tokens": 130}
+W_PAPER = {**VLBERT_PAPER, "head": "cls", "tag_segment": 1, "join_entities": True, "max_tokens": 122}
+FACES_PAPER = {**VLBERT_PAPER, "head": "layers", "tag_segment": 0, "max_tokens": 130}
 # Under `quick`, two layers must learn from the picture and its tags within 80 steps.
-FEW_STEPS = {"visual_gain": 0.03, "region_rate": 5e-5, "quiet_tags": 0}
+VLBERT_QUICK = {"visual_gain": 0.03, "region_rate": 5e-5, "quiet_tags": 0}
 SMOKE = {"epochs": 2, "epoch_steps": 2}  # a few steps, to show that it runs
 NO_TAGS = {"use_entities": False, "use_demographics": False}
-FOURTEEN_UPDATES = {"epochs": 7, "epoch_steps": 2, "choose_epoch": "last"}  # all that MultiOFF's authors gave theirs
 
 
-def _mmf(model: type[Model], rate: float, batch: int) -> System:
-    """Under `paper`, MMF's recipe: about 22,000 updates on FHM, 2,000 of them to warm up."""
-    paper = {"learning_rate": rate, "new_layer_rate": rate, "schedule": "linear", "warmup_steps": 2000}
-    paper |= {"region_rate": rate, "max_tokens": 128, "batch_size": batch, "epochs": round(22_000 * batch / 7650)}
-    return System(model, paper=paper, quick=SMOKE)
-
-
-def _with_entities(model: type[Model], **paper: Any) -> System:
-    return System(model, paper={"max_tokens": 128, **paper}, quick=SMOKE)
+def _mmf_paper(learning_rate: float, batch_size: int) -> dict[str, Any]:
+    """Return MMF's settings: about 22,000 updates on FHM's 7,650 training memes, of which 2,000 are the warm-up."""
+    return {
+        "learning_rate": learning_rate,
+        "new_layer_rate": learning_rate,
+        "region_rate": learning_rate,
+        "schedule": "linear",
+        "warmup_steps": 2000,
+        "max_tokens": 128,
+        "batch_size": batch_size,
+        "epochs": round(22_000 * batch_size / 7650),
+    }
 
 
 def _dismultihate(**settings: Any) -> System:
-    return System(DisMultiHate, settings, paper_seed=1111)
+    return System(DisMultiHate, settings, paper_seed=DISMULTIHATE_SEED)
 
 
 def _vlbert(race_gender: bool = False, emotion: bool = False, **more: Any) -> System:
     settings = {"use_demographics": race_gender, "use_emotion": emotion, **more}
-    paper, seed = (V5, 21349) if race_gender or emotion else (V4, 13350)
-    return System(VLBert, settings, paper, seed, quick=FEW_STEPS)
+    if race_gender or emotion:
+        return System(VLBert, settings, paper=FACES_PAPER, paper_seed=21349, quick=VLBERT_QUICK)
+    return System(VLBert, settings, paper=W_PAPER, paper_seed=13350, quick=VLBERT_QUICK)
 
+
+# The table. A saved model names the first row of `SYSTEMS` that has its class, so that row keeps its name.
 
 VLBERT_ROWS = {  # VL-BERT+, Table 2
     "vlbert-w": _vlbert(),
@@ -106,16 +111,6 @@ VLBERT_ROWS = {  # VL-BERT+, Table 2
     "t-vlbert-w-rg": _vlbert(race_gender=True, augment="t"),
     "it-vlbert-w": _vlbert(augment="it"),
     "it-vlbert-w-rg": _vlbert(race_gender=True, augment="it"),
-}
-VLBERT_ADDITIONS = {  # the row with one thing, and the row without it
-    "race and gender": ("vlbert-w-rg", "vlbert-w"),
-    "emotion": ("vlbert-w-e", "vlbert-w"),
-    "emotion, to +RG": ("vlbert-w-rg-e", "vlbert-w-rg"),
-    **{
-        f"{what}, to {tags}": (f"{prefix}-{row}", row)
-        for prefix, what in {"u": "undersampling", "i": "new pictures", "t": "new texts", "it": "both"}.items()
-        for row, tags in {"vlbert-w": "+W", "vlbert-w-rg": "+RG"}.items()
-    },
 }
 ABLATIONS = {  # DisMultiHate, Tables 4 and 5, and each modality alone. Tags come from the picture.
     "dismultihate-no-disentangle": _dismultihate(disentangle=False),
@@ -132,15 +127,15 @@ RECURRENTS = {
 }
 BASELINES = {  # DisMultiHate, Tables 2 and 3, and two rivals that it lacks
     "tfidf": System(TfIdf),
-    "bert": System(Bert, paper={"schedule": "linear"}, paper_seed=1111),
+    "bert": System(Bert, paper={"schedule": "linear"}, paper_seed=DISMULTIHATE_SEED),
     **RECURRENTS,
-    "visualbert": _mmf(VisualBert, 5e-5, 64),
-    "visualbert-coco": _mmf(VisualBertCoco, 5e-5, 64),
-    "vilbert": _mmf(VilBert, 1e-5, 32),
-    "vilbert-cc": _mmf(VilBertCc, 1e-5, 32),
-    "ernie-vil": _with_entities(ErnieVil),
-    "uniter": _with_entities(Uniter),
-    "villa": _with_entities(Villa, adversarial_steps=2, adversarial_size=1e-3),
+    "visualbert": System(VisualBert, paper=_mmf_paper(5e-5, 64), quick=SMOKE),
+    "visualbert-coco": System(VisualBertCoco, paper=_mmf_paper(5e-5, 64), quick=SMOKE),
+    "vilbert": System(VilBert, paper=_mmf_paper(1e-5, 32), quick=SMOKE),
+    "vilbert-cc": System(VilBertCc, paper=_mmf_paper(1e-5, 32), quick=SMOKE),
+    "ernie-vil": System(ErnieVil, paper={"max_tokens": 128}, quick=SMOKE),
+    "uniter": System(Uniter, paper={"max_tokens": 128}, quick=SMOKE),
+    "villa": System(Villa, paper={"max_tokens": 128, "adversarial_steps": 2, "adversarial_size": 1e-3}, quick=SMOKE),
     "vlbert": replace(_vlbert(race_gender=True), quick=SMOKE),
     "fusion": System(Fusion),
 }
@@ -150,15 +145,30 @@ SYSTEMS = {
     "dismultihate-released": System(
         ReleasedDisMultiHate,
         paper={"max_tokens": 64, "all_of_train": True, "choose_epoch": "last"},
-        paper_seed=1111,
+        paper_seed=DISMULTIHATE_SEED,
         quick={"max_tokens": 32},  # it pads every text to this
     ),
-    "dismultihate-balanced": System(BalancedDisMultiHate, paper_seed=1111),
-    "dismultihate-named": System(NamedDisMultiHate, paper_seed=1111),
+    "dismultihate-balanced": System(BalancedDisMultiHate, paper_seed=DISMULTIHATE_SEED),
+    "dismultihate-named": System(NamedDisMultiHate, paper_seed=DISMULTIHATE_SEED),
     **ABLATIONS,
     **BASELINES,
     **VLBERT_ROWS,
     "ensemble": System(VLBert, members=tuple(VLBERT_ROWS)),
+}
+
+
+# Lists for the notebooks
+
+FOURTEEN_UPDATES = {"epochs": 7, "epoch_steps": 2, "choose_epoch": "last"}  # all that MultiOFF's authors gave theirs
+VLBERT_ADDITIONS = {  # the row with one thing, and the row without it
+    "race and gender": ("vlbert-w-rg", "vlbert-w"),
+    "emotion": ("vlbert-w-e", "vlbert-w"),
+    "emotion, to +RG": ("vlbert-w-rg-e", "vlbert-w-rg"),
+    **{
+        f"{what}, to {tags}": (f"{prefix}-{row}", row)
+        for prefix, what in {"u": "undersampling", "i": "new pictures", "t": "new texts", "it": "both"}.items()
+        for row, tags in {"vlbert-w": "+W", "vlbert-w-rg": "+RG"}.items()
+    },
 }
 BINARY_SYSTEMS = ("constant", "bert", "dismultihate", "dismultihate-released", "dismultihate-no-disentangle")  # 03
 TARGET_SYSTEMS = ("constant", "bert", "visualbert", "fusion", *VLBERT_ROWS, "ensemble")  # notebook 04

@@ -16,20 +16,18 @@ from transformers import BertConfig, BertModel, VisualBertConfig, VisualBertForP
 
 from memeutils import UserError
 from memeutils.models import Batch
-from memeutils.models.baselines.parts import geometry
-from memeutils.models.baselines.uniter import Uniter
-from memeutils.models.baselines.vilbert import VilBert
-from memeutils.models.baselines.villa import symmetric_kl
-from memeutils.models.baselines.visualbert import VisualBert
-from memeutils.models.batch import Labels
-from memeutils.models.checkpoints import ernie_vil, uniter, vilbert
-from memeutils.models.systems import FOURTEEN_UPDATES
+from memeutils.models.base import Labels
+from memeutils.models.baselines.single_stream import Uniter, VisualBert, geometry, symmetric_kl
+from memeutils.models.baselines.two_stream import VilBert
+from memeutils.models.checkpoints.single_stream import UniterLoader
+from memeutils.models.checkpoints.two_stream import ErnieVilLoader, VilBertLoader
 from memeutils.training.build import new_network, starting_weights
 from memeutils.training.plan import plan
 from memeutils.training.saved import load_model
 from memeutils.training.train import train_or_reuse
 
 close = partial(torch.testing.assert_close, atol=1e-4, rtol=0)
+uniter, vilbert, ernie_vil = UniterLoader(), VilBertLoader(), ErnieVilLoader()
 
 
 def network_of(system, tiny, **overrides):
@@ -158,9 +156,9 @@ def test_visualbert_coco_takes_the_hubs_and_mmfs_checkpoints_and_is_never_traine
 def test_a_score_depends_on_both_modalities_and_not_on_batch_mates(system, tiny):
     network, meme = network_of(system, tiny), fake_prepared("a cat b c")
     others = [fake_prepared("a dog b a " * 9, regions=3), fake_prepared("a cat b c", 1, regions=5)]
-    alone, groups_of = (network.outputs(network.batcher.examples(memes))[0] for memes in ([meme], [meme, *others]))
-    torch.testing.assert_close(groups_of[:1], alone, atol=1e-5, rtol=0)
-    assert ((groups_of[1:] - alone).abs() > 1e-6).all()
+    alone, together = (network.outputs(network.batcher.examples(memes))[0] for memes in ([meme], [meme, *others]))
+    torch.testing.assert_close(together[:1], alone, atol=1e-5, rtol=0)
+    assert ((together[1:] - alone).abs() > 1e-6).all()
 
 
 @pytest.mark.parametrize(
@@ -249,6 +247,7 @@ def test_tfidf_equals_scikit_learns_own_pipeline_and_survives_a_class_that_train
     assert ours[:, :3] == pytest.approx(theirs, abs=1e-3) and ours[:, 3].max() < 1e-6
 
 
+@pytest.mark.slow
 def test_the_small_baselines_take_glove_and_vgg16_and_otherwise_name_their_stand_ins(tmp_path, tiny, demo, monkeypatch):
     few = demo.with_train(demo.splits["train"][:6])
     few.splits.update(val=demo.splits["val"][:2], test=demo.splits["test"][:2])
@@ -262,7 +261,7 @@ def test_the_small_baselines_take_glove_and_vgg16_and_otherwise_name_their_stand
     torch.save(features | {"classifier.0.bias": torch.zeros(1)}, assets / "vgg16-397923af.pth")
     steps = []
     monkeypatch.setattr(torch.nn.utils, "clip_grad_norm_", lambda *_: steps.append(1) or torch.zeros(()))
-    overrides = {"assets": str(assets), "vgg16": "auto", "batch_size": 2, **FOURTEEN_UPDATES}
+    overrides = {"assets": str(assets), "vgg16": "auto", "batch_size": 2, "epochs": 7, "epoch_steps": 2}
     experiment = plan("bilstm", "demo", "quick", 0, overrides)
     record = train_or_reuse(experiment, few, tmp_path / "out").record
     assert record["started_from"].startswith("glove") and record["backends"]["picture vector"].startswith("VGG16")

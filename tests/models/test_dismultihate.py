@@ -10,11 +10,10 @@ import memeutils
 from memeutils.core.weights import MINILM
 from memeutils.evaluation import information_by_seed, matching_state
 from memeutils.models import read_text
-from memeutils.models.batch import Labels
-from memeutils.models.dismultihate import gumbel_noise, matching_loss, straight_through
-from memeutils.models.dismultihate_balanced import imbalance
+from memeutils.models.base import Labels, prediction_loss
+from memeutils.models.dismultihate import DisMultiHate, gumbel_noise, matching_loss, straight_through
+from memeutils.models.dismultihate_variants import imbalance
 from memeutils.training.build import new_network
-from memeutils.training.loop import prediction_loss
 from memeutils.training.plan import plan
 
 MEMES = [fake_prepared("a cat", 0, regions=2), fake_prepared("a b c " * 20, 1, regions=7, patches=2, people=2)]
@@ -41,7 +40,7 @@ def test_the_sample_is_one_hot_and_its_gradient_is_the_soft_samples():
 
 
 @pytest.mark.parametrize("tau", [0.3, 5.0])
-def test_units_are_drawn_at_the_softmaxs_frequencies(tau):
+def test_latent_dimensions_are_drawn_at_the_softmaxs_frequencies(tau):
     torch.manual_seed(0)
     logits = torch.tensor([0.5, 0.3, 0.15, 0.05]).log().expand(100_000, -1)
     assert straight_through(logits, gumbel_noise(logits), tau).mean(dim=0) == pytest.approx(
@@ -62,8 +61,8 @@ def test_losses_equal_values_worked_out_by_hand():
 def test_padding_and_batch_mates_do_not_change_a_score(system, tiny):
     net = network(system, tiny)
     net.model.eval()
-    alone, groups_of = torch.cat([output(net, [meme]).logits for meme in MEMES]), output(net, MEMES).logits
-    assert torch.allclose(alone, groups_of, atol=1e-5) and not torch.allclose(*groups_of, atol=1e-5)
+    alone, together = torch.cat([output(net, [meme]).logits for meme in MEMES]), output(net, MEMES).logits
+    assert torch.allclose(alone, together, atol=1e-5) and not torch.allclose(*together, atol=1e-5)
 
 
 def test_the_released_model_does_depend_on_its_padding(tiny):
@@ -102,18 +101,24 @@ def test_mu_0_equals_no_disentangling(tiny):
     assert not torch.allclose(gradients(network("dismultihate", tiny)), without)
 
 
+def test_a_subclass_changes_the_matching_loss_by_overriding_one_method(tiny):
+    class Doubled(DisMultiHate):
+        def matching_loss(self, v_p, l_s):
+            return 2 * super().matching_loss(v_p, l_s)
+
+    memeutils.add_system("doubled", Doubled)
+    papers = output(network("dismultihate", tiny), MEMES)
+    doubled = output(network("doubled", tiny), MEMES)
+    assert torch.equal(doubled.logits, papers.logits)
+    assert doubled.loss == 2 * papers.loss > 0
+
+
 def test_the_paper_profile_has_the_papers_settings():
     fhm, multioff = (plan("dismultihate-released", name, "paper") for name in ("fhm", "multioff"))
     s = fhm.settings
     assert (s.mu, multioff.settings.mu, fhm.seed) == (0.05, 0.03, 1111)
-    assert (s.epochs, s.batch_size, s.learning_rate, s.new_layer_rate, s.max_tokens, s.regions) == (
-        12,
-        64,
-        2e-5,
-        2e-5,
-        64,
-        36,
-    )
+    assert (s.epochs, s.batch_size, s.max_tokens, s.regions) == (12, 64, 64, 36)
+    assert s.learning_rate == s.new_layer_rate == 2e-5
     assert (s.all_of_train, s.choose_epoch, s.schedule) == (True, "last", "constant")
     assert plan("dismultihate", "fhm", "paper").settings.choose_epoch == "validation"
 
@@ -125,6 +130,7 @@ def test_the_balancing_term_prefers_sure_and_spread_units_to_one_unit_and_to_dou
     )
 
 
+@pytest.mark.slow
 def test_the_papers_loss_collapses_and_the_balanced_one_does_not(demo, tmp_path):
     papers, balanced = memeutils.sweep("dismultihate,dismultihate-balanced", demo, tmp_path)
     assert matching_state(papers) == "collapsed" != matching_state(balanced)
@@ -143,13 +149,14 @@ def test_a_loss_that_has_not_learnt_is_told_from_one_that_has_collapsed():
     assert [state(0 * n, 0 * n), state(n % 3, n // 30), state(n % 3, n % 3)] == ["collapsed", "not learnt", "learnt"]
 
 
+@pytest.mark.slow
 def test_quiet_tags_move_the_text_less_but_still_move_it():
     def moved(strength):
         net = network("dismultihate", MINILM, quiet_tags=strength)
         net.model.eval().before_training([], Labels(torch.eye(2)[:, :1], torch.arange(2)), net.tokenizer)
         memes = [fake_prepared("what a day", entities=[tag]) for tag in ("soldier", "birthday cake")]
         batch = net.batcher(net.batcher.examples(memes))
-        assert net.model(batch).logits.tolist() == [[0], [0]]  # every meme starts at the base rate
+        assert net.model(batch).logits.tolist() == [[0], [0]]  # every meme starts at the class prior
         return torch.dist(*read_text(net.encoder, batch.tokens, batch.token_mask, batch.segments)[:, 0]).item()
 
     assert 0 < moved(1) < 0.8 * moved(0)

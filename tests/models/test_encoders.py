@@ -1,5 +1,7 @@
 """Each family of text encoders works in each kind of model, or is refused by name before any preprocessing."""
 
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -7,13 +9,14 @@ from helpers import fake_prepared
 from text_models import TEXT_ONLY, FirstState, cats_and_dogs, save_encoder
 
 import memeutils
-from memeutils.models.dismultihate_named import NameNearness
 from memeutils.preprocess import Pipeline
-from memeutils.training import speed
+from memeutils.training import frozen_layers
+from memeutils.training.vectors import NameNearness
 
 FAMILIES = ["float16", "bfloat16", "roberta", "electra", "electra-small", "albert"]
 FAMILIES += ["mpnet", "deberta", "deberta-v2", "modernbert"]
-FORMS = ["dismultihate", "dismultihate-released", "dismultihate-balanced", "dismultihate-named"]
+# The balanced form calls its encoder exactly as `dismultihate` does.
+FORMS = ["dismultihate", "dismultihate-released", "dismultihate-named"]
 ONLY_BERT = ["visualbert", "uniter", "villa"]
 
 
@@ -32,7 +35,7 @@ def data(tmp_path_factory):
 
 @pytest.fixture
 def train(data, encoders, tmp_path, monkeypatch):
-    """The named units' guess comes from a large network that has no part in these tests, so it is replaced."""
+    """The named variant's guess comes from a large network that has no part in these tests, so it is replaced."""
     monkeypatch.setattr(NameNearness, "__call__", lambda self, memes, pictures: np.ones((len(memes), self.width)))
     monkeypatch.setattr(NameNearness, "backends", lambda self: {})
     memeutils.add_system("mine", FirstState)
@@ -47,24 +50,22 @@ def train(data, encoders, tmp_path, monkeypatch):
 def is_refused(system, family):
     if system in ONLY_BERT:
         return "float" not in family
-    return system == "vlbert-w" and family in (
-        "electra-small",
-        "albert",
-        "mpnet",
-        "deberta",
-        "deberta-v2",
-        "modernbert",
-    )
+    return system == "vlbert-w" and family not in ("float16", "bfloat16", "roberta", "electra")
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize("system", ["bert", *FORMS, "mine", "vlbert-w", *ONLY_BERT, "tfidf", "bilstm"])
-def test_it_trains_saves_and_loads_or_is_refused_by_name(system, family, train, data, monkeypatch):
-    if is_refused(system, family):
-        monkeypatch.setattr(Pipeline, "read_all", lambda *_: pytest.fail("preprocessing has started"))
-        with pytest.raises(memeutils.UserError, match=f"{system} cannot be built on .*{family}"):
-            train(system, family)
-        return
+PAIRS = list(itertools.product(["bert", *FORMS, "mine", "vlbert-w", *ONLY_BERT, "tfidf", "bilstm"], FAMILIES))
+
+
+@pytest.mark.parametrize(("system", "family"), [pair for pair in PAIRS if is_refused(*pair)])
+def test_an_encoder_that_does_not_fit_is_refused_by_name(system, family, train, monkeypatch):
+    monkeypatch.setattr(Pipeline, "read_all", lambda *_: pytest.fail("preprocessing has started"))
+    with pytest.raises(memeutils.UserError, match=f"{system} cannot be built on .*{family}"):
+        train(system, family)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("system", "family"), [pair for pair in PAIRS if not is_refused(*pair)])
+def test_it_trains_saves_and_loads(system, family, train, data):
     run = train(system, family, trained_layers=0 if family == "albert" else 2)
     network = memeutils.load_model(run.model_folder)
     alone = [network.predict([fake_prepared(meme.caption)])[0][0, 0] for meme in data.splits["test"]]
@@ -95,13 +96,15 @@ def test_albert_has_no_top_layers_to_train_alone(train):
 
 @pytest.mark.parametrize("family", ["electra-small", "mpnet", "deberta", "deberta-v2", "modernbert"])
 @pytest.mark.parametrize("system", ["bert", "dismultihate-released"])
+@pytest.mark.slow
 def test_running_the_frozen_layers_once_changes_no_score(system, family, train, monkeypatch):
     cached = train(system, family, learning_rate=1e-2).scores()
-    monkeypatch.setattr(speed, "MAX_BYTES", 0)
+    monkeypatch.setattr(frozen_layers, "MAX_BYTES", 0)
     assert train(system, family, "again", learning_rate=1e-2).scores() == pytest.approx(cached, abs=1e-4)
 
 
 @pytest.mark.parametrize("family", ["mpnet", "deberta", "deberta-v2", "modernbert"])
+@pytest.mark.slow
 def test_it_trains_in_bfloat16_with_fewer_layers(family, train):
     run = train("dismultihate", family, precision="bfloat16", layers=2, trained_layers=1)
     assert np.isfinite(run.scores()).all()

@@ -97,6 +97,7 @@ def told_by_the_ending(folder, words, endings):
 
 
 @pytest.mark.parametrize("system", ["tfidf", "bert"])
+@pytest.mark.slow
 def test_a_label_that_an_emoji_tells_is_learnt(system, tmp_path):
     data = told_by_the_ending(tmp_path / "data", 5, ["\N{TULIP}", "\N{RAT}"])
     run = memeutils.train(system, data, tmp_path / "out", encoder=MINILM)

@@ -11,13 +11,10 @@ from transformers import AutoModel, BertConfig, BertModel, DistilBertConfig, Rob
 from memeutils import UserError
 from memeutils.core.weights import read_checkpoint
 from memeutils.models import Batch
-from memeutils.models.checkpoints.vlbert import RENAMED, is_end_to_end
-from memeutils.models.checkpoints.vlbert import load as load_vlbert
-from memeutils.models.checkpoints.vlbert import sizes as encoder_sizes
+from memeutils.models.checkpoints.single_stream import VLBERT_NAMES, VLBertLoader
 from memeutils.models.systems import VLBERT_ROWS
-from memeutils.models.vlbert import VLBert, geometry
-from memeutils.models.vlbert_resnet import caffe_pixels
-from memeutils.settings import portable
+from memeutils.models.vlbert import VLBert, caffe_pixels, geometry
+from memeutils.settings import Settings, portable
 from memeutils.training.build import new_network
 from memeutils.training.plan import plan
 from memeutils.training.train import train_or_reuse
@@ -25,7 +22,7 @@ from memeutils.training.train import train_or_reuse
 
 def published(model):
     """A model's tensors under the published names."""
-    names = {new: old for old, new in reversed(RENAMED.items())}
+    names = {new: old for old, new in reversed(VLBERT_NAMES.items())}
     return {
         next(old + key.removeprefix(new) for new, old in names.items() if key.startswith(new)): value
         for key, value in model.state_dict().items()
@@ -42,8 +39,10 @@ def small(end_to_end=False):
 def test_it_matches_the_reference_outputs(vectors):
     tensors, io = (load_file(vectors / "vlbert" / f"{name}.safetensors") for name in ("weights", "io"))
     heads = json.loads((vectors / "vlbert" / "config.json").read_text())["num_attention_heads"]
-    model = build(VLBert, BertModel(BertConfig(**encoder_sizes(tensors, "") | {"num_attention_heads": heads})), 6)
-    load_vlbert(model, tensors, "weights")
+    model = build(
+        VLBert, BertModel(BertConfig(**VLBertLoader().sizes(tensors, "") | {"num_attention_heads": heads})), 6
+    )
+    VLBertLoader().load(model, tensors, "weights")
     features, boxes, real, text = io["region_features"], io["boxes"], io["region_mask"], io["text_mask"]
     batch = Batch(
         io["input_ids"], io["segment_ids"], text, io["text_region_index"],
@@ -72,6 +71,7 @@ def filled(key, shape):
     return next(value for ending, value in rules.items() if key.endswith(ending))
 
 
+@pytest.mark.slow
 @torch.no_grad()
 def test_the_large_end_to_end_checkpoint_loads_and_matches_the_reference_outputs(vectors):
     shapes = json.loads((vectors / "vlbert" / "e2e_keys.json").read_text())
@@ -81,11 +81,11 @@ def test_the_large_end_to_end_checkpoint_loads_and_matches_the_reference_outputs
         else torch.zeros(()).expand(shape)
         for key, shape in shapes.items()
     }
-    sizes = encoder_sizes(tensors, "")
-    assert is_end_to_end(tensors) and (sizes["num_hidden_layers"], sizes["num_attention_heads"]) == (24, 16)
+    sizes = VLBertLoader().sizes(tensors, "")
+    assert sizes["end_to_end"] and (sizes["num_hidden_layers"], sizes["num_attention_heads"]) == (24, 16)
     with torch.device("meta"):
         model = build(VLBert, BertModel(BertConfig(**sizes)), 6)
-    load_vlbert(model.to_empty(device="cpu").eval(), tensors, "large")
+    VLBertLoader().load(model.to_empty(device="cpu").eval(), tensors, "large")
     io = load_file(vectors / "vlbert" / "e2e_io.safetensors")
     for index, (width, height) in enumerate(io["image_size"].int().tolist()):
         real = io["region_mask"][index]
@@ -108,7 +108,7 @@ def test_a_file_that_does_not_fit_is_refused_whole_and_its_keys_are_named():
         UserError,
         match="missing keys: vlbert.visual_ln_text.weight; unexpected keys: vlbert.pooler.*shapes: vlbert.end_emb",
     ):
-        load_vlbert(model, tensors, "file")
+        VLBertLoader().load(model, tensors, "file")
     assert torch.equal(model.words.weight, before)
 
 
@@ -123,6 +123,7 @@ def test_a_checkpoint_that_holds_code_is_not_run(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.slow
 def test_a_checkpoint_in_the_assets_is_used_and_foreign_features_are_marked(tmp_path, tiny, demo_targets):
     torch.save(
         {"state_dict": {f"module.{k}": v for k, v in published(small()).items()}}, tmp_path / "vl-bert-base-prec.model"
@@ -145,6 +146,7 @@ def end_to_end(tmp_path_factory, tiny):
     return new_network("vlbert", plan("vlbert-w-rg", "woah", "paper", 0, overrides).settings, [0.5, 0.5])
 
 
+@pytest.mark.slow
 def test_the_resnet_is_fine_tuned_and_ignores_batch_mates(end_to_end):
     model, batcher = end_to_end.model.eval(), end_to_end.batcher
     examples = batcher.examples([fake_prepared(regions=1), fake_prepared("a b c", 1, regions=1, patches=2)])
@@ -156,6 +158,7 @@ def test_the_resnet_is_fine_tuned_and_ignores_batch_mates(end_to_end):
     assert model.resnet.backbone.layer1[0].conv1.weight.grad is None
 
 
+@pytest.mark.slow
 def test_every_box_follows_the_resize_and_the_flip(end_to_end):
     meme = fake_prepared(patches=2, people=1)
     picture = meme.cleaned().point(lambda _: 0)
@@ -187,7 +190,7 @@ def test_every_box_follows_the_resize_and_the_flip(end_to_end):
 )
 def test_it_runs_over_other_bert_like_encoders(config, tiny):
     batcher = new_network("vlbert", plan("vlbert-w", "demo", "cpu", 0, {"encoder": tiny}).settings, [0.5]).batcher
-    model = VLBert(AutoModel.from_config(config), 3, VLBert.Config(), 768).eval()
+    model = VLBert(AutoModel.from_config(config), 3, Settings(), 768).eval()
     examples = batcher.examples([fake_prepared(), fake_prepared("a b c a", 1, regions=5)])
     torch.testing.assert_close(model(batcher(examples)).logits[:1], model(batcher(examples[:1])).logits)
 
@@ -212,10 +215,5 @@ def test_rows_differ_only_in_what_their_names_say_except_under_the_paper_profile
         expected |= {{"rg": "use_demographics", "e": "use_emotion"}[tag]: True for tag in after}
         assert {k: v for k, v in portable(plan(name, "woah").settings).items() if v != base[k]} == expected
     w, rg = (plan(name, "woah", "paper") for name in ("vlbert-w", "vlbert-w-rg"))
-    assert (w.settings.head, w.seed, rg.settings.head, rg.seed, rg.settings.loss) == (
-        "cls",
-        13350,
-        "layers",
-        21349,
-        "softmax",
-    )
+    assert (w.settings.head, w.seed) == ("cls", 13350)
+    assert (rg.settings.head, rg.seed, rg.settings.loss) == ("layers", 21349, "softmax")

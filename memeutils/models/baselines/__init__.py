@@ -1,1 +1,1 @@
-"""The systems that the papers compare with, one file each."""
+"""The systems that the papers' models are compared with."""

@@ -1,11 +1,10 @@
-"""The text-only baseline: one linear layer on BERT's [CLS] state."""
+"""The text-only baseline: one linear layer on BERT's [CLS] state. It is the shortest example of a model."""
 
 from typing import Any
 
 from torch import nn
 
-from memeutils.models.base import FINE_TUNED, Model, Reads
-from memeutils.models.batch import Batch, Output
+from memeutils.models.base import FINE_TUNED, Batch, Model, Output, Reads
 from memeutils.models.encoders import read_text
 from memeutils.models.tokens import caption_layout
 from memeutils.settings import Settings
