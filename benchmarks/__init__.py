@@ -1,1 +1,1 @@
-"""Measurements: how well each stage works (`memeutils measure`), and how fast (`memeutils benchmark`)."""
+"""The maintainers' measurements, which are not installed. `python -m benchmarks --help` lists them."""

@@ -1,4 +1,4 @@
-"""One side of the benchmark of size: `python -m benchmarks.scale FOLDER` prints its figures as JSON.
+"""How time and memory grow with the number of memes. `python -m benchmarks.scale FOLDER` measures one folder.
 
 Running the picture networks on 12,000 memes would take hours, and costs the same for each meme. So they run on three
 memes, which loads them all, and every other meme is given a copy of the first one's cache entries under its own key.
@@ -8,6 +8,7 @@ the scores.
 
 import json
 import random
+import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -16,12 +17,15 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import pandas as pd
 from PIL import Image
 
+from benchmarks.commands import empty_cache
 from memeutils.core import cache
-from memeutils.data import audit_dataset
+from memeutils.data import Meme, audit_dataset
 from memeutils.data.duplicates import duplicate_groups, signatures
 from memeutils.preprocess import Pipeline, clock
+from memeutils.settings import Settings
 from memeutils.training.plan import plan
 from memeutils.training.train import train_or_reuse
 
@@ -32,8 +36,24 @@ KINDS = {  # two sizes, the classes, and the share of the memes that stand on on
 }
 
 
+def scale(settings: Settings, meme: Meme) -> pd.DataFrame:
+    """Measure generated memes of each kind at two sizes, each in a process of its own."""
+    Pipeline(settings).prepare_all([meme])  # this embeds the entities' phrases
+    rows = {}
+    for kind, (sizes, classes, on_one_template) in KINDS.items():
+        for count in sizes:
+            with empty_cache(keep_phrases=True) as folder:
+                write_memes(folder / "data", count, classes, round(on_one_template * count))
+                printed = subprocess.check_output([sys.executable, "-m", "benchmarks.scale", folder / "data"])
+            rows[f"{kind}, {count}"] = json.loads(printed)
+        small, large = (rows[f"{kind}, {count}"] for count in sizes)
+        rows[f"{kind}, ratio"] = {name: large[name] / small[name] for name in large}
+    return pd.DataFrame.from_dict(rows, orient="index")
+
+
 def write_memes(folder: Path, count: int, classes: int, on_one_template: int) -> None:
-    rng, lines = random.Random(0), ["image,text,label"]
+    rng = random.Random(0)
+    lines = ["image,text,label"]
     folder.mkdir()
     template = rng.randbytes(192)
     for number in range(count):
@@ -52,8 +72,9 @@ def peak_gigabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
 
 
-def main(folder: str) -> dict[str, float]:
-    seconds, first = {}, dict[str, cache.Entry]()
+def measure_folder(folder: str) -> dict[str, float]:
+    seconds = {}
+    first: dict[str, cache.Entry] = {}  # the first meme's entry for each stage
 
     def step(name: str, work: Callable[[], Any]) -> Any:
         start = time.perf_counter()
@@ -67,17 +88,16 @@ def main(folder: str) -> dict[str, float]:
     data = step("audit", lambda: audit_dataset("folder", folder)).usable()
     hashes = signatures(data.memes)
     step("duplicate search", lambda: duplicate_groups(data.memes, hashes))
-    experiment = plan("dismultihate", data.name, "cpu", 0, {"epochs": 1, "epoch_steps": len(data.memes) // 400})
-    pipeline = Pipeline(experiment.settings)
+    spec = plan("dismultihate", data.name, "cpu", 0, {"epochs": 1, "epoch_steps": len(data.memes) // 400})
+    pipeline = Pipeline(spec.settings)
     pipeline.prepare_all([replace(meme, caption=None) for meme in data.memes[:3]])
     with mock.patch.object(clock, "cached", copied):
         step("cache and assembly", lambda: pipeline.prepare_all(data.memes))
-    run = step("training and predicting", lambda: train_or_reuse(experiment, data, cache.cache_dir() / "out"))
+    run = step("training and predicting", lambda: train_or_reuse(spec, data, cache.cache_dir() / "out"))
     step("scores", lambda: [run.metrics(split) for split in ("val", "test")])
-    return {f"{name}, ms each": 1000 * s / len(data.memes) for name, s in seconds.items()} | {
-        "peak GB": peak_gigabytes()
-    }
+    each = {f"{name}, ms each": 1000 * total / len(data.memes) for name, total in seconds.items()}
+    return each | {"peak GB": peak_gigabytes()}
 
 
 if __name__ == "__main__":
-    print(json.dumps(main(sys.argv[1])))
+    print(json.dumps(measure_folder(sys.argv[1])))

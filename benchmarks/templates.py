@@ -17,30 +17,36 @@ from memeutils.training.plan import plan
 from memeutils.training.train import train_or_reuse
 
 FOLDS = 5
+METRICS = {"multi3hate": "auroc", "multi3hate-targets": "macro_auroc"}
 
 
 def _blind_folds(data: Dataset) -> Iterator[Dataset]:
-    """Like the kit's own, with each class shared out, but a template's memes are on both sides."""
+    """Yield folds that share out each class like the kit's own, but put a template's memes on both sides."""
     labels = [meme.labels[0] for meme in data.memes]
     for rest, test in StratifiedKFold(FOLDS, shuffle=True, random_state=0).split(labels, labels):
         parts = split_groups([data.memes[row] for row in rest], (), {"val": 0.1})
         yield replace(data, splits=parts | {"test": tuple(data.memes[row] for row in test)})
 
 
-def _held_out_scores(system: str, data: Dataset, folds: Sequence[Dataset]) -> np.ndarray:
-    """Each meme's scores from the fold in which it is a test meme."""
+def _held_out_scores(system: str, data: Dataset, folds: Sequence[Dataset]) -> tuple[np.ndarray, np.ndarray]:
+    """Return each meme's scores from the fold in which it is a test meme, and the number of that fold."""
     scores: dict[str, np.ndarray] = {}
-    for fold in folds:
+    numbers: dict[str, int] = {}
+    for number, fold in enumerate(folds):
         with tempfile.TemporaryDirectory() as out:
             run = train_or_reuse(plan(system, fold), fold, out)
         scores |= zip(run.ids(), run.scores(), strict=True)
-    return np.array([scores[meme.id] for meme in data.memes])
+        numbers |= dict.fromkeys(run.ids(), number)
+    return np.array([scores[meme.id] for meme in data.memes]), np.array([numbers[meme.id] for meme in data.memes])
 
 
 def templates(_: Pipeline, folder: Path) -> dict[str, Any]:
-    """The AUROC, which for the categories is the macro one. The intervals draw whole templates."""
+    """Measure the AUROC in each fold, and average it. For the categories it is the macro AUROC.
+
+    The intervals draw whole templates.
+    """
     figures: dict[str, Any] = {}
-    for name, metric in {"multi3hate": "auroc", "multi3hate-targets": "macro_auroc"}.items():
+    for name, metric in METRICS.items():
         data = load_dataset(name, folder / "multi3hate")
         own = [fold_of(data, FOLDS, fold) for fold in range(1, FOLDS + 1)]
         ways = {"by template": own, "by meme": list(_blind_folds(data))}
@@ -49,8 +55,10 @@ def templates(_: Pipeline, folder: Path) -> dict[str, Any]:
         for system in ("tfidf", "fusion"):
             drawn = {}
             for way, folds in ways.items():
-                scores = _held_out_scores(system, data, folds)
-                drawn[way] = all_metrics(gold, scores, scores.round(), data.classes, data.binary, weights)[metric]
+                scores, numbers = _held_out_scores(system, data, folds)
+                metrics = all_metrics(gold, scores, scores.round(), data.classes, data.binary, weights, numbers)
+                drawn[way] = metrics[metric]
             drawn["the leak"] = drawn["by meme"] - drawn["by template"]
-            figures |= {f"{name}, {system}: {way}": interval(x) | {"n": len(gold)} for way, x in drawn.items()}
+            for way, values in drawn.items():
+                figures[f"{name}, {system}: {way}"] = interval(values) | {"n": len(gold)}
     return figures

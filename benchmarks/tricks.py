@@ -1,13 +1,12 @@
 """The kit's speed tricks, and how to switch each off. One stays only while it saves a tenth of a whole job.
 
 `python -m benchmarks.tricks TRICK ARGUMENT...` is the `memeutils` command without that trick.
+This file imports little, so that the command starts as quickly as it does with the trick.
 """
 
 import sys
 from typing import Any, NamedTuple
 from unittest import mock
-
-from memeutils import cli
 
 
 class Trick(NamedTuple):
@@ -19,23 +18,22 @@ def _in_order(rows: Any, key: Any) -> list[int]:
     return list(rows)
 
 
-def _as_it_is(network: Any, device: str, half: bool = False) -> Any:
+def _as_it_is(network: Any, device: str, bfloat16: bool = False) -> Any:
     return network.to(device).eval()
 
 
-CONVERTED = ("ocr", "regions", "picture_encoder", "faces")
 TRICKS = {
     "frozen layers run once": Trick("train --system bert", {"memeutils.training.frozen_layers.MAX_BYTES": 0}),
     "micro-batches sorted by length": Trick(
-        "train --system vlbert-w -p epochs 1", {"memeutils.training.frozen_layers.sorted": _in_order}
+        "train --system vlbert-w -p epochs 1", {"memeutils.training.batches.sorted": _in_order}
     ),
     "an image for each core": Trick("preprocess", {"memeutils.core.threads.MAX_WORKERS": 1}),
-    "networks converted once for inference": Trick(
-        "preprocess", {f"memeutils.preprocess.{stage}.for_inference": _as_it_is for stage in CONVERTED}
-    ),
+    "networks converted once for inference": Trick("preprocess", {"memeutils.core.devices.for_inference": _as_it_is}),
 }
 
 if __name__ == "__main__":
     for name, value in TRICKS[sys.argv[1]].without.items():
         mock.patch(name, value).start()
+    from memeutils import cli  # only now, so that every module imports the replacement
+
     sys.exit(cli.main(sys.argv[2:]))

@@ -1,15 +1,21 @@
 """The benchmark runs and reports what it should. Nothing here depends on how fast."""
 
+import inspect
 import itertools
+import json
 import pkgutil
+from dataclasses import replace
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
-from helpers import command, own_folder
+from helpers import own_folder
 
-from benchmarks import speed
+from benchmarks import commands, quality, speed, templates
+from benchmarks.__main__ import main
 from benchmarks.plain import plain_training
+from benchmarks.tricks import TRICKS
 from memeutils.data import load_dataset
 from memeutils.preprocess.ocr import EasyOcr, choose_ocr
 from memeutils.training.build import new_network
@@ -19,6 +25,71 @@ from memeutils.training.plan import plan
 from memeutils.training.train import labelled
 
 
+def command(capsys, *arguments):
+    status = main([*map(str, arguments), "--json"])
+    out, err = capsys.readouterr()
+    return status, [json.loads(line) for line in out.splitlines()], err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["benchmark", "--only", "strat"], "start"),
+        (["benchmark", "--only", "job", "--beside", "nowhere"], "checkout"),
+        (["benchmark", "-p", "epochs", "many"], "epochs"),
+        (["measure", "nowhere", "--only", "orc"], "ocr"),
+    ],
+)
+def test_a_mistake_exits_2_with_a_message(capsys, arguments, message):
+    status, lines, err = command(capsys, *arguments)
+    assert (status, lines) == (2, []) and message in err
+
+
+def test_a_measure_without_an_interval_is_still_json(capsys, monkeypatch, tmp_path):
+    figures = {"word F1": {"value": 0.5, "low": np.nan, "high": np.nan, "n": 1}}
+    monkeypatch.setitem(quality.MEASURES, "ocr", lambda pipeline, folder: figures)
+    _, lines, _ = command(capsys, "measure", tmp_path, "--only", "ocr")
+    assert lines == [{"stage": "ocr", "figures": {"word F1": {"value": 0.5, "low": None, "high": None, "n": 1}}}]
+
+
+def test_the_job_runs_a_copy_of_each_checkout(capsys, monkeypatch, tmp_path):
+    for name in commands.NEEDED_BY_THE_JOB:
+        (tmp_path / name).mkdir()
+    (tmp_path / "memeutils" / "__init__.py").touch()
+    (tmp_path / "memeutils" / "__main__.py").touch()
+    before = sorted(tmp_path.rglob("*"))
+
+    def files_of(folder):
+        (folder / "code" / "memeutils" / "left behind").touch()
+        return {"files": len(list(folder.glob("code/memeutils/*.py")))}
+
+    monkeypatch.setattr(commands, "_time_the_job", files_of)
+    [line] = command(capsys, "benchmark", "--only", "job", "--beside", tmp_path)[1]
+    row = line["rows"]["files"]
+    assert row["other"] == 2 and row["ratio"] == row["this"] / 2 > 1
+    assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_templates_ranks_the_scores_within_each_fold(monkeypatch, tmp_path, demo):
+    """Each fold's model is perfect, but on a scale of its own."""
+
+    def train(fold, *_):
+        test = fold.splits["test"]
+        harmful = np.array([meme.labels[0] == fold.classes[1] for meme in test]) / 10 + next(offsets)
+        return SimpleNamespace(ids=lambda: [meme.id for meme in test], scores=lambda: np.c_[1 - harmful, harmful])
+
+    offsets = itertools.cycle([0.0, 0.2, 0.4, 0.6, 0.8])
+    memes = tuple(replace(meme, group=meme.id) for meme in demo.memes)
+    data = replace(demo, splits={"train": memes, "val": (), "test": ()})
+    monkeypatch.setattr(templates, "load_dataset", lambda *_: data)
+    monkeypatch.setattr(templates, "plan", lambda system, fold: fold)
+    monkeypatch.setattr(templates, "train_or_reuse", train)
+    monkeypatch.setattr(templates, "METRICS", {"multi3hate": "auroc"})
+    figures = templates.templates(None, tmp_path)
+    assert [figures[f"multi3hate, tfidf: by {way}"]["value"] for way in ("template", "meme")] == [1, 1]
+
+
+@pytest.mark.slow
 def test_it_times_both_sides_on_the_same_memes(capsys, monkeypatch, tiny, prepared):
     if not isinstance(choose_ocr("auto", "cpu"), EasyOcr):
         pytest.skip("the plain recipe needs EasyOCR's weights")
@@ -36,8 +107,11 @@ def test_it_times_both_sides_on_the_same_memes(capsys, monkeypatch, tiny, prepar
 
 
 def test_each_trick_is_switched_off_at_a_name_that_exists():
-    for name in (name for trick in speed.TRICKS.values() for name in trick.without):
-        assert name.endswith(".sorted") or pkgutil.resolve_name(name)
+    for name in (name for trick in TRICKS.values() for name in trick.without):
+        if name.endswith(".sorted"):  # a built-in function is replaced in the module that calls it
+            assert "sorted(" in inspect.getsource(pkgutil.resolve_name(name.removesuffix(".sorted")))
+        else:
+            assert pkgutil.resolve_name(name)
 
 
 def test_the_papers_profile_takes_the_same_steps_as_the_plain_recipe(tmp_path, tiny):
