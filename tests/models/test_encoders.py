@@ -74,10 +74,12 @@ def test_it_trains_saves_and_loads(system, family, train, data):
 
 @pytest.mark.parametrize("system", ["vilbert", "ernie-vil"])
 def test_two_streams_need_a_bert_and_regions(system, train):
+    with pytest.raises(memeutils.UserError, match="cannot run without regions"):
+        train(system, "float16")
     for family in FAMILIES:
-        message = "cannot run without regions" if "float" in family else f"{system} cannot be built on .*{family}"
-        with pytest.raises(memeutils.UserError, match=message):
-            train(system, family)
+        if "float" not in family:
+            with pytest.raises(memeutils.UserError, match=f"{system} cannot be built on .*{family}"):
+                train(system, family, use_regions=True)
 
 
 @pytest.mark.parametrize("family", ["bert", "deberta-v2"])

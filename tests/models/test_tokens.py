@@ -118,6 +118,7 @@ def test_a_model_that_was_stored_without_the_setting_does_not_name_symbols(tiny,
     assert scores()[0] == scores()[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("positions", "limit", "cut"), [(512, 256, 3), (64, 60, 10)])
 def test_long_captions_are_read_as_far_as_the_encoder_allows_and_the_cut_ones_are_counted(
     positions, limit, cut, tmp_path, capsys
