@@ -1,4 +1,7 @@
-"""Stored runs, and everything that is computed from them."""
+"""Stored runs, and everything that is computed from them. Nothing here knows a model or imports PyTorch.
+
+To follow a score from its file to a verdict, read `store`, `run`, `metrics`, `grouping`, `comparisons` and `claims`.
+"""
 
 from memeutils.evaluation.claims import RULE, claims_table
 from memeutils.evaluation.comparisons import MORE_SEEDS, detectable_accuracy, difference, differences, differences_from
@@ -35,5 +38,3 @@ from memeutils.evaluation.units import (
     untrained,
 )
 from memeutils.evaluation.woah import beside_published
-
-__all__ = ["Experiment", "Run", "load_run", "load_runs"]

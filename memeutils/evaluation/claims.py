@@ -9,16 +9,27 @@ import pandas as pd
 from scipy.stats import norm
 
 from memeutils.core.files import shipped
-from memeutils.core.options import listed
-from memeutils.evaluation import papers, units
-from memeutils.evaluation.comparisons import ALPHA, DETECTABLE, FEW_SEEDS, Estimate, Seeds, combined, difference
-from memeutils.evaluation.contrasts import contrast
-from memeutils.evaluation.grouping import by_system, comparable
-from memeutils.evaluation.names import DATA, data_title, encoder_of, titled
+from memeutils.evaluation import papers
+from memeutils.evaluation.comparisons import (
+    ALPHA,
+    DETECTABLE,
+    FEW_SEEDS,
+    Estimate,
+    Seeds,
+    combined,
+    difference,
+    what_differs,
+)
+from memeutils.evaluation.grouping import by_system, comparable, follows_plan, planned_settings
+from memeutils.evaluation.names import DATA, changed_settings, data_title, encoder_of
 from memeutils.evaluation.run import Run
 from memeutils.evaluation.tables import BINARY, MULTILABEL, cell
+from memeutils.evaluation.units import ami_difference
 
-HOLDS, FAILS, UNDECIDED, NOT_TESTED = "holds", "does not hold", "undecided", "not tested"
+HOLDS = "holds"
+FAILS = "does not hold"
+UNDECIDED = "undecided"
+NOT_TESTED = "not tested"
 NARROWLY = "the interval only just clears zero"
 METRICS = {
     "auroc": "AUROC",
@@ -36,6 +47,8 @@ RULE = (
 
 
 class Claim(NamedTuple):
+    """A row of `results/claims.csv`."""
+
     paper: str
     claim: str
     system: str
@@ -62,36 +75,27 @@ class Comparison(NamedTuple):
     def data(self) -> str:
         return self.system[0].record["data"]["name"]
 
+    @property
+    def title(self) -> str:
+        """The data set, with any changed settings."""
+        return ", ".join([data_title(self.system[0]), *_changes(self.system[0], self.control[0])])
+
 
 def claims_table(runs: Sequence[Run]) -> pd.DataFrame:
-    """A row for each claim, with gains in points. Demo runs, and folds that are for choosing settings, do not count."""
+    """Give each claim a row, with gains in points. Demo runs and folds that are for choosing settings do not count."""
     real = [run for run in runs if not run.record["data"]["generated"] and not run.experiment.settings.spare_test]
     groups = [list(by_system(group).values()) for group in comparable(real)]
-    plan = pd.read_csv(shipped("results") / "claims.csv", comment="#", keep_default_na=False)
+    claims = pd.read_csv(shipped("results") / "claims.csv", comment="#", keep_default_na=False)
     rows = []
-    for claim in (Claim(**row) for row in plan.to_dict("records")):
-        found = [_compare(claim, systems) for systems in groups]
-        rows.append(_row(claim, [each for each in found if each]))
+    for fields in claims.to_dict("records"):
+        claim = Claim(**fields)
+        comparisons = [_compare(claim, systems) for systems in groups]
+        rows.append(_row(claim, [comparison for comparison in comparisons if comparison]))
     return pd.DataFrame(rows).set_index("claim")
 
 
-def _disagreement(gains: Sequence[Estimate]) -> float:
-    """I², the share of the spread between data sets that chance does not explain."""
-    from statsmodels.stats.meta_analysis import combine_effects
-
-    if len(gains) < 2:
-        return np.nan
-    variances = np.array([_error(gain) for gain in gains]) ** 2
-    with np.errstate(all="ignore"):  # gains that are all the same divide by zero
-        return max(0.0, float(combine_effects(np.array([gain.value for gain in gains]), variances).i2))
-
-
-def _error(gain: Estimate) -> float:
-    """The standard error that would give a normal interval the width of this t interval."""
-    return (gain.high - gain.value) / norm.ppf(1 - ALPHA / 2)
-
-
 def verdict(gain: Estimate, margin: float, expects: str = "gain") -> str:
+    """Apply `RULE`."""
     if gain.high < margin:
         return FAILS if expects == "gain" else HOLDS
     if expects == "gain":
@@ -99,144 +103,199 @@ def verdict(gain: Estimate, margin: float, expects: str = "gain") -> str:
     return FAILS if gain.low > margin else UNDECIDED
 
 
+# Choosing the runs that test a claim
+
+
 def _compare(claim: Claim, systems: Sequence[Seeds]) -> Comparison | None:
-    """Of the pairs of sides that share their changed settings: the plainest, and then the one with the most seeds."""
-    if systems[0][0].binary == (claim.paper == "VL-BERT+"):
+    """Compare a claim's two sides among the systems of one data set, if both are there."""
+    needs_binary_task = claim.paper != "VL-BERT+"
+    if systems[0][0].binary != needs_binary_task:
         return None
-    whole = [seeds for seeds in systems if not seeds[0].record.get("smoke")]
-    sides = [[x for x in whole if x[0].experiment.system == name] for name in (claim.system, claim.control)]
-    pairs = [(ours, theirs) for ours, theirs in product(*sides) if _same_changes(ours[0], theirs[0])]
+    trained = [seeds for seeds in systems if not seeds[0].record["smoke"]]
+    versions = [seeds for seeds in trained if seeds[0].experiment.system == claim.system]
+    controls = [seeds for seeds in trained if seeds[0].experiment.system == claim.control]
+    pairs = [(system, control) for system, control in product(versions, controls) if _is_fair(system[0], control[0])]
     if not pairs:
         return None
-    ours, theirs = min(pairs, key=lambda pair: (len(_changes(*pair[0], *pair[1])), -len(pair[0]) * len(pair[1])))
+
+    system, control = min(pairs, key=_preference)
     if claim.metric == "ami":
-        gain = units.ami_difference(ours, theirs)
+        gain = ami_difference(system, control)
     elif claim.metric == "rarest":
-        rarest = ours[0].classes[np.argmin(ours[0].record["data"]["frequencies"])]
-        gain = difference(ours, theirs, f"auroc_{rarest}")
+        rarest = system[0].classes[np.argmin(system[0].record["data"]["frequencies"])]
+        gain = difference(system, control, f"auroc_{rarest}")
     else:
-        gain = difference(ours, theirs, claim.metric)
-    return Comparison(ours, theirs, gain) if np.isfinite(gain.value) else None
+        gain = difference(system, control, claim.metric)
+    return Comparison(system, control, gain) if np.isfinite(gain.value) else None
 
 
-def _changes(*runs: Run) -> list[str]:
-    """Such as `epochs=2`."""
-    return sorted({part for run in runs for part in listed(titled(run).title.partition("@")[2])})
-
-
-def _same_changes(first: Run, second: Run) -> bool:
+def _is_fair(first: Run, second: Run) -> bool:
+    """Say whether two runs agree on each setting that both read, and that was changed or that the plan gives both."""
+    names = {change.partition("=")[0] for change in _changes(first, second)}
+    names |= planned_settings(first).keys() & planned_settings(second).keys()
     ours, theirs = first.experiment, second.experiment
-    names = {part.partition("=")[0] for part in _changes(first, second)} - ours.ignored - theirs.ignored
-    return all(getattr(ours.settings, name, None) == getattr(theirs.settings, name, None) for name in names)
+    read_by_both = names - ours.ignored - theirs.ignored
+    return all(getattr(ours.settings, name, None) == getattr(theirs.settings, name, None) for name in read_by_both)
 
 
-def _once_each(comparisons: Sequence[Comparison]) -> list[Comparison]:
-    """Folds and a test split of one data set share memes, so only one counts: if it has an interval, the larger."""
+def _changes(first: Run, second: Run) -> list[str]:
+    """List the settings that either run changed, such as `epochs=2`. Two runs that follow the plan have none."""
+    if follows_plan(first) and follows_plan(second):
+        return []
+    return sorted({*changed_settings(first), *changed_settings(second)})
 
-    def merit(each: Comparison) -> tuple[bool, bool, int]:
-        return not each.gain.why, each.system[0].experiment.profile == "paper", each.memes
+
+def _preference(pair: tuple[Seeds, Seeds]) -> tuple[bool, int, int]:
+    """Rank a pair of sides: the plan's comes first, then those with fewer changes, then those with more seeds."""
+    system, control = pair
+    as_planned = follows_plan(system[0]) and follows_plan(control[0])
+    return not as_planned, len(_changes(system[0], control[0])), -len(system) * len(control)
+
+
+def _one_for_each_data_set(comparisons: Sequence[Comparison]) -> list[Comparison]:
+    """Keep one comparison for each set of memes, since a data set's folds, test split and variants all share memes."""
+
+    def merit(comparison: Comparison) -> tuple[bool, bool, int]:
+        has_interval = not comparison.gain.why
+        return has_interval, comparison.system[0].experiment.profile == "paper", comparison.memes
 
     best = {}
-    for each in sorted(comparisons, key=merit):
-        best[each.data.removesuffix("-binary").removesuffix("-targets").replace("woah", "fhm")] = each
-    return [best[name] for name in sorted(best)]
+    for comparison in sorted(comparisons, key=merit):
+        source = comparison.data.removesuffix("-binary").removesuffix("-targets").replace("woah", "fhm")
+        best[source] = comparison
+    return [best[source] for source in sorted(best)]
+
+
+# A claim's row
 
 
 def _row(claim: Claim, comparisons: Sequence[Comparison]) -> dict[str, Any]:
-    shown = _once_each(comparisons)
+    shown = _one_for_each_data_set(comparisons)
     counted = [each for each in shown if not each.gain.why]
-    disagreement = _disagreement([each.gain for each in counted])
-    gain, word, reason = Estimate(np.nan), NOT_TESTED, "no stored runs compare these systems"
     if counted:
         gain = combined([each.gain for each in counted], [each.memes for each in counted])
-        word = verdict(gain, claim.margin / 100, claim.expects)
-        reason = _reason(claim, gain, word, sum(each.memes for each in counted))
+        outcome = verdict(gain, claim.margin / 100, claim.expects)
+        reason = _reason(claim, gain, outcome, sum(each.memes for each in counted))
     elif shown:
         gain = max(shown, key=lambda each: each.memes).gain
-        word = FEW_SEEDS if gain.why == FEW_SEEDS else NOT_TESTED
+        outcome = FEW_SEEDS if gain.why == FEW_SEEDS else NOT_TESTED
         reason = "a verdict needs three seeds" if gain.why == FEW_SEEDS else gain.why
-    like_the_paper = [each for each in counted if _papers_metric(claim, each) == claim.metric]
-    runs = [run for each in shown for run in (*each.system, *each.control)]
+    else:
+        gain = Estimate(np.nan)
+        outcome = NOT_TESTED
+        reason = "no stored runs compare these systems"
+
+    tests_the_result = bool(counted) and all(_papers_metric_for(claim, each) == claim.metric for each in counted)
+    against_the_paper = [_against_the_paper(claim, each) for each in comparisons if _papers_metric_for(claim, each)]
+    encoders = {encoder_of(run) for each in shown for run in (*each.system, *each.control)}
     return {
         "claim": claim.claim,
         "paper": claim.paper,
         "main": claim.main,
-        "verdict": word,
+        "verdict": outcome,
         "reason": reason,
-        "tests the paper's": "result" if counted and len(like_the_paper) == len(counted) else "idea",
+        "tests the paper's": "result" if tests_the_result else "idea",
         "metric": METRICS[claim.metric],
         "margin": claim.margin,
         "gain": 100 * gain.value,
         "low": 100 * gain.low,
         "high": 100 * gain.high,
-        "all data sets": cell(gain._asdict(), "+"),
-        "each data set": "; ".join(f"{_where(each)}: {cell(each.gain._asdict(), '+')}" for each in shown),
-        "I²": "" if np.isnan(disagreement) else f"{100 * disagreement:.0f} %",
+        "all data sets": _signed(gain),
+        "each data set": "; ".join(f"{each.title}: {_signed(each.gain)}" for each in shown),
+        "I²": _heterogeneity([each.gain for each in counted]),
         "the paper's figure": _papers_figures(claim),
-        "against that figure": "; ".join(filter(None, (_against_the_paper(claim, each) for each in comparisons))),
-        "encoder": "; ".join(sorted({encoder_of(run) for run in runs} - {""})),
-        "sides differ in": " | ".join(dict.fromkeys(contrast(each.system, each.control) for each in shown)),
+        "against that figure": "; ".join(against_the_paper),
+        "encoder": "; ".join(sorted(encoders - {""})),
+        "sides differ in": " | ".join(dict.fromkeys(what_differs(each.system, each.control) for each in shown)),
     }
 
 
-def _where(comparison: Comparison) -> str:
-    return ", ".join([data_title(comparison.system[0]), *_changes(comparison.system[0], comparison.control[0])])
+def _signed(gain: Estimate) -> str:
+    return cell(gain._asdict(), "+")
 
 
-def _reason(claim: Claim, gain: Estimate, word: str, memes: int) -> str:
+def _reason(claim: Claim, gain: Estimate, outcome: str, memes: int) -> str:
     margin = claim.margin / 100
-    if word == UNDECIDED:
+    if outcome == UNDECIDED:
         # The interval has to clear zero or the margin, and it narrows with the square root of the number of memes.
         distance = max(gain.value, margin - gain.value) if claim.expects == "gain" else abs(gain.value - margin)
-        needed = memes * (DETECTABLE * _error(gain) / max(distance, 1e-4)) ** 2
-        return f"about {float(f'{needed:.2g}'):,.0f} test memes would decide it"
+        needed = memes * (DETECTABLE * _normal_error(gain) / max(distance, 1e-4)) ** 2
+        rounded = float(f"{needed:.2g}")
+        return f"about {rounded:,.0f} test memes would decide it"
     if gain.high < 0:
         return "the gain is negative"
     if gain.high < margin:
         return f"the gain is under the margin of {claim.margin:g}"
-    if word == FAILS:
+    if outcome == FAILS:
         return f"the gain is over the margin of {claim.margin:g}"
     return NARROWLY if gain.low < 0.001 else "the gain is above zero"
 
 
-def _metric_on(claim: Claim, data: str) -> str:
-    """The metric in which the paper reports this claim on a data set, or nothing if it has no such figure."""
+def _heterogeneity(gains: Sequence[Estimate]) -> str:
+    """Give I², which is the share of the spread between data sets that chance does not explain."""
+    if len(gains) < 2:
+        return ""
+    from statsmodels.stats.meta_analysis import combine_effects  # statsmodels is slow to import.
+
+    values = np.array([gain.value for gain in gains])
+    variances = np.array([_normal_error(gain) for gain in gains]) ** 2
+    with np.errstate(all="ignore"):  # Gains that are all the same divide by zero.
+        share = max(0.0, float(combine_effects(values, variances).i2))
+    return f"{100 * share:.0f} %"
+
+
+def _normal_error(gain: Estimate) -> float:
+    """Return the standard error that would give a normal interval the width of this t interval."""
+    return (gain.high - gain.value) / norm.ppf(1 - ALPHA / 2)
+
+
+# The papers' own figures
+
+
+def _papers_metric(claim: Claim, data: str) -> str:
+    """Name the metric in which the paper reports a claim on a data set. The name is empty if it has no such figure."""
+    if claim.metric in ("ami", "rarest"):
+        return ""
     metric = "f1" if data == "multioff" or claim.metric == "f1" else "auroc"
     scores = papers.SCORES.get(data, {})
-    known = all(metric in scores.get(name, {}) for name in (claim.system, claim.control))
-    return metric if known and claim.metric not in ("ami", "rarest") else ""
+    has_both_sides = metric in scores.get(claim.system, {}) and metric in scores.get(claim.control, {})
+    return metric if has_both_sides else ""
 
 
-def _papers_metric(claim: Claim, comparison: Comparison) -> str:
-    """The papers' figures are for one fixed split, so folds have none."""
-    return "" if comparison.system[0].experiment.settings.folds else _metric_on(claim, comparison.data)
+def _papers_metric_for(claim: Claim, comparison: Comparison) -> str:
+    """Name that metric for a comparison. The papers' figures are for one fixed split, so folds have none."""
+    return "" if comparison.system[0].experiment.settings.folds else _papers_metric(claim, comparison.data)
 
 
 def _papers_gain(claim: Claim, data: str) -> tuple[float, str]:
-    """In points, and the title of its metric."""
-    metric, scores = _metric_on(claim, data), papers.SCORES[data]
+    """Return the paper's gain in points, and the title of its metric."""
+    metric = _papers_metric(claim, data)
+    scores = papers.SCORES[data]
     titles = MULTILABEL if data == "woah" else BINARY
     return scores[claim.system][metric] - scores[claim.control][metric], titles[metric]
 
 
 def _papers_figures(claim: Claim) -> str:
     figures = []
-    for data in (data for data in papers.SCORES if _metric_on(claim, data)):
-        gain, title = _papers_gain(claim, data)
-        figures.append(f"{gain:+.1f} {title} on {DATA[data]}" if gain else f"no change in {title} on {DATA[data]}")
+    for data in papers.SCORES:
+        if _papers_metric(claim, data):
+            gain, title = _papers_gain(claim, data)
+            amount = f"{gain:+.1f}" if gain else "no change in"
+            figures.append(f"{amount} {title} on {DATA[data]}")
     return "; ".join(figures) or claim.paper_says
 
 
 def _against_the_paper(claim: Claim, comparison: Comparison) -> str:
-    """Our gain is held against the paper's only on the same test memes and in the same metric."""
-    metric = _papers_metric(claim, comparison)
-    if not metric:
-        return ""
-    ours = difference(comparison.system, comparison.control, metric)
+    """Set our gain beside the paper's, on the same test memes and in the same metric."""
+    ours = difference(comparison.system, comparison.control, _papers_metric_for(claim, comparison))
     theirs, title = _papers_gain(claim, comparison.data)
-    text = f"{_where(comparison)}: {cell(ours._asdict(), '+')} {title}"
+    text = f"{comparison.title}: {_signed(ours)} {title}"
     if ours.why:
         return text
-    if 100 * ours.low <= theirs <= 100 * ours.high:
-        return f"{text}, which is compatible with the paper's {theirs:+.1f}"
-    return f"{text}, which is {'less' if 100 * ours.high < theirs else 'more'} than the paper's {theirs:+.1f}"
+    if 100 * ours.high < theirs:
+        relation = "less than"
+    elif 100 * ours.low > theirs:
+        relation = "more than"
+    else:
+        relation = "compatible with"
+    return f"{text}, which is {relation} the paper's {theirs:+.1f}"

@@ -2,155 +2,227 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from memeutils.core.files import digest
+from memeutils.core.backend import backends_in
+from memeutils.core.files import digest, shipped
 from memeutils.core.messages import UserError, notice, some
-from memeutils.evaluation.contrasts import origin
-from memeutils.evaluation.names import SMOKE, titled
+from memeutils.evaluation.names import SMOKE, changed_settings, short_name
 from memeutils.evaluation.run import Run
+from memeutils.settings import checked_values
+
+
+def origin(run: Run) -> dict[str, Any]:
+    """Return what runs must share to count as seeds of one system: code, data, preprocessing, weights and settings."""
+    facts = run.record["made_from"] | run.experiment.settings_read | {"data": run.record["data"]["fingerprint"]}
+    if "members" not in run.record:  # An ensemble's members, and so its back ends, are chosen anew under each seed.
+        facts |= backend_revisions(run)
+    if run.experiment.settings.augment != "none":  # This hash covers the augmented memes, which the seed chooses.
+        facts.pop("preprocessing", None)
+    return {name: value for name, value in facts.items() if name not in ("seed", "fold", "members", "precision")}
+
+
+def backend_revisions(run: Run) -> dict[str, str]:
+    return {
+        "starting weights" if stage == "weights" else f"back end for {stage}": backend.revision
+        for stage, backend in backends_in(run.record).items()
+    }
+
+
+# The folds of a cross-validation
 
 
 def pool_folds(runs: Sequence[Run]) -> list[Run]:
-    """Each whole cross-validation as one run, in which every meme is a test meme once. Other runs stay as they are.
+    """Turn each whole cross-validation into one run, in which every meme is a test meme once. Other runs are kept.
 
-    Folds are left out unless there is one of each number, and all have the same origin.
+    Folds are left out unless there is one of each number and all have the same origin, preprocessing aside.
     """
-    found: dict[str, list[Run]] = {}
+    pooled = []
+    cross_validations: dict[str, list[Run]] = {}
     for run in runs:
-        if run.experiment.settings.fold:
+        spec = run.experiment
+        if spec.settings.fold:
             shared = origin(run)
-            shared.pop("preprocessing", None)  # this hash follows the order of the memes, so each fold has its own
-            key = digest(run.experiment.system, run.experiment.profile, run.experiment.seed, shared)
-            found.setdefault(key, []).append(run)
-    pooled = [run for run in runs if not run.experiment.settings.fold]
-    for folds in found.values():
+            shared.pop("preprocessing", None)  # This hash follows the order of the memes, so each fold has its own.
+            cross_validations.setdefault(digest(spec.system, spec.profile, spec.seed, shared), []).append(run)
+        else:
+            pooled.append(run)
+
+    for folds in cross_validations.values():
         folds.sort(key=lambda run: run.experiment.settings.fold)
-        first = folds[0].experiment
-        if [run.experiment.settings.fold for run in folds] == list(range(1, first.settings.folds + 1)):
-            pooled.append(_pooled(folds))
+        spec = folds[0].experiment
+        if [run.experiment.settings.fold for run in folds] == list(range(1, spec.settings.folds + 1)):
+            pooled.append(_as_one_run(folds))
         else:
             notice(
-                f"left out {len(folds)} fold(s) of {first.system}, seed {first.seed}: a cross-validation needs one of "
-                f"each of its {first.settings.folds} folds, made from the same code, data and weights. Sweep it again."
+                f"left out {len(folds)} fold(s) of {spec.system}, seed {spec.seed}: a cross-validation needs one of "
+                f"each of its {spec.settings.folds} folds, made from the same code, data and weights. Sweep it again."
             )
     return pooled
 
 
-def _pooled(folds: Sequence[Run]) -> Run:
+def _as_one_run(folds: Sequence[Run]) -> Run:
     parts = [run.only(run.rows("test")) for run in folds]
+    first = parts[0]
     predictions = pd.concat([run.predictions for run in parts], ignore_index=True)
-    arrays = {name: np.concatenate([run.arrays[name] for run in parts]) for name in parts[0].arrays}
     sizes = [len(run.predictions) for run in parts]
+    arrays = {name: np.concatenate([run.arrays[name] for run in parts]) for name in first.arrays}
     arrays["thresholds"] = np.repeat([[run.threshold] for run in parts], sizes, axis=0)
     arrays["folds"] = np.repeat(np.arange(1, len(parts) + 1), sizes)
 
-    first, record = parts[0].experiment, dict(parts[0].record)
-    slug = ",".join(part for part in first.slug.split(",") if not part.startswith("fold="))
-    experiment = replace(first, slug=slug, settings=replace(first.settings, fold=0))
-    if "preprocessing" in record.get("made_from", {}):
+    slug = ",".join(change for change in first.experiment.slug.split(",") if not change.startswith("fold="))
+    spec = replace(first.experiment, slug=slug, settings=replace(first.experiment.settings, fold=0))
+    record = first.record.copy()
+    if "preprocessing" in record["made_from"]:
         hashes = [run.record["made_from"]["preprocessing"] for run in parts]
         record["made_from"] = record["made_from"] | {"preprocessing": digest(hashes)}
-    whole = replace(parts[0], experiment=experiment, predictions=predictions, record=record, arrays=arrays)
+    whole = replace(first, experiment=spec, predictions=predictions, record=record, arrays=arrays)
     return whole.only(np.argsort(predictions["id"].to_numpy(), kind="stable"))
 
 
+# Runs on the same memes
+
+
+def comparable(runs: Sequence[Run]) -> list[list[Run]]:
+    """Group the runs that share their data, profile and way of splitting. Real data comes first; folds are pooled."""
+    groups: dict[tuple[Any, ...], list[Run]] = {}
+    for run in pool_folds(runs):
+        data = run.record["data"]
+        splitting = (run.experiment.settings.folds, run.experiment.settings.spare_test)
+        key = (data["generated"], data["name"], run.experiment.profile, splitting, data["fingerprint"])
+        groups.setdefault(key, []).append(run)
+    for group in groups.values():
+        group.sort(key=lambda run: bool(run.record["started_from"]))  # A system that learns nothing comes first.
+    return [on_shared_memes(groups[key]) for key in sorted(groups)]
+
+
 def on_shared_memes(runs: Sequence[Run]) -> list[Run]:
-    """Runs on one data set, without the memes that some of them left out because a picture could not be used."""
+    """Drop the memes that some of the runs left out because a picture could not be used."""
     fingerprints = {run.record["data"]["fingerprint"] for run in runs}
-    left_out = {name for run in runs for name in run.record["data"].get("left_out", [])}
-    memes = [set(run.predictions["id"]) for run in runs]
+    left_out = {name for run in runs for name in run.record["data"]["left_out"]}
     if len(fingerprints) != 1 or not left_out:
         return list(runs)
+    memes = [set(run.predictions["id"]) for run in runs]
     shared = set.intersection(*memes)
     missing = len(set.union(*memes) - shared)
-    if not 0 < missing <= len(left_out):
+    if not 0 < missing <= len(left_out):  # Either no meme is missing, or more than the pictures can explain.
         return list(runs)
+
     note = f"Some runs left out {missing} meme(s) for their pictures, so all are scored on the memes that they share."
     notice(note)
-    groups = {"groups": runs[0].record["data"].get("groups")}  # the same groups give the same resamples
+    groups = runs[0].record["data"]["groups"]  # The same groups give the same resamples.
     trimmed = []
     for run in runs:
-        record = run.record | {"data": run.record["data"] | groups, "shared_memes": note}
+        record = run.record.copy()
+        record["data"] = {**record["data"], "groups": groups}
+        record["shared_memes"] = note
         trimmed.append(replace(run.only(run.predictions["id"].isin(shared).to_numpy()), record=record))
     return trimmed
 
 
 def check_same_memes(runs: Sequence[Run], split: str = "test") -> None:
+    first = runs[0]
     for run in runs[1:]:
-        same = run.ids(split) == runs[0].ids(split) and np.array_equal(run.gold(split), runs[0].gold(split))
-        if not same or run.record["data"]["name"] != runs[0].record["data"]["name"]:
-            one, other = (f"{x.experiment.name} on {x.record['data']['name']}" for x in (run, runs[0]))
+        same_memes = run.record["data"]["name"] == first.record["data"]["name"] and run.ids(split) == first.ids(split)
+        if not same_memes or not np.array_equal(run.gold(split), first.gold(split)):
             raise UserError(
-                f"{one} was scored on other memes or labels than {other}. Give runs of one data set and one way of "
+                f"{run.experiment.name} on {run.record['data']['name']} was scored on other memes or labels than "
+                f"{first.experiment.name} on {first.record['data']['name']}. Give runs of one data set and one way of "
                 "splitting it, or use `compare`, which keeps them apart."
             )
 
 
-def short_names(runs: Sequence[Run]) -> list[str]:
-    """Each run's system with its changed settings. Where runs of one name differ in origin, each names its version."""
-    names = [run.title or titled(run).title for run in runs]
-    versions = [digest(origin(run))[:6] for run in runs]
-    found = []
-    for run, name, version in zip(runs, names, versions, strict=True):
-        if any(other == name and theirs != version for other, theirs in zip(names, versions, strict=True)):
-            name += f"{',' if '@' in name else '@'}version={version}"
-        found.append(name + SMOKE if run.record.get("smoke") else name)
-    return found
-
-
-def labels_of(runs: Sequence[Run]) -> list[str]:
-    """A short name for each run. Seeds are named only where they tell runs apart."""
-    names = short_names(runs)
-    if len({run.experiment.seed for run in runs}) == 1:
-        return names
-    return [f"{name}, seed {run.experiment.seed}" for name, run in zip(names, runs, strict=True)]
+# The seeds of a system
 
 
 def by_system(runs: Sequence[Run]) -> dict[str, list[Run]]:
-    """Each system's seeds, under its short name. The folds of a cross-validation count as one run."""
+    """Gather each system's seeds under its short name. The folds of a cross-validation count as one run."""
     runs = on_shared_memes(pool_folds(runs))
     systems: dict[str, list[Run]] = {}
-    for name, run in zip(short_names(runs), runs, strict=True):
+    for name, run in zip(_distinct_names(runs), runs, strict=True):
         systems.setdefault(name, []).append(run)
     for seeds in systems.values():
         check_same_memes(seeds)
     return systems
 
 
+def labels_of(runs: Sequence[Run]) -> list[str]:
+    """Give each run a short label. Seeds are named only if the runs have several."""
+    names = _distinct_names(runs)
+    if len({run.experiment.seed for run in runs}) == 1:
+        return names
+    return [f"{name}, seed {run.experiment.seed}" for name, run in zip(names, runs, strict=True)]
+
+
+def _distinct_names(runs: Sequence[Run]) -> list[str]:
+    """Return each run's short name. Where runs of one name differ in origin, each name also gives its version."""
+    named = [(run, run.title or short_name(run), digest(origin(run))[:6]) for run in runs]
+    versions: dict[str, set[str]] = {}
+    for _, name, version in named:
+        versions.setdefault(name, set()).add(version)
+
+    names = []
+    for run, name, version in named:
+        if len(versions[name]) > 1:
+            separator = "," if "@" in name else "@"
+            name += f"{separator}version={version}"
+        names.append(name + SMOKE if run.record["smoke"] else name)
+    return names
+
+
 def version_notes(systems: dict[str, list[Run]]) -> list[str]:
-    """A sentence for each system that has several versions, on what differs between them."""
-    versions: dict[str, list[dict[str, Any]]] = {}
+    """Write a sentence for each system that has several versions, on what differs between them."""
+    origins: dict[str, list[dict[str, Any]]] = {}
     for seeds in systems.values():
-        versions.setdefault(titled(seeds[0]).title, []).append(origin(seeds[0]))
+        origins.setdefault(short_name(seeds[0]), []).append(origin(seeds[0]))
     notes = []
-    for name, (first, *others) in versions.items():
+    for name, (first, *others) in origins.items():
         differing = sorted({key for other in others for key in first | other if first.get(key) != other.get(key)})
         if differing:
             notes.append(f"The versions of {name} are not averaged, since they differ in: {some(differing)}.")
     return notes
 
 
+# The published plan
+
+
 def unmodified(runs: Sequence[Run]) -> dict[str, list[Run]]:
-    """The seeds of each system that was trained in full with no setting changed. Of several versions, the largest."""
-    found: dict[str, list[Run]] = {}
-    for seeds in sorted(by_system(runs).values(), key=len, reverse=True):
-        first = seeds[0]
-        if titled(first).title == first.experiment.system and not first.record.get("smoke"):
-            found.setdefault(first.experiment.system, seeds)
-    return found
+    """Return the seeds of each system that was trained in full, with the plan's settings or with none changed.
+
+    Of several such versions, one that follows the plan is preferred, and then the one with the most seeds.
+    """
+    versions = sorted(by_system(runs).values(), key=lambda seeds: (not follows_plan(seeds[0]), -len(seeds)))
+    systems: dict[str, list[Run]] = {}
+    for seeds in versions:
+        run = seeds[0]
+        if not run.record["smoke"] and (follows_plan(run) or not changed_settings(run)):
+            systems.setdefault(run.experiment.system, seeds)
+    return systems
 
 
-def comparable(runs: Sequence[Run]) -> list[list[Run]]:
-    """Runs that share their data, profile and way of splitting, real data first. Folds are pooled."""
-    groups: dict[tuple[Any, ...], list[Run]] = {}
-    for run in pool_folds(runs):
-        data, experiment = run.record["data"], run.experiment
-        folds = experiment.settings.folds, experiment.settings.spare_test
-        key = (data["generated"], data["name"], experiment.profile, folds, data["fingerprint"])
-        groups.setdefault(key, []).append(run)
-    ordered = [sorted(groups[key], key=lambda run: bool(run.record["started_from"])) for key in sorted(groups)]
-    return [on_shared_memes(group) for group in ordered]
+def follows_plan(run: Run) -> bool:
+    """Say whether a run has the settings that the plan gives its system on its data set, and no other change."""
+    planned = planned_settings(run)
+    changed = {change.partition("=")[0] for change in changed_settings(run)}
+    has_planned_values = all(getattr(run.experiment.settings, name) == value for name, value in planned.items())
+    return has_planned_values and changed <= planned.keys()
+
+
+def planned_settings(run: Run) -> dict[str, Any]:
+    """Return the settings that `results/plan.csv` gives a run's system on its data set, if the system reads them."""
+    planned = _plan().get((run.record["data"]["name"], run.experiment.system), {})
+    return {name: value for name, value in planned.items() if name not in run.experiment.ignored}
+
+
+@cache
+def _plan() -> dict[tuple[str, str], dict[str, Any]]:
+    plan = {}
+    for row in pd.read_csv(shipped("results") / "plan.csv", keep_default_na=False).itertuples():
+        settings = checked_values(dict(setting.split("=") for setting in row.settings.split()))
+        for system in row.systems.split():
+            plan[row.data, system] = settings
+    return plan

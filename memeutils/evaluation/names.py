@@ -1,4 +1,4 @@
-"""What a system, its encoder or a data set is called in a table, and a run in a notebook."""
+"""What systems, encoders, data sets and runs are called in tables and figures."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -7,7 +7,7 @@ from pathlib import PurePath
 from memeutils.core.backend import backends_in
 from memeutils.core.options import listed
 from memeutils.evaluation.run import Run
-from memeutils.settings import Data
+from memeutils.settings import Data, names_in
 
 SMOKE = " (smoke run)"
 TITLES = {
@@ -61,63 +61,71 @@ DATA = {
 }
 
 
-def readable(name: str, without: str = "") -> str:
-    """From a short name, such as `bert@epochs=2`. A system that is not known here keeps its own.
+def changed_settings(run: Run) -> list[str]:
+    """List the settings that the user changed, such as `epochs=2`, without those that say how the data is read."""
+    about_the_data = names_in(Data) - {"limit"}
+    return [change for change in listed(run.experiment.slug) if change.partition("=")[0] not in about_the_data]
 
-    The setting `without` is not named.
-    """
-    system, _, overrides = name.removesuffix(SMOKE).partition("@")
-    notes = [part for part in listed(overrides) if part.partition("=")[0] != without]
+
+def short_name(run: Run) -> str:
+    """Name a run by its system and its changed settings, such as `bert@epochs=2`."""
+    changes = ",".join(changed_settings(run))
+    return f"{run.experiment.system}@{changes}" if changes else run.experiment.system
+
+
+def titled(run: Run) -> Run:
+    """Return the run with its short name as its title."""
+    return replace(run, title=short_name(run))
+
+
+def readable(name: str, without: str = "") -> str:
+    """Turn a short name into words, and leave out the setting `without`. A user's own system keeps its name."""
+    system, _, changes = name.removesuffix(SMOKE).partition("@")
+    notes = [change for change in listed(changes) if change.partition("=")[0] != without]
     if name.endswith(SMOKE):
         notes.append("smoke run")
     title = TITLES.get(system, system)
     return f"{title} ({', '.join(notes)})" if notes else title
 
 
+def full_titles(systems: Mapping[str, Sequence[Run]]) -> dict[str, str]:
+    """Give each short name a readable title that names the encoder, such as `DisMultiHate on roberta-base`."""
+    titles: dict[str, str] = {}
+    for name, seeds in systems.items():
+        encoder = encoder_of(seeds[0])
+        title = f"{readable(name, without='encoder')} on {encoder}" if encoder else readable(name)
+        if title in titles.values():  # Two encoders lie in folders of the same name.
+            title = f"{readable(name)} on {encoder}"
+        titles[name] = title
+    return titles
+
+
 def encoder_of(run: Run) -> str:
-    """The pretrained network that a run started from, or nothing if it has none."""
-    settings, backends = run.experiment.settings, backends_in(run.record)
+    """Name the pretrained network that a run started from. The name is empty if it has none."""
+    backends = backends_in(run.record)
     if "weights" not in backends or run.experiment.system == "tfidf":
         return ""
     if backends["weights"].id == "checkpoint":
         return backends["weights"].revision.partition("@")[0]
     if run.experiment.system == "fusion" and "embeddings" in backends:
         return PurePath(backends["embeddings"].revision.partition("@")[0]).name
+    settings = run.experiment.settings
     name = PurePath(settings.encoder).name
     return f"{name}, first {settings.layers} layers" if settings.layers else name
 
 
 def encoders_note(runs: Iterable[Run]) -> str:
-    """A line for a figure's title."""
+    """Name the runs' encoders in a line for a figure's title."""
     names = sorted({encoder_of(run) for run in runs} - {""})
     return f"encoder: {'; '.join(names) or 'none'}"
 
 
-def full_titles(systems: Mapping[str, Sequence[Run]]) -> dict[str, str]:
-    """For each short name, the readable one with the encoder, such as `DisMultiHate on roberta-base`."""
-    found: dict[str, str] = {}
-    for name, seeds in systems.items():
-        encoder = encoder_of(seeds[0])
-        title = f"{readable(name, without='encoder')} on {encoder}" if encoder else readable(name)
-        if title in found.values():  # two encoders lie in folders of the same name
-            title = f"{readable(name)} on {encoder}"
-        found[name] = title
-    return found
-
-
 def data_title(run: Run) -> str:
-    """What a run was tested on."""
-    name, experiment = run.record["data"]["name"], run.experiment
+    """Say what a run was tested on, such as `MultiOFF, 5 folds`."""
+    name = run.record["data"]["name"]
     parts = [DATA.get(name, name)]
-    if experiment.settings.folds:
-        parts.append(f"{experiment.settings.folds} folds")
-    if experiment.profile != "cpu":
-        parts.append(f"{experiment.profile} profile")
+    if run.experiment.settings.folds:
+        parts.append(f"{run.experiment.settings.folds} folds")
+    if run.experiment.profile != "cpu":
+        parts.append(f"{run.experiment.profile} profile")
     return ", ".join(parts)
-
-
-def titled(run: Run) -> Run:
-    """Named with every setting that was changed, except those that only say how the data is read and split."""
-    settings = {part: part.partition("=")[0] for part in listed(run.experiment.slug)}
-    changed = ",".join(part for part, name in settings.items() if name == "limit" or not hasattr(Data, name))
-    return replace(run, title=f"{run.experiment.system}@{changed}" if changed else run.experiment.system)

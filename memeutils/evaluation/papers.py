@@ -54,7 +54,9 @@ _MULTIOFF = {  # DisMultiHate, Tables 3 and 5: weighted F1, precision and recall
 SCORES: dict[str, dict[str, dict[str, float]]] = {  # in percent, by data set and system
     "fhm": {system: {"accuracy": accuracy, "auroc": auroc} for system, (accuracy, auroc) in _FHM.items()}
     | {system: {"auroc": auroc} for system, auroc in _FHM_ABLATIONS.items()},
-    "multioff": {system: {"f1": f1, "precision": p, "recall": r} for system, (f1, p, r) in _MULTIOFF.items()},
+    "multioff": {
+        system: dict(zip(("f1", "precision", "recall"), row, strict=True)) for system, row in _MULTIOFF.items()
+    },
     "woah": {system: {"f1": f1, "auroc": auroc} for system, (f1, auroc) in _WOAH.items()},
 }
 WOAH_DEV = {  # the system scored on it, its memes, and how many have each class, in the order of `data.fhm.PROTECTED`
@@ -69,9 +71,10 @@ _COUNTS = {  # DisMultiHate, Table 1: negatives and positives
 
 
 def figures_for(run: Run) -> dict[str, float]:
-    """The paper's figures for a run's system and data. They are for one fixed split, so folds have none."""
-    known = SCORES.get(run.record["data"]["name"], {})
-    return {} if run.experiment.settings.folds else known.get(run.experiment.system, {})
+    """Return the paper's figures for a run's system and data. They are for one fixed split, so folds have none."""
+    if run.experiment.settings.folds:
+        return {}
+    return SCORES.get(run.record["data"]["name"], {}).get(run.experiment.system, {})
 
 
 def paper_counts(dataset: str) -> pd.DataFrame | None:

@@ -25,10 +25,9 @@ from memeutils.core.files import atomic, locked, move, remove_drafts, write_json
 from memeutils.core.messages import UserError, notice, some
 from memeutils.core.upgrade import RUN_FORMAT, upgrade_record
 from memeutils.data import Dataset
-from memeutils.evaluation.export import quote, unquote
+from memeutils.evaluation.export import quote, unquote, write_unlabelled
 from memeutils.evaluation.run import Run
 from memeutils.evaluation.spec import Record, RunSpec
-from memeutils.evaluation.submissions import write_unlabelled
 from memeutils.evaluation.woah import write_submissions
 
 ORIGIN = "origin.txt"  # among a data set's results, it says which of a user's folders they belong to

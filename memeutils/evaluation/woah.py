@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -18,51 +19,61 @@ TASKS = ("pc", "hate", "attack")
 
 
 def score(gold_file: str | Path, predictions_file: str | Path, official: bool = False) -> dict[str, dict[str, float]]:
-    """Each subtask that the predictions hold.
+    """Score each subtask that the predictions hold.
 
     With `official`, it counts as the organisers' script does: a repeated id counts each time, a meme without a
     prediction is ignored, and a class that never comes first in a meme's labels is dropped.
     """
-    gold = read_table(Path(gold_file), {"id": ["id"]}, {task: [f"gold_{task}"] for task in TASKS})
-    predicted = read_table(Path(predictions_file), {"id": ["id"]}, {task: [f"pred_{task}"] for task in TASKS})
-    tasks = [task for task in TASKS if task in predicted[0].values]
+    gold_rows = read_table(Path(gold_file), {"id": ["id"]}, {task: [f"gold_{task}"] for task in TASKS})
+    predicted_rows = read_table(Path(predictions_file), {"id": ["id"]}, {task: [f"pred_{task}"] for task in TASKS})
+    tasks = [task for task in TASKS if task in predicted_rows[0].values]
     if not tasks:
         raise UserError(
             f"{predictions_file} has no pred_pc, pred_hate or pred_attack. Give GOLD first, then the predictions."
         )
-    truths, guesses = _by_id(gold, official), _by_id(predicted, official)
-    if (missing := [name for name in truths if name not in guesses]) and not official:
+    gold = _by_id(gold_rows, keep_repeats=official)
+    predicted = _by_id(predicted_rows, keep_repeats=official)
+    missing = [name for name in gold if name not in predicted]
+    if missing and not official:
         raise UserError(
             f"{len(missing)} memes have no prediction: {some(missing, 20)}. Add them, or use --official to ignore them."
         )
-    pairs = [(truth, guess) for name, rows in truths.items() for truth in rows for guess in guesses.get(name, [])]
+    pairs = [pair for name in gold for pair in product(gold[name], predicted.get(name, []))]
     if not pairs:
         raise UserError(f"{gold_file} and {predictions_file} share no id. Check that both are of the same split.")
     return {task: _score_task(task, pairs, official) for task in tasks}
 
 
 def _by_id(rows: Sequence[Row], keep_repeats: bool) -> dict[str, list[Row]]:
-    found: dict[str, list[Row]] = {}
+    by_id: dict[str, list[Row]] = {}
     for row in rows:
-        same = found.setdefault(meme_id(row.need("id")), [])
-        if keep_repeats or not same:
-            same.append(row)
-        elif row.values != same[0].values:
+        earlier = by_id.setdefault(meme_id(row.need("id")), [])
+        if keep_repeats or not earlier:
+            earlier.append(row)
+        elif row.values != earlier[0].values:
             notice("some repeated ids have different values; the first row of each counts.")
-    return found
+    return by_id
 
 
 def _score_task(task: str, pairs: Sequence[tuple[Row, Row]], official: bool) -> dict[str, float]:
-    labels = [truth.items(task) for truth, _ in pairs]
-    if not all(labels):
-        raise UserError(f"{pairs[labels.index([])][0].where} has no gold_{task}. Give a file with labels as GOLD.")
-    classes = sorted({name for given in labels for name in (given[:1] if official else given)})
+    """Score one subtask, from pairs of a gold row and a predicted row."""
+    labels = []
+    for row, _ in pairs:
+        if not row.items(task):
+            raise UserError(f"{row.where} has no gold_{task}. Give a file with labels as GOLD.")
+        labels.append(row.items(task))
+    if official:
+        classes = sorted({given[0] for given in labels})
+    else:
+        classes = sorted({name for given in labels for name in given})
     gold = np.array([[name in given for name in classes] for given in labels], dtype=float)
-    scores = np.array([_probabilities(guess, task, classes) for _, guess in pairs])
-    once, predicted = np.ones((1, len(gold))), (scores > metrics.THRESHOLD).astype(float)
-    found = metrics.all_metrics(gold, scores, predicted, classes, False, once)
-    floor = metrics.floors(gold, gold.mean(axis=0), classes, False)["auroc"]
-    return {name: float(found[name][0]) for name in ("auroc", "f1", "macro_auroc")} | {"floor_auroc": floor}
+    scores = np.array([_probabilities(row, task, classes) for _, row in pairs])
+    predicted = (scores > metrics.THRESHOLD).astype(float)
+
+    values = metrics.all_metrics(gold, scores, predicted, classes, binary=False, weights=np.ones((1, len(gold))))
+    baseline = metrics.floors(gold, gold.mean(axis=0), classes, binary=False)
+    result = {name: float(values[name][0]) for name in ("auroc", "f1", "macro_auroc")}
+    return result | {"floor_auroc": baseline["auroc"]}
 
 
 def _probabilities(row: Row, task: str, classes: Sequence[str]) -> list[float]:
@@ -71,29 +82,28 @@ def _probabilities(row: Row, task: str, classes: Sequence[str]) -> list[float]:
     except (KeyError, TypeError, ValueError):
         values = [np.nan]
     if not np.isfinite(values).all():
-        shown = [name if " " not in name else "a label of several words" for name in classes]  # it may be a caption
+        shown = ["a label of several words" if " " in name else name for name in classes]  # It may be a caption.
         raise UserError(f"{row.where}: pred_{task} needs a number for each of {', '.join(shown)}. Add what is missing.")
     return values
 
 
-def write_submissions(run: Run, folder: Path) -> list[Path]:
-    """One file for the test split and one for each unlabelled file, with `pred_pc` (the task of VL-BERT+)."""
-    paths = []
+def write_submissions(run: Run, folder: Path) -> None:
+    """Write a file for the test split and one for each unlabelled split, with `pred_pc`, which is VL-BERT+'s task."""
     for split in run.predictions["split"].unique():
-        if split != "val":
-            tested_on = run.experiment.settings.test_split or "dev_all"
-            name = tested_on if split == "test" else split.removeprefix("unlabelled:")
-            rows = [
-                {
-                    "id": int(meme) if meme.isdecimal() else meme,
-                    "set_name": name,
-                    "pred_pc": dict(zip(run.classes, scores, strict=True)),
-                }
-                for meme, scores in zip(run.ids(split), run.scores(split).tolist(), strict=True)
-            ]
-            paths.append(folder / f"{name}.jsonl")
-            write_text(paths[-1], "".join(json.dumps(row) + "\n" for row in rows))
-    return paths
+        if split == "val":
+            continue
+        name = split.removeprefix("unlabelled:")
+        if split == "test":
+            name = run.experiment.settings.test_split or "dev_all"
+        lines = []
+        for meme, scores in zip(run.ids(split), run.scores(split).tolist(), strict=True):
+            row = {
+                "id": int(meme) if meme.isdecimal() else meme,
+                "set_name": name,
+                "pred_pc": dict(zip(run.classes, scores, strict=True)),
+            }
+            lines.append(json.dumps(row) + "\n")
+        write_text(folder / f"{name}.jsonl", "".join(lines))
 
 
 def beside_published(runs: Sequence[Run], predictions_file: Path) -> list[Run]:
@@ -107,4 +117,4 @@ def beside_published(runs: Sequence[Run], predictions_file: Path) -> list[Run]:
     theirs = ours[0].predictions.copy()
     theirs.iloc[:, 3:] = [_probabilities(rows[name][0], "pc", runs[0].classes) for name in theirs["id"]]
     experiment = replace(runs[0].experiment, system="the organisers' published baseline")
-    return [Run(experiment, theirs, runs[0].record | {"single_label": False}), *ours]
+    return [Run(experiment, theirs, {**runs[0].record, "single_label": False}), *ours]
