@@ -1,6 +1,6 @@
 """Write the published results into the README and the manual, between `<!-- results: NAME -->` and `<!-- end -->`.
 
-With `--check` it writes nothing, and fails if a page is out of date.
+`BLOCKS` names the function that writes each. With `--check` it writes nothing, and fails if a page is out of date.
 """
 
 import json
@@ -11,22 +11,27 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from memeutils.core import listed
-from memeutils.evaluation import claims_table, comparable, load_runs, papers, pool_folds, units
+from memeutils.core.options import listed
+from memeutils.evaluation import claims_table, comparable, load_runs, papers, pool_folds
 from memeutils.evaluation.comparisons import mean_score
 from memeutils.evaluation.grouping import unmodified
 from memeutils.evaluation.names import DATA, data_title, full_titles, readable
 from memeutils.evaluation.tables import COIN, FLOOR, cell, coin_floors, titles_for
+from memeutils.evaluation.units import information_by_seed, retrieval
 from memeutils.viz.sections import summary
 
 ROOT = Path(__file__).parents[1]
+RESULTS = ROOT / "results"
 MARKED = re.compile(r"(<!-- results: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
-RUNS = pool_folds(load_runs(ROOT / "results"))
-GROUPS = {
+AUROC_HEADING = "AUROC (chance is 50)"
+
+PLAN = pd.read_csv(RESULTS / "plan.csv", keep_default_na=False)
+RUNS = pool_folds(load_runs(RESULTS))
+CLAIMS = claims_table(RUNS)
+SYSTEMS = {  # Each system's seeds, by data set, profile and number of folds.
     (runs[0].record["data"]["name"], runs[0].experiment.profile, runs[0].experiment.settings.folds): unmodified(runs)
     for runs in comparable(RUNS)
 }
-CLAIMS = claims_table(RUNS)
 
 
 def markdown(rows):
@@ -35,19 +40,25 @@ def markdown(rows):
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def score_columns(columns, names):
-    """The baselines, the paper's figure and some systems. A column is a data set, a number of folds and a metric."""
+# The scores
+
+
+def scores(columns, names):
+    """Tabulate some systems beside the baselines. A column is a data set, a number of folds and a metric."""
     rows = {}
     for data, folds, metric in columns:
-        systems = GROUPS[data, "cpu", folds]
-        first, titles = next(iter(systems.values()))[0], full_titles(systems)
+        systems = SYSTEMS[data, "cpu", folds]
+        titles = full_titles(systems)
+        first = next(iter(systems.values()))[0]
         column = {FLOOR: f"{100 * first.metrics()[metric]['floor']:.1f}"}
         if metric in coin_floors(first):
             column[COIN] = f"{100 * coin_floors(first)[metric]:.1f}"
-        for name in (name for name in names if name in systems):
-            if name == names[0] and (theirs := papers.figures_for(systems[name][0]).get(metric)):
-                column[f"{readable(name)}, the paper's figure"] = theirs
-            column[titles[name]] = cell(mean_score(systems[name], metric))
+        leading = names[0]
+        if leading in systems and metric in papers.figures_for(systems[leading][0]):
+            column[f"{readable(leading)}, the paper's figure"] = papers.figures_for(systems[leading][0])[metric]
+        for name in names:
+            if name in systems:
+                column[titles[name]] = cell(mean_score(systems[name], metric))
         for name, value in column.items():
             rows.setdefault(name, {"system": name})[f"{data_title(first)}: {titles_for(first)[metric]}"] = value
     return markdown(sorted(rows.values(), key=lambda row: not row["system"].endswith(("baseline", "figure"))))
@@ -55,120 +66,161 @@ def score_columns(columns, names):
 
 def headline():
     columns = [("multi3hate", 5, "auroc"), ("multioff", 0, "f1"), ("harmeme", 0, "auroc")]
-    return score_columns(columns, ["dismultihate", "bert", "tfidf", "fusion"])
+    return scores(columns, ["dismultihate", "bert", "tfidf", "fusion"])
 
 
-def folds():
+def scores_in_folds():
     names = ["dismultihate", "dismultihate-balanced", "dismultihate-no-disentangle", "bert", "tfidf", "fusion"]
-    return score_columns([("multi3hate", 5, "auroc"), ("multioff", 5, "auroc"), ("multioff", 5, "f1")], names)
+    return scores([("multi3hate", 5, "auroc"), ("multioff", 5, "auroc"), ("multioff", 5, "f1")], names)
 
 
-def targets():
+def scores_on_targets():
     columns = [("multi3hate-targets", 5, "macro_auroc"), ("harmeme-targets", 0, "macro_auroc")]
-    return score_columns(columns, ["vlbert-w-rg", "vlbert-w", "bert", "fusion"])
+    return scores(columns, ["vlbert-w-rg", "vlbert-w", "bert", "fusion"])
 
 
-def verdicts():
-    return summary(CLAIMS)
+def best_on_harm_c():
+    systems = SYSTEMS["harmeme", "cpu", 0]
+    ours = [f"`{name}` reaches {cell(mean_score(systems[name], 'auroc'))}" for name in ("fusion", "dismultihate")]
+    return f"On a CPU, {' and '.join(ours)}; chance is 50."
 
 
-def claim_rows(table):
-    table = table.assign(verdict="**" + table["verdict"] + "**: " + table["reason"])
+def template_leak():
+    rows = {}
+    for name, score in json.loads((RESULTS / "templates.json").read_text("utf-8"))["figures"].items():
+        if score["low"] == score["high"]:
+            score |= {"low": np.nan, "why": "no errors"}
+        data, system, column = re.split(", |: ", name)
+        row = rows.setdefault((data, system), {AUROC_HEADING: f"{DATA[data]}, {readable(system)}"})
+        row[column] = cell(score)
+    return markdown(list(rows.values()))
+
+
+def scores_elsewhere():
+    """Tabulate what `memeutils evaluate --json` gave for models of MultiOFF, kept as elsewhere/SYSTEM/DATA.json."""
+    rows = {}
+    for path in sorted((RESULTS / "elsewhere").glob("*/*.json")):
+        intervals = json.loads(path.read_text("utf-8"))["intervals"]
+        data = DATA[path.stem]
+        parts = {data: intervals["test"]} | {f"{data}: {group}": part for group, part in intervals["by"].items()}
+        for name, part in parts.items():
+            if part["auroc"]["value"] is not None:  # HateCheck's cases that name no group are all harmless.
+                rows.setdefault(name, {AUROC_HEADING: name})[readable(path.parent.name)] = cell(part["auroc"])
+    return markdown(rows[name] for name in sorted(rows, key=lambda name: name.startswith("HateCheck")))
+
+
+# The claims
+
+
+def verdicts(claims):
+    table = claims.assign(verdict="**" + claims["verdict"] + "**: " + claims["reason"])
     table["each data set"] = table["each data set"].str.replace("; ", "<br>")
     columns = ["claim", "verdict", "metric", "all data sets", "each data set", "I²"]
     return markdown(table.reset_index()[columns].replace(r" \(no interval: too few seeds\)", "†", regex=True))
 
 
-def claims():
-    return claim_rows(CLAIMS[CLAIMS["main"]])
-
-
-def further():
-    return claim_rows(CLAIMS[~CLAIMS["main"]])
-
-
-def against():
+def against_the_papers():
     table = CLAIMS[CLAIMS["the paper's figure"] != ""].reset_index()
     table["ours, on the same data and metric"] = table["against that figure"].replace("", "none")
     return markdown(table[["claim", "the paper's figure", "ours, on the same data and metric"]])
 
 
-def latents():
-    """Means over the folds and seeds."""
-    rows, systems = [], GROUPS["multi3hate", "cpu", 5]
+# The latent dimensions
+
+
+def latent_dimensions():
+    """Tabulate the means over Multi3Hate's folds and seeds."""
+    rows = []
     for name in ("dismultihate", "dismultihate-no-disentangle", "dismultihate-balanced", "dismultihate-named"):
-        found = units.information_by_seed(systems[name], [])
-        states = ", ".join(f"{state} {count}" for state, count in found["matching"].value_counts().items())
-        row = {"system": readable(name), "dimensions used": f"{found['units used'].mean():.1f}"}
-        rows.append(row | {"AMI": f"{found['AMI'].mean():.2f} ± {found['AMI'].std():.2f}", "its matching": states})
+        models = information_by_seed(SYSTEMS["multi3hate", "cpu", 5][name])
+        states = models["matching"].value_counts()
+        rows.append(
+            {
+                "system": readable(name),
+                "dimensions used": f"{models['units used'].mean():.1f}",
+                "AMI": f"{models['AMI'].mean():.2f} ± {models['AMI'].std():.2f}",
+                "its matching": ", ".join(f"{state} {count}" for state, count in states.items()),
+            }
+        )
     return markdown(rows)
 
 
-def search():
-    """A name picks its own unit, and the units of all folds have the same names."""
-    found = []
-    for run in GROUPS["multi3hate", "cpu", 5]["dismultihate-named"]:
+def search_by_name():
+    """Score the retrieval of each group by its named dimension. The dimensions of all folds have the same names."""
+    tables = []
+    for run in SYSTEMS["multi3hate", "cpu", 5]["dismultihate-named"]:
         names = listed(run.experiment.settings.target_names)
         groups = [[group.replace("_", " ") for group in run.record["data"]["targets"][meme]] for meme in run.ids()]
         queries = dict(zip(names, np.eye(len(names)), strict=True))
-        found.append(units.retrieval(queries, run.arrays["visual_latent"], groups, 10))
-    table = pd.concat(found)
-    each, chance = table["precision at k"].groupby(level=0).mean(), table["chance"].mean()
+        tables.append(retrieval(queries, run.arrays["visual_latent"], groups, 10))
+    table = pd.concat(tables)
+    precision = table["precision at k"].groupby(level=0).mean()
     return (
-        f"Over the {len(each)} groups, named dimensions reach a precision at 10 of {each.mean():.2f} "
-        f"(from {each.min():.2f} to {each.max():.2f}); chance is {chance:.2f}."
+        f"Over the {len(precision)} groups, named dimensions reach a precision at 10 of {precision.mean():.2f} "
+        f"(from {precision.min():.2f} to {precision.max():.2f}); chance is {table['chance'].mean():.2f}."
     )
 
 
-def leak():
-    rows = {}
-    for name, score in json.loads((ROOT / "results" / "templates.json").read_text("utf-8"))["figures"].items():
-        if score["low"] == score["high"]:
-            score |= {"low": np.nan, "why": "no errors"}
-        data, system, way = re.split(", |: ", name)
-        rows.setdefault((data, system), {"AUROC (chance is 50)": f"{DATA[data]}, {readable(system)}"})[way] = cell(
-            score
-        )
-    return markdown(list(rows.values()))
+# The plan
 
 
-def record():
-    systems = GROUPS["harmeme", "cpu", 0]
-    ours = [f"`{name}` reaches {cell(mean_score(systems[name], 'auroc'))}" for name in ("fusion", "dismultihate")]
-    return f"On a CPU, {' and '.join(ours)}; chance is 50."
+def planned_commands():
+    commands = []
+    for row in PLAN.itertuples():
+        words = [f"memeutils sweep --dataset {row.data} --data-dir DIR --seeds {','.join(map(str, range(row.seeds)))}"]
+        if row.folds:
+            words.append(f"--folds {row.folds}")
+        if row.profile == "paper":
+            words.append("--profile paper --allow-stand-ins")
+        words += [f"-p {setting.replace('=', ' ')}" for setting in row.settings.split()]
+        words.append(f"--systems {','.join(row.systems.split())}")
+        commands.append(" ".join(words))
+    return "\n".join(["```sh", *commands, "```"])
 
 
-def elsewhere():
-    """What `memeutils evaluate --json` gave for models of MultiOFF, kept as elsewhere/SYSTEM/DATA.json."""
-    rows = {}
-    for path in sorted((ROOT / "results" / "elsewhere").glob("*/*.json")):
-        scores, where = json.loads(path.read_text("utf-8"))["intervals"], (DATA | {"hatecheck": "HateCheck"})[path.stem]
-        parts = {where: scores["test"]} | {f"{where}: {group}": found for group, found in scores["by"].items()}
-        for name, found in parts.items():
-            if found["auroc"]["value"] is not None:  # HateCheck's cases that name no group are all harmless
-                rows.setdefault(name, {"AUROC (chance is 50)": name})[readable(path.parent.name)] = cell(found["auroc"])
-    return markdown(rows[name] for name in sorted(rows, key=lambda name: name.startswith("HateCheck")))
-
-
-def plan():
+def missing_runs():
+    """Tabulate the systems that have fewer seeds than planned. Sweeps that differ only in settings share a row."""
     rows = []
-    for line in pd.read_csv(ROOT / "results" / "plan.csv").itertuples():
-        systems, names = GROUPS.get((line.data, line.profile, line.folds), {}), line.systems.split()
-        made = {name: len(systems.get(name, [])) for name in names}
-        lacking = [f"`{name}`" + f" (has {count})" * bool(count) for name, count in made.items() if count < line.seeds]
-        where = DATA[line.data] + f", {line.folds} folds" * bool(line.folds) + ", `paper`" * (line.profile == "paper")
-        missing = (", ".join(lacking) or "none") if any(made.values()) else "**all**"
-        rows.append({"data": where, "systems": len(names), "seeds": line.seeds, "short of seeds": missing})
+    sweeps = PLAN.groupby(["line", "data", "profile", "folds", "seeds"], sort=False)["systems"].agg(" ".join)
+    for (_, data, profile, folds, seeds), names in sweeps.items():
+        systems = SYSTEMS.get((data, profile, folds), {})
+        trained = {name: len(systems.get(name, [])) for name in names.split()}
+        short = [
+            f"`{name}` (has {count})" if count else f"`{name}`" for name, count in trained.items() if count < seeds
+        ]
+        missing = ", ".join(short) or "none"
+        if not any(trained.values()):
+            missing = "**all**"
+        title = DATA[data]
+        if folds:
+            title += f", {folds} folds"
+        if profile == "paper":
+            title += ", `paper`"
+        rows.append({"data": title, "systems": len(trained), "seeds": seeds, "short of seeds": missing})
     return markdown(rows)
 
 
-WRITERS = (headline, folds, targets, verdicts, claims, further, against, latents, search, leak, record, elsewhere, plan)
-BLOCKS = {each.__name__: each for each in WRITERS}
+BLOCKS = {
+    "headline": headline,
+    "folds": scores_in_folds,
+    "targets": scores_on_targets,
+    "record": best_on_harm_c,
+    "leak": template_leak,
+    "elsewhere": scores_elsewhere,
+    "verdicts": lambda: summary(CLAIMS),
+    "claims": lambda: verdicts(CLAIMS[CLAIMS["main"]]),
+    "further": lambda: verdicts(CLAIMS[~CLAIMS["main"]]),
+    "against": against_the_papers,
+    "latents": latent_dimensions,
+    "search": search_by_name,
+    "commands": planned_commands,
+    "plan": missing_runs,
+}
 
 for page in (ROOT / "README.md", ROOT / "docs" / "results.md"):
     old = page.read_text("utf-8")
-    new = MARKED.sub(lambda found: f"{found[1]}\n{BLOCKS[found[2]]()}\n\n{found[3]}", old)
-    if "--check" in sys.argv and new != old:
-        sys.exit(f"{page.name} does not agree with results/. Run: python .ci/publish.py")
+    new = MARKED.sub(lambda match: f"{match[1]}\n{BLOCKS[match[2]]()}\n\n{match[3]}", old)
     if new != old:
+        if "--check" in sys.argv:
+            sys.exit(f"{page.name} does not agree with results/. Run: python .ci/publish.py")
         page.write_text(new, "utf-8")
