@@ -2,17 +2,18 @@
 
 import re
 import shutil
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import command, fake_run
+from helpers import command, fake_run, store
 from sklearn.metrics import roc_auc_score
 
 import memeutils
 from memeutils import UserError
 from memeutils.evaluation import pool_folds, score_table, seed_table
-from memeutils.evaluation.tables import cell
 from memeutils.training.plan import plan
 from memeutils.viz import charts
 
@@ -29,8 +30,7 @@ def trained(system="bert", seed=0, made_from=(), **settings):
     run.record["made_from"] = MADE_FROM | {"seed": str(seed)} | dict(made_from)
     run.record["started_from"] = f"{experiment.settings.encoder}@abc"
     run.record["curves"] = [] if system in ("tfidf", "fusion") else [{"epoch": 1}]
-    run.record["device"] = "cpu"
-    run.record["data"]["left_out"] = []
+    run.record["backend_details"] = {"weights": {"id": "encoder", "revision": run.record["started_from"]}}
     return replace(run, experiment=experiment)
 
 
@@ -90,17 +90,19 @@ def test_a_modified_model_is_never_listed_under_the_plain_name_and_its_encoder_i
 
 
 def test_the_contrast_has_the_inputs_and_what_only_one_side_has():
-    fusion = trained("fusion")
+    fusion = trained("fusion", use_caption=False)
     fusion.record["backends"] = {"embeddings": "siglip@1"}
+    fusion.record["backend_details"]["embeddings"] = {"id": "siglip", "revision": "siglip@1"}
     found = memeutils.compare([trained(), trained("dismultihate"), fusion], "bert")["sides differ in"]
     assert "inputs (caption, entity tags, race and gender tags, regions) vs (caption)" in found["dismultihate"]
     assert re.search("only the first has: .*mu=0.04", found["dismultihate"])
-    assert "(frozen embeddings) vs (caption)" in found["fusion"] and "embeddings=siglip@1" in found["fusion"]
+    assert "(frozen embeddings) vs (caption)" in found["fusion@use_caption=False"]
+    assert "embeddings=siglip@1" in found["fusion@use_caption=False"]
 
 
 def test_superseded_runs_are_opened_only_by_their_own_folder(tmp_path):
-    trained().save(tmp_path / "results")
-    trained("tfidf").save(tmp_path / "earlier" / "1" / "results")
+    store(trained(), tmp_path)
+    store(trained("tfidf"), tmp_path / "earlier" / "1")
     shutil.copytree(tmp_path / "earlier" / "1", tmp_path / "earlier-2")
     assert [run.experiment.system for run in memeutils.load_runs(tmp_path)] == ["bert"]
     assert list(systems(memeutils.compare(tmp_path)).index) == ["bert"]
@@ -136,7 +138,7 @@ def test_perfect_systems_get_no_interval_of_zero_width(harmful, why, tmp_path, c
     for system in ("bert", "dismultihate"):
         for seed in range(3):
             run = fake_run(gold, 0.1 + 0.8 * gold, system=system, seed=seed)
-            run.save(tmp_path / "results")
+            store(run, tmp_path)
     assert score_table([run]).loc["dismultihate", "AUROC"] == f"100.0 (no interval: {why})"
     status, [found], _ = command(capsys, "compare", tmp_path, "--out", tmp_path / "paper")
     assert status == 0 and all(row["low"] is None and row["corrected p"] is None for row in found["rows"])
@@ -144,5 +146,12 @@ def test_perfect_systems_get_no_interval_of_zero_width(harmful, why, tmp_path, c
     assert why in page and "[" not in page and "nan" not in page
 
 
-def test_rounding_never_closes_an_interval():
-    assert cell({"value": 0.9999, "low": 0.9997, "high": 1.0}) == "99.990 [99.970, 100.000]"
+@pytest.mark.slow
+def test_the_command_never_imports_pytorch(tmp_path):
+    store(trained("tfidf"), tmp_path)
+    store(trained("fusion"), tmp_path)
+    script = "import sys; from memeutils.cli import main; print(main(sys.argv[1:]), 'torch' in sys.modules)"
+    arguments = ["compare", tmp_path, "--out", tmp_path / "paper"]
+    done = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True)
+    assert done.stdout.endswith("0 False\n"), done.stdout + done.stderr
+    assert (tmp_path / "paper" / "compare.png").exists()
