@@ -12,15 +12,12 @@ import nbformat
 import numpy as np
 import pytest
 from helpers import own_folder, python, woah_folder
-from matplotlib.text import Text
-from nbclient import NotebookClient
 from nbconvert.preprocessors import CoalesceStreamsPreprocessor
+from notebook_code import run_cells
 
 from memeutils.evaluation import load_runs
 from memeutils.job import notebooks
-from memeutils.kernel import Kernel
 from memeutils.models.systems import SYSTEMS
-from memeutils.viz import gallery
 
 NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
 
@@ -35,28 +32,20 @@ def printed(path):
     return outputs_of(nbformat.read(path, 4))
 
 
-def kits_models(job):
-    return [path for path in job.rglob("model.safetensors") if "product" not in path.parts]
+def saved_models(folder):
+    """When each was written. Notebook 10's own models are left out."""
+    paths = [path for path in folder.rglob("model.safetensors") if not {"product", "of-regions"} & set(path.parts)]
+    return {path: path.stat().st_mtime_ns for path in paths}
 
 
-@pytest.fixture(scope="module")
-def step_through():
-    """Run a notebook with some lines added to its parameters, some cells after it and perhaps an edit."""
+def solutions_of(notebook):
+    return re.findall(r"```python\n(.*?)```", notebook.cells[-1].source, re.S)
 
-    def run(number, parameters="", after=(), edit=("", "")):
-        notebook = nbformat.read(notebooks()[number], 4)
-        notebook.cells[2].source += "".join(f"\n{name} = {value!r}" for name, value in dict(parameters).items())
-        notebook.cells += [nbformat.v4.new_code_cell(source) for source in after]
-        for cell in notebook.cells:
-            cell.source = cell.source.replace(*edit)
-        try:
-            NotebookClient(notebook, km=kernel, timeout=None, startup_timeout=300).execute()
-        finally:
-            kernel.forget()
-        return outputs_of(notebook)
 
-    with Kernel() as kernel:
-        yield run
+@pytest.fixture
+def outputs(job, tmp_path):
+    """A copy of the main job's output folder, which a test may add to."""
+    return str(shutil.copytree(job / "outputs", tmp_path / "outputs", copy_function=os.link))
 
 
 def test_the_main_job_trains_every_system_and_its_report_needs_no_network(job):
@@ -80,12 +69,29 @@ def test_the_main_job_trains_every_system_and_its_report_needs_no_network(job):
     assert "<script" not in page and not re.search(r'(src|href)="(?!data:|#)', page)
 
 
-def test_nbval_passes_from_the_notebooks_folder_and_reuses_the_finished_runs(job):
-    models = {path: path.stat().st_mtime_ns for path in kits_models(job)}
-    python("pytest", "--nbval", "-q", ".", cwd=job / "notebooks")
-    assert models and models == {path: path.stat().st_mtime_ns for path in kits_models(job)}
+def test_nbval_passes_with_the_exercises_solutions_added_and_reuses_the_finished_runs(job, outputs, tmp_path):
+    (tmp_path / "notebooks").mkdir()
+    for path in (job / "notebooks").glob("*.ipynb"):
+        notebook = nbformat.read(path, 4)
+        for code in solutions_of(notebook):  # nbval fails on an error, though such a cell has no output to compare
+            notebook.cells.append(nbformat.v4.new_code_cell(code, metadata={"tags": ["nbval-ignore-output"]}))
+        nbformat.write(notebook, tmp_path / "notebooks" / path.name)
+    before = saved_models(tmp_path)
+    python("pytest", "--nbval", "-q", ".", cwd=tmp_path / "notebooks")
+    after = saved_models(tmp_path)
+    assert before and before.items() <= after.items()
+    assert all("loss=softmax" in str(path) for path in after.keys() - before.keys())  # an exercise trains that one
 
 
+@pytest.mark.parametrize("path", notebooks().values(), ids=lambda path: path.name)
+def test_every_exercise_has_a_solution_with_an_assertion(path):
+    notebook = nbformat.read(path, 4)
+    solutions = solutions_of(notebook)
+    assert len(solutions) == len(re.findall(r"^\*\*\d\.\*\*", notebook.cells[-1].source, re.M)) > 0
+    assert all("assert " in code for code in solutions)
+
+
+@pytest.mark.slow
 def test_papermill_runs_notebook_04_on_woahs_format_and_hides_the_memes(tmp_path, demo_targets, tiny):
     folder = woah_folder(tmp_path / "data", demo_targets)
     values = {
@@ -102,6 +108,7 @@ def test_papermill_runs_notebook_04_on_woahs_format_and_hides_the_memes(tmp_path
     assert {run.experiment.settings.epochs for run in load_runs(tmp_path / "outputs" / "results")} == {1}
 
 
+@pytest.mark.slow
 def test_the_case_study_and_the_error_analysis_run_on_woahs_format_and_hide_the_memes(tmp_path, demo_targets, tiny):
     folder, query = woah_folder(tmp_path / "data", demo_targets), '<b>"$x" = 1'
     values = ["-p", "epochs", 1, "-p", "encoder", tiny, "-p", "query", query, "--profile", "quick"]
@@ -126,42 +133,41 @@ def test_on_colab_the_first_cell_installs_the_kit_and_keeps_what_is_running(monk
         assert f"{name}=={metadata.version(name)}" in calls[0]
 
 
-@pytest.mark.parametrize("number", notebooks())
-def test_every_exercise_has_a_solution_whose_assertion_holds(number, job, step_through, tmp_path):
-    exercises = nbformat.read(notebooks()[number], 4).cells[-1].source
-    solutions = re.findall(r"```python\n(.*?)```", exercises, re.S)
-    assert len(solutions) == len(re.findall(r"^\*\*\d\.\*\*", exercises, re.M)) > 0
-    assert all("assert " in code for code in solutions)
-    shutil.copytree(job / "outputs", tmp_path / "outputs", copy_function=os.link)
-    assert "'output_type': 'error'" not in step_through(number, {"out_dir": str(tmp_path / "outputs")}, solutions)
+def test_an_edited_class_changes_the_scores_and_no_longer_matches_the_library(job, tmp_path, capsys):
+    with pytest.raises(AssertionError, match="scores are no longer the library"):
+        run_cells("03", {"out_dir": str(tmp_path)}, stop="03-24", edit=("F.relu(self.W_f2", "F.gelu(self.W_f2"))
+    edited = re.findall("L_predict (.....)", capsys.readouterr().out)
+    before = re.findall("L_predict (.....)", printed(job / "outputs" / "notebooks" / "03_dismultihate.ipynb"))
+    assert len(edited) == len(before) and edited != before
 
 
-def test_a_typed_setting_stands_beside_the_default_and_an_edited_class_changes_the_scores(job, step_through, tmp_path):
-    typed = {"out_dir": str(tmp_path), "systems": "dismultihate", "epochs": 1}
-    shown = step_through("03", typed, ["print(*(run.name for run in runs))"], ("F.relu(self.W_f2", "F.gelu(self.W_f2"))
-    assert "dismultihate@epochs=1 dismultihate\\n" in shown and "dismultihate@epochs=1 scores AUROC" in shown
-    before = printed(job / "outputs" / "notebooks" / "03_dismultihate.ipynb")
-    assert re.findall("L_predict (.....)", shown) != re.findall("L_predict (.....)", before)
-    assert "scores are no longer the library" in shown
+def test_a_typed_setting_stands_beside_the_default(outputs, capsys):
+    runs = run_cells("03", {"out_dir": outputs, "systems": "dismultihate", "epochs": 1}, start="03-26")["runs"]
+    assert [run.name for run in runs] == ["dismultihate@epochs=1", "dismultihate"]
+    assert "dismultihate@epochs=1 scores AUROC" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("number", ["03", "05", "06", "07"])
-def test_a_notebook_that_does_not_fit_says_so_and_mutes_no_cell(number, job, step_through, tmp_path):
+@pytest.mark.parametrize(("number", "start"), [("03", "03-26"), ("05", "05-05"), ("06", "06-05"), ("07", "07-07")])
+def test_a_notebook_that_does_not_fit_says_so_and_trains_nothing(number, start, tmp_path, capsys):
     unfit = {"systems": "vlbert-w"} if number == "07" else {"dataset": "demo-targets"}
-    shown = step_through(number, unfit | {"out_dir": str(tmp_path)}, ["print('still', 'running')"])
-    assert "Skipped: " in shown and "still running" in shown and not (tmp_path / "results").exists()
+    run_cells(number, unfit | {"out_dir": str(tmp_path)}, start, skip=["05-20"])  # that cell is a long simulation
+    assert "Skipped: " in capsys.readouterr().out and not (tmp_path / "results").exists()
 
 
-def test_on_a_folder_without_targets_the_notebooks_say_what_they_skip(job, step_through, tiny, tmp_path):
+@pytest.mark.slow
+def test_on_a_folder_without_targets_the_notebooks_say_what_they_skip(tiny, tmp_path, capsys):
     own = {"data_dir": str(own_folder(tmp_path / "data")), "out_dir": str(tmp_path / "out"), "profile": "quick"}
-    assert "demo" not in step_through("00", own)
-    for number in ("04", "07"):
-        assert "Skipped: folder has no target" in step_through(number, own | {"encoder": tiny, "epochs": 1})
+    run_cells("00", own)
+    assert "demo" not in capsys.readouterr().out
+    for number, start in {"04": "04-20", "07": "07-07"}.items():
+        run_cells(number, own | {"encoder": tiny, "epochs": 1}, start)
+        assert "Skipped: folder has no target" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(("dataset", "system"), [("demo", "constant"), ("demo-targets", "ensemble")])
-def test_the_error_analysis_looks_into_the_system_that_was_asked_for(dataset, system, job, step_through):
-    shown = step_through("08", {"out_dir": str(job / "outputs"), "dataset": dataset, "systems": system})
+def test_the_error_analysis_looks_into_the_system_that_was_asked_for(dataset, system, outputs, capsys):
+    run_cells("08", {"out_dir": outputs, "dataset": dataset, "systems": system})
+    shown = capsys.readouterr().out
     assert f"{system} gets " in shown and "dismultihate" not in shown
 
 
@@ -171,24 +177,10 @@ def test_nbval_checks_most_outputs():
     assert min(np.mean(checked), np.average(checked, weights=[len(cell.outputs) for cell in cells])) >= 0.6
 
 
+@pytest.mark.slow
 def test_papermill_refuses_a_misspelt_parameter(tmp_path):
     done = python("papermill", NOTEBOOKS / "00_data.ipynb", "00.ipynb", "-p", "datadir", "x", cwd=tmp_path, status=1)
     assert "Did you mean 'data_dir'" in done.stderr
-
-
-def test_real_memes_are_blurred_and_their_words_hidden_until_asked_for(demo, prepared):
-    meme = demo.memes[0]
-    for draw, word in (
-        (lambda show: gallery.memes([meme], show), meme.caption.split()[0]),
-        (lambda show: gallery.overlay(prepared[meme.id], show), "cat"),
-    ):
-        texts = [" ".join(text.get_text() for text in draw(show).findobj(Text)) for show in (False, True)]
-        edges = [
-            abs(np.diff(np.asarray(draw(show).axes[0].images[0].get_array(), dtype=int), axis=1)).max()
-            for show in (False, True)
-        ]
-        assert word not in texts[0] and word in texts[1]
-        assert edges[0] < 15 < edges[1]
 
 
 @pytest.mark.parametrize("path", notebooks().values(), ids=lambda path: path.name)

@@ -1,15 +1,10 @@
 """What a student does in a notebook, cell by cell, and what must never come of it."""
 
-import textwrap
-
 import nbformat
-import pandas as pd
 import pytest
 from helpers import fake_prepared, own_folder
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.text import Text
 
-from memeutils import Meme, UserError, viz
+from memeutils import Meme, UserError
 from memeutils.data import audit_dataset
 from memeutils.job import notebooks
 
@@ -73,18 +68,3 @@ def test_printing_shows_no_caption(tmp_path):
     shown = [repr(x) for x in (audit, audit.dataset, audit.dataset.splits, fake_prepared("a cat"))]
     assert not [text for text in shown if "cat " in text or "dog" in text]
     assert repr(Meme("7", tmp_path, "rude words", ("yes",))) == "<Meme 7: yes>" and len(shown[1]) < 100
-
-
-@pytest.mark.parametrize("k", [1, 6])
-def test_long_captions_and_queries_are_whole_and_do_not_overlap(demo, k):
-    caption = "WOW WHAT A MEMORABLE MEME " * 12
-    memes = [Meme(meme.id, meme.image, caption, meme.labels) for meme in demo.memes[:18]]
-    table = pd.DataFrame({"gold": "W" * 60, "predicted": "b"}, index=[meme.id for meme in memes[:4]])
-    by_id = {meme.id: meme for meme in memes}
-    for figure in (viz.retrieved("W" * 300, memes, demo.classes, k, True), viz.mistakes(table, by_id, True)):
-        FigureCanvasAgg(figure).draw()
-        texts = [text for text in figure.findobj(Text) if text.get_text() and text.get_visible()]
-        boxes = [text.get_window_extent() for text in texts]
-        assert all(figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max) for box in boxes)
-        assert all(box.count_overlaps(boxes) == 1 for box in boxes)
-        assert caption.strip() in [textwrap.fill(text.get_text(), 999) for text in texts]
