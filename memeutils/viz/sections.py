@@ -23,7 +23,8 @@ DETAILS += ["against that figure", "encoder", "sides differ in"]
 
 def summary(claims: pd.DataFrame) -> str:
     """A few sentences that name the main claims that were decided, and count the others."""
-    verdicts, sentences = claims.loc[claims["main"], "verdict"], []
+    verdicts = claims.loc[claims["main"], "verdict"]
+    sentences = []
     for verdict, start in ((HOLDS, "What holds here"), (FAILS, "What does not")):
         reasons = claims.loc[verdicts.index[verdicts == verdict], "reason"]
         names = [f"“{name}”, narrowly" if reason == NARROWLY else f"“{name}”" for name, reason in reasons.items()]
@@ -90,7 +91,9 @@ def details(claims: pd.DataFrame) -> str:
 def results(runs: Sequence[Run], out: Path, whose: str) -> str:
     """Runs on the same memes: one figure, and their tables folded."""
     first, systems = runs[0], by_system(runs)
-    data, folds, title = first.record["data"], first.experiment.settings.folds, data_title(first)
+    data = first.record["data"]
+    folds = first.experiment.settings.folds
+    title = data_title(first)
     name = f"09_{data['name']}_{first.experiment.profile}_{data['fingerprint'][:6]}"
     if folds:
         name += f"_folds{folds}"
@@ -126,7 +129,8 @@ def _inside(systems: dict[str, list[Run]], stem: Path, source: str) -> list[str]
     def drawn(figure: charts.Figure, kind: str, caption: str) -> str:
         return picture(figure, stem.with_name(f"{stem.name}_{kind}.png"), f"{caption} From {source}.")
 
-    firsts, parts = [seeds[0] for seeds in systems.values()], []
+    firsts = [seeds[0] for seeds in systems.values()]
+    parts = []
     if not firsts[0].binary:
         best = best_on_validation(firsts)[0]
         one = f"{best.name}, the best on validation. This is seed {best.experiment.seed} alone, not the mean."
@@ -136,12 +140,17 @@ def _inside(systems: dict[str, list[Run]], stem: Path, source: str) -> list[str]
         parts.append(drawn(charts.roc_curves([best]), "roc", f"ROC curves of {one}"))
     if "dismultihate" in systems:
         parts.append(drawn(charts.learning_curves(systems["dismultihate"]), "curves", "Training, seed by seed."))
-    pairs = {system: pair for system, seeds in systems.items() if (pair := units.beside_targets(seeds[0], []))}
-    if pairs:
-        bits = pd.concat({system: units.information_by_seed(systems[system], []) for system in pairs})
+    latents = {}
+    targets: list[str] = []
+    for system, seeds in systems.items():
+        found = units.beside_targets(seeds[0], [])
+        if found:
+            latents[system], targets = found
+    if latents:
+        bits = pd.concat({system: units.information_by_seed(systems[system], []) for system in latents})
         bits.index = [f"{system}, seed {seed}" for system, seed in bits.index]
         parts.append(table(bits.round(3), f"What the latent dimensions tell of a meme's target, in {source}."))
-        figure = charts.units_by_target({system: pair[0] for system, pair in pairs.items()}, [*pairs.values()][0][1])
-        figure.suptitle(encoders_note(systems[system][0] for system in pairs), fontsize=9)
+        figure = charts.units_by_target(latents, targets)
+        figure.suptitle(encoders_note(systems[system][0] for system in latents), fontsize=9)
         parts.append(drawn(figure, "units", "Test memes by target and latent dimension, in each system's first seed."))
     return parts
