@@ -49,7 +49,7 @@ def units_and_groups(runs: Sequence[Run]) -> Figure:
     figure = new_figure(9, 2.1 * len(folds[0]))
     columns = figure.subplots(len(folds[0]), 2, sharex=True, sharey="row").T
     for axes, models, title in zip(columns, folds, titles.values(), strict=True):
-        for ax, pair in zip(axes, (units.beside_targets(run, []) for run in models), strict=True):
+        for ax, pair in zip(axes, (units.beside_targets(run) for run in models), strict=True):
             assert pair
             units_on(ax, *pair)
             ax.label_outer()

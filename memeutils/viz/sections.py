@@ -143,11 +143,11 @@ def _inside(systems: dict[str, list[Run]], stem: Path, source: str) -> list[str]
     latents = {}
     targets: list[str] = []
     for system, seeds in systems.items():
-        found = units.beside_targets(seeds[0], [])
+        found = units.beside_targets(seeds[0])
         if found:
             latents[system], targets = found
     if latents:
-        bits = pd.concat({system: units.information_by_seed(systems[system], []) for system in latents})
+        bits = pd.concat({system: units.information_by_seed(systems[system]) for system in latents})
         bits.index = [f"{system}, seed {seed}" for system, seed in bits.index]
         parts.append(table(bits.round(3), f"What the latent dimensions tell of a meme's target, in {source}."))
         figure = charts.units_by_target(latents, targets)
