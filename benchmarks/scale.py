@@ -24,7 +24,7 @@ from benchmarks.commands import empty_cache
 from memeutils.core import cache
 from memeutils.data import Meme, audit_dataset
 from memeutils.data.duplicates import duplicate_groups, signatures
-from memeutils.preprocess import Pipeline, clock
+from memeutils.preprocess import Pipeline, stages
 from memeutils.settings import Settings
 from memeutils.training.plan import plan
 from memeutils.training.train import train_or_reuse
@@ -91,7 +91,7 @@ def measure_folder(folder: str) -> dict[str, float]:
     spec = plan("dismultihate", data.name, "cpu", 0, {"epochs": 1, "epoch_steps": len(data.memes) // 400})
     pipeline = Pipeline(spec.settings)
     pipeline.prepare_all([replace(meme, caption=None) for meme in data.memes[:3]])
-    with mock.patch.object(clock, "cached", copied):
+    with mock.patch.object(stages, "cached", copied):
         step("cache and assembly", lambda: pipeline.prepare_all(data.memes))
     run = step("training and predicting", lambda: train_or_reuse(spec, data, cache.cache_dir() / "out"))
     step("scores", lambda: [run.metrics(split) for split in ("val", "test")])
