@@ -95,6 +95,7 @@ def with_latents(name, dimensions, targets):
 @pytest.mark.parametrize(
     ("follows", "common", "expected"), [(1.0, 4, "holds"), (0.3, 4, "does not hold"), (0.3, 1, "not tested")]
 )
+@pytest.mark.slow
 def test_latent_dimensions_are_judged_against_the_model_without_the_loss(follows, common, expected):
     rng = np.random.default_rng(0)
     targets = np.append(np.arange(195) % common, [3] * 5)

@@ -19,6 +19,7 @@ TRANSFORMERS = ["bert", "dismultihate", "visualbert", "vilbert", "ernie-vil", "u
 
 
 @pytest.mark.parametrize("system", TRANSFORMERS)
+@pytest.mark.slow
 def test_every_transformer_has_the_same_limits_and_trains_its_top_layer_alone(system, tiny):
     settings = plan(system, "harmeme-targets", "cpu").settings
     assert all(
@@ -29,6 +30,7 @@ def test_every_transformer_has_the_same_limits_and_trains_its_top_layer_alone(sy
     assert [trained for name, trained in query.items() if "region_layers" not in name] == [False, True]
 
 
+@pytest.mark.slow
 def test_switching_a_tag_off_lets_in_no_more_of_anything_else(tiny):
     tokenizer, meme = AutoTokenizer.from_pretrained(tiny), fake_prepared("a " * 200, people=20, entities=["dog"] * 50)
     versions = [Settings(), Settings(use_entities=False), Settings(use_demographics=False)]
