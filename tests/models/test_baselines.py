@@ -263,9 +263,10 @@ def test_the_small_baselines_take_glove_and_vgg16_and_otherwise_name_their_stand
     monkeypatch.setattr(torch.nn.utils, "clip_grad_norm_", lambda *_: steps.append(1) or torch.zeros(()))
     overrides = {"assets": str(assets), "vgg16": "auto", "batch_size": 2, "epochs": 7, "epoch_steps": 2}
     experiment = plan("bilstm", "demo", "quick", 0, overrides)
-    record = train_or_reuse(experiment, few, tmp_path / "out").record
+    run = train_or_reuse(experiment, few, tmp_path / "out")
+    record = run.record
     assert record["started_from"].startswith("glove") and record["backends"]["picture vector"].startswith("VGG16")
     assert len(steps) == 14
-    network = load_model(experiment.path(tmp_path / "out" / "models", "demo"))
+    network = load_model(run.model_folder)
     ids = network.tokenizer("Truly odd", add_special_tokens=False)["input_ids"]
     assert network.model.words.weight[ids, 0].tolist() == [3, 0] and network.inputs.vector_width == 512
