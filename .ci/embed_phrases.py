@@ -6,10 +6,11 @@ from memeutils.core.files import digest
 from memeutils.core.weights import SIGLIP, revision
 from memeutils.data import load_dataset
 from memeutils.models.dismultihate_named import PROMPT
-from memeutils.preprocess import demographics, entities, siglip
+from memeutils.preprocess import entities, people, siglip
 
 phrases = [f"a photo of {phrase}." for phrase in entities.read_vocabulary(entities.VOCABULARY)]
-phrases += sum([*demographics.RACE_PROMPTS.values(), *demographics.GENDER_PROMPTS.values()], [])
+for prompts in [*people.RACE_PROMPTS.values(), *people.GENDER_PROMPTS.values()]:
+    phrases += prompts
 demo = load_dataset("demo-targets")
 phrases += sorted({meme.caption or "" for meme in demo.memes}) + [PROMPT.format(name) for name in demo.classes[1:]]
 keys = [digest(revision(SIGLIP), phrase) for phrase in phrases]

@@ -11,24 +11,12 @@ from memeutils.data.demo import collage, view, write
 
 PHOTOGRAPHS = ["astronaut", "camera", "chelsea", "coffee", "rocket", "coins", "brick", "grass", "gravel", "moon"]
 PHOTOGRAPHS += ["hubble_deep_field", "immunohistochemistry"]
-LAYOUTS = (
-    (1,),
-    (1,),
-    (1,),
-    (1,),
-    (2,),
-    (1, 1),
-    (3,),
-    (1, 1, 1),
-    (2, 2),
-    (1, 2),
-    (2, 2, 2),
-    (3, 3),
-)  # panels in each row
+# Each layout gives the number of panels in each row. A third of the pictures are single photographs.
+LAYOUTS = [(1,), (1,), (1,), (1,), (2,), (1, 1), (3,), (1, 1, 1), (2, 2), (1, 2), (2, 2, 2), (3, 3)]
 
 
 def generated_collages(count: int, seed: int) -> Iterator[tuple[Image.Image, list[Box]]]:
-    """With and without gutters, frames and captions, and saved as JPEG of varying quality."""
+    """Yield JPEG pictures of varying quality and their panels, with and without gutters, frames and captions."""
     rng = random.Random(seed)
     for _ in range(count):
         layout, gutter = rng.choice(LAYOUTS), rng.choice([0, 0, 0, 2, 6, 14])

@@ -1,6 +1,5 @@
 """How `fusion` was chosen: its head's variants and other encoders, scored on folds of train and validation alone."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,8 +14,8 @@ from memeutils.core.messages import progress
 from memeutils.core.weights import SIGLIP
 from memeutils.data import Dataset, Meme, load_dataset
 from memeutils.evaluation.metrics import all_metrics, auroc, group_names, interval, resamples
-from memeutils.models.fusion import NEIGHBOURS, TEMPERATURE, Embeddings
-from memeutils.preprocess import Pipeline, Prepared, siglip
+from memeutils.models.fusion import NEIGHBOURS, TEMPERATURE
+from memeutils.preprocess import Pipeline, Prepared
 from memeutils.training.vectors import Vectors
 
 PARTS = (
@@ -37,7 +36,7 @@ ENCODERS = {
     "large": "google/siglip2-large-patch16-256",
     "dinov2": "facebook/dinov2-small",
 }
-TOGETHER = ("base dinov2", "large base", "large base-384", "large base-384 dinov2")
+COMBINATIONS = ("base dinov2", "large base", "large base-384", "large base-384 dinov2")
 
 
 def _unit_spread(vectors: np.ndarray, train: np.ndarray) -> np.ndarray:
@@ -63,39 +62,43 @@ def _vote(pictures: np.ndarray, gold: np.ndarray, groups: np.ndarray, train: np.
 def _train_and_val(dataset: Dataset) -> tuple[list[Meme], np.ndarray, np.ndarray]:
     """Those memes, their labels, and their groups of duplicates."""
     memes = [*dataset.splits["train"], *dataset.splits["val"]]
-    return memes, dataset.targets(memes)[:, 0], np.array(group_names((x.id for x in memes), dataset.duplicates))
+    return memes, dataset.targets(memes)[:, 0], np.array(group_names((meme.id for meme in memes), dataset.duplicates))
 
 
 def _variants(pipeline: Pipeline, name: str, data: Path) -> dict[str, Any]:
     dataset = load_dataset(name, data / name)
     memes, gold, groups = _train_and_val(dataset)
-    pictures = Vectors(pipeline.settings).of_pictures([Prepared.of_caption(meme.image, "") for meme in memes])
-    captions, tagger = [meme.caption or "" for meme in memes], pipeline.backends.entities
-
-    def embed(texts: Sequence[str]) -> np.ndarray:
-        return siglip.embed_phrases(tuple(texts), tagger.device)
+    pictures = Vectors(replace(pipeline.settings, picture_encoder=SIGLIP)).of_pictures(
+        [Prepared.of_caption(meme.image, "") for meme in memes]
+    )
+    captions = [meme.caption or "" for meme in memes]
+    tagger = pipeline.backends.entities
+    embed = pipeline.embed_texts
 
     frozen = {"picture": pictures, "caption": embed(captions), "words": np.array(captions)}
     phrases = dict(zip(tagger.phrases, embed([f"a photo of {phrase}." for phrase in tagger.phrases]), strict=True))
     frozen["tags"] = np.array([np.mean([phrases[tag] for tag in tags], axis=0) for tags in tagger(frozen["picture"])])
 
-    scores = {(parts, penalty, weighing): np.zeros(len(memes)) for parts in PARTS for penalty, weighing in FITS}
+    scores = {(parts, penalty, class_weight): np.zeros(len(memes)) for parts in PARTS for penalty, class_weight in FITS}
     for train, held in progress(
         StratifiedGroupKFold(5, shuffle=True, random_state=0).split(gold, gold, groups), name, 5
     ):
         found = _features(frozen, gold, groups, train)
-        for (parts, penalty, weighing), values in scores.items():
+        for (parts, penalty, class_weight), values in scores.items():
             blocks = [found[part] for part in parts.split()]
             x = sparse.hstack(blocks).tocsr() if "words" in parts else np.hstack(blocks)
-            model = LogisticRegression(C=1 / penalty, class_weight=weighing, max_iter=300).fit(x[train], gold[train])
+            model = LogisticRegression(C=1 / penalty, class_weight=class_weight, max_iter=300).fit(
+                x[train], gold[train]
+            )
             values[held] = model.predict_proba(x[held])[:, 1]
 
-    weights, figures = resamples(groups.tolist(), 400), {}
-    for (parts, penalty, weighing), values in scores.items():
+    weights = resamples(groups.tolist(), 400)
+    figures = {}
+    for (parts, penalty, class_weight), values in scores.items():
         both, truth = np.column_stack([1 - values, values]), np.column_stack([1 - gold, gold])
         drawn = all_metrics(truth, both, (both > 0.5).astype(float), dataset.classes, True, weights)
         for metric in ("auroc", "f1", "accuracy"):
-            figures[f"{name}, {parts}, penalty {penalty}, {weighing or 'plain'}: {metric}"] = interval(
+            figures[f"{name}, {parts}, penalty {penalty}, {class_weight or 'plain'}: {metric}"] = interval(
                 drawn[metric]
             ) | {"n": len(memes)}
     return figures
@@ -106,12 +109,14 @@ def encoders(pipeline: Pipeline, data: Path) -> dict[str, Any]:
     memes, gold, groups = _train_and_val(load_dataset("multioff", data / "multioff"))
     pictures = [Prepared.of_caption(meme.image, "") for meme in memes]
     vectors = {
-        name: Embeddings(replace(pipeline.settings, picture_encoder=encoder)).of_pictures(pictures)
+        name: Vectors(replace(pipeline.settings, picture_encoder=encoder)).of_pictures(pictures)
         for name, encoder in ENCODERS.items()
     }
-    weights, drawn, figures = resamples(groups.tolist(), 500), {}, {}
-    for names in (*ENCODERS, *TOGETHER):
-        each, scores = [vectors[name] for name in names.split()], np.zeros((4, len(memes)))
+    weights = resamples(groups.tolist(), 500)
+    drawn, figures = {}, {}
+    for names in (*ENCODERS, *COMBINATIONS):
+        each = [vectors[name] for name in names.split()]
+        scores = np.zeros((4, len(memes)))
         for shuffle, found in enumerate(scores):
             for train, held in StratifiedGroupKFold(5, shuffle=True, random_state=shuffle).split(gold, gold, groups):
                 x = np.hstack([*(_unit_spread(part, train) for part in each), _vote(each[0], gold, groups, train)])

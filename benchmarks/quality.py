@@ -27,7 +27,7 @@ from memeutils.data.tables import read_table
 from memeutils.evaluation.metrics import auroc, group_names, interval, resamples, wilson
 from memeutils.preprocess import Pipeline
 from memeutils.preprocess.ocr import EasyOcr, choose_ocr, cut_out
-from memeutils.preprocess.published import Published
+from memeutils.preprocess.published import PublishedFiles
 
 Figures = dict[str, Any]
 
@@ -91,7 +91,8 @@ def patches(pipeline: Pipeline, data: Path, count: int = 120, seed: int = 2) -> 
     right: dict[bool, list[bool]] = {True: [], False: []}
     with tempfile.TemporaryDirectory() as folder:
         for index, (picture, boxes) in enumerate(progress(generated_collages(count, seed), "collages", count)):
-            picture.save(path := Path(folder, f"{index}.png"), compress_level=1)
+            path = Path(folder, f"{index}.png")
+            picture.save(path, compress_level=1)
             right[len(boxes) > 1].append(len(pipeline.stages(path, "").patches["boxes"]) == len(boxes))
     return {
         "right count": share(right[True] + right[False]),
@@ -106,7 +107,8 @@ def _largest_faces(pipeline: Pipeline, files: Sequence[Path]) -> list[dict[str, 
     with tempfile.TemporaryDirectory() as folder:
         for index, file in enumerate(progress(files, "faces")):
             face = open_image(file).resize((224, 224), Image.Resampling.BICUBIC)
-            ImageOps.expand(face, 48, "gray").save(path := Path(folder, f"{index}.png"), compress_level=1)
+            path = Path(folder, f"{index}.png")
+            ImageOps.expand(face, 48, "gray").save(path, compress_level=1)
             found.append(next(iter(pipeline.stages(path, "").tagged_faces()), {}))
     return found
 
@@ -149,13 +151,15 @@ def entities(pipeline: Pipeline, data: Path, count: int = 600) -> Figures:
     Ours are the entity stage's own, without the few object classes that the detector adds to them later.
     """
     dataset = load_dataset("harmeme", data / "harmeme")
-    google = Published(str(data / "harmeme")).facts["entities"]
+    google = PublishedFiles(str(data / "harmeme")).facts["entities"]
     memes = _sample([meme for meme in dataset.splits["train"] if meme.image.name in google], count)
     if not memes:
         raise UserError(f"{data / 'harmeme'} has no published_tags.jsonl to compare with. Add it.")
     ours = [pipeline.stages(meme.image, meme.caption).entities["names"] for meme in progress(memes, "entities")]
-    groups, gold = group_names((meme.id for meme in memes), dataset.duplicates), dataset.targets(memes)[:, 0]
-    weights, draws = resamples(groups), {}
+    groups = group_names((meme.id for meme in memes), dataset.duplicates)
+    gold = dataset.targets(memes)[:, 0]
+    weights = resamples(groups)
+    draws = {}
     for name, tags in {
         "ours": ours,
         "Google's": [google[meme.image.name]["names"] for meme in memes],

@@ -12,25 +12,33 @@ from memeutils.settings import Settings
 
 
 def fetch_models(folder: Path | None, settings: Settings) -> tuple[Path, list[str]]:
-    """The folder, and what it holds. The other stages' weights come with their packages."""
-    folder, held = (folder or fetched_dir()).resolve(), []
-
-    def copy(source: Path, target: Path) -> None:
-        if not target.exists():
-            with atomic(target) as partial:
-                (shutil.copytree if source.is_dir() else shutil.copyfile)(source, partial)  # links are followed
-
-    words = wordnet_files()
+    """Fill the folder, and return it with the names of what it holds. Other weights come with their packages."""
+    folder = (folder or fetched_dir()).resolve()
+    held = []
     for name in dict.fromkeys([MINILM, DETR, SIGLIP, settings.encoder, settings.mlm, settings.picture_encoder]):
         if name != NO_ENCODER and not Path(name).is_dir():
-            copy(model_folder(name), folder / name.replace("/", "--") / model_folder(name).name)
+            _copy(model_folder(name), folder / name.replace("/", "--") / model_folder(name).name)
             held.append(name)
     if isinstance(choose_ocr("auto", "cpu"), EasyOcr):
         for name in EASYOCR_FILES:
-            copy(easyocr_folder() / name, folder / "easyocr" / name)
+            _copy(easyocr_folder() / name, folder / "easyocr" / name)
         held.append("EasyOCR")
-    for file in words:
-        copy(file, folder / "nltk_data" / file.parent.name / file.name)
-    if not words:
+    wordnet = wordnet_files()
+    for file in wordnet:
+        _copy(file, folder / "nltk_data" / file.parent.name / file.name)
+    if wordnet:
+        held.append("WordNet")
+    else:
         notice("WordNet could not be had, so the language model will stand in for it.")
-    return folder, held + ["WordNet"] * bool(words)
+    return folder, held
+
+
+def _copy(source: Path, target: Path) -> None:
+    """Copy a file or folder, following links, unless the target is already there."""
+    if target.exists():
+        return
+    with atomic(target) as partial:
+        if source.is_dir():
+            shutil.copytree(source, partial)
+        else:
+            shutil.copyfile(source, partial)

@@ -19,11 +19,11 @@ NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
 class Refused(OSError):
-    """An address or an answer that we do not accept."""
+    """This is raised for an address or an answer that is not accepted."""
 
 
 def public_address(url: str, resolve: Resolver = socket.getaddrinfo) -> tuple[str, int]:
-    """The IP address and port to connect to. Every address of the host must be public."""
+    """Return the IP address and port to connect to. Every address of the host must be public."""
     try:
         parts = urlsplit(url)
         port = parts.port or (443 if parts.scheme == "https" else 80)
@@ -41,17 +41,15 @@ def public_address(url: str, resolve: Resolver = socket.getaddrinfo) -> tuple[st
 
 def _is_public(address: ipaddress.IPv4Address | ipaddress.IPv6Address) -> bool:
     if isinstance(address, ipaddress.IPv6Address):  # it may wrap an IPv4 address
-        inner = (
-            ipaddress.IPv4Address(int(address) & 0xFFFFFFFF)
-            if address in NAT64
-            else address.ipv4_mapped or address.sixtofour
-        )
-        address = inner or address
+        if address in NAT64:
+            address = ipaddress.IPv4Address(int(address) & 0xFFFFFFFF)
+        else:
+            address = address.ipv4_mapped or address.sixtofour or address
     return address.is_global and not address.is_multicast
 
 
 def download(url: str, locate: Callable[[str], tuple[str, int]] = public_address) -> bytes:
-    """The body at an address. Each redirect is checked anew, and we connect to the very address that was checked."""
+    """Return the body at a URL. Each redirect is checked anew, and only the address that was checked is contacted."""
     deadline = time.monotonic() + MAX_SECONDS
     for _ in range(MAX_REDIRECTS + 1):
         try:
@@ -69,10 +67,15 @@ def download(url: str, locate: Callable[[str], tuple[str, int]] = public_address
 
 
 def _get(url: str, address: tuple[str, int], deadline: float) -> tuple[int, str | None, bytes]:
-    parts, seconds = urlsplit(url), max(0.01, deadline - time.monotonic())
+    """Make one request, and return its status, its redirect and its body."""
+    parts = urlsplit(url)
+    target = parts.path or "/"
+    if parts.query:
+        target += f"?{parts.query}"
+    seconds = max(0.01, deadline - time.monotonic())
     with (
-        socket.create_connection(address, seconds) as line,
-        line.dup() as handle,
+        socket.create_connection(address, seconds) as sock,
+        sock.dup() as handle,
         closing(http.client.HTTPConnection(parts.netloc)) as connection,
     ):
 
@@ -83,15 +86,11 @@ def _get(url: str, address: tuple[str, int], deadline: float) -> tuple[int, str 
         timer = threading.Timer(max(0.0, deadline - time.monotonic()), hang_up)
         timer.start()
         try:
-            secure = parts.scheme == "https"
-            connection.sock = (
-                ssl.create_default_context().wrap_socket(line, server_hostname=parts.hostname) if secure else line
-            )
-            connection.request(
-                "GET",
-                (parts.path or "/") + (f"?{parts.query}" if parts.query else ""),
-                headers={"User-Agent": "memeutils"},
-            )
+            if parts.scheme == "https":
+                connection.sock = ssl.create_default_context().wrap_socket(sock, server_hostname=parts.hostname)
+            else:
+                connection.sock = sock
+            connection.request("GET", target, headers={"User-Agent": "memeutils"})
             with connection.getresponse() as response:
                 return response.status, response.getheader("Location"), response.read(MAX_BYTES + 1)
         finally:

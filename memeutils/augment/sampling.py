@@ -9,7 +9,7 @@ from memeutils.data import Dataset, Meme
 
 
 def has_target(meme: Meme, dataset: Dataset) -> bool:
-    """Whether a meme attacks a protected group or, in a binary task, is a positive."""
+    """Tell whether a meme attacks a protected group or, in a binary task, is a positive."""
     return not dataset.harmless or any(label != dataset.classes[0] for label in meme.labels)
 
 
@@ -23,12 +23,12 @@ def undersample(dataset: Dataset, ratio: float = 1.0, seed: int = 0) -> Dataset:
 
 
 def shuffled_order(memes: int, rng: np.random.Generator, length: int) -> np.ndarray:
-    """One epoch's indices. No meme comes again before all have come."""
+    """Return one epoch's indices. No meme comes again before all have come."""
     return np.concatenate([rng.permutation(memes) for _ in range(0, length, memes)])[:length]
 
 
 def balanced_order(labels: Sequence[int], rng: np.random.Generator, length: int = 0) -> np.ndarray:
-    """One epoch's indices, drawn with replacement so that every class is as likely as any other."""
+    """Return one epoch's indices, drawn with replacement so that every class is as likely as any other."""
     counts = Counter(labels)
     chances = np.array([1 / counts[label] for label in labels])
     return rng.choice(len(labels), length or len(labels), p=chances / chances.sum())

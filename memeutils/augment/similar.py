@@ -1,12 +1,16 @@
-"""Visually similar pictures: from the training split, a user's folder, or the Vision API. Never a held-out one."""
+"""New pictures for a training meme: its own under imgaug's effects, and a visually similar one.
+
+A similar picture comes from the training split, a user's folder or the Vision API. It is never a held-out one.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from memeutils.augment.download import download
 from memeutils.core.boxes import area
@@ -18,24 +22,47 @@ from memeutils.data import Dataset, Meme
 from memeutils.data.duplicates import MAX_HASH_DISTANCE, signature
 from memeutils.preprocess import Pipeline, Prepared
 from memeutils.preprocess.faults import blamed_on_image
-from memeutils.preprocess.outside import SentStages
-from memeutils.preprocess.vision_api import similar_in
+from memeutils.preprocess.google import similar_in
+from memeutils.preprocess.stages import SentStages
+
+VERSION = 1  # raise it when a change to the effects gives other pixels
+
+
+def add_effects(picture: Image.Image, seed: int) -> Image.Image:
+    """Add blur and noise, and change hue and saturation. Nothing moves, so every box stays right."""
+    from imgaug import augmenters
+
+    # The paper names these four effects. Their strengths are ours, since the authors give none.
+    effects = [
+        augmenters.GaussianBlur(sigma=(0.5, 2.0), seed=seed),
+        augmenters.AdditiveGaussianNoise(scale=(3, 13), seed=seed + 1),
+        augmenters.AddToHue((-20, 20), seed=seed + 2),
+        augmenters.MultiplySaturation((0.6, 1.4), seed=seed + 3),
+    ]
+    return Image.fromarray(augmenters.Sequential(effects, seed=seed)(image=np.array(picture)))
+
+
+def altered_picture(prepared: Prepared, seed: int) -> Path:
+    """Return a file in the cache that holds the meme's cleaned picture with effects added."""
+    path = cache_dir() / "augmented" / f"{digest(VERSION, prepared.key, seed)}.png"
+    if not signature(path):  # absent or damaged
+        with atomic(path) as partial:
+            add_effects(prepared.cleaned(), seed).save(partial, compress_level=1)
+    return path
 
 
 class SimilarPictures:
+    """This finds similar pictures in the source that the setting `similar` names."""
+
     def __init__(self, dataset: Dataset, prepared: Mapping[str, Prepared], pipeline: Pipeline) -> None:
         self.dataset, self.prepared, self.pipeline = dataset, prepared, pipeline
         self.source = pipeline.settings.similar
-        held_out = [
-            *dataset.splits["val"],
-            *dataset.splits["test"],
-            *(m for ms in dataset.unlabelled.values() for m in ms),
-        ]
-        hashes = [found.picture for meme in held_out if (found := signature(meme.image))]
-        self.held_out = np.array(hashes, dtype=np.uint64)
+        held_out = chain(dataset.splits["val"], dataset.splits["test"], *dataset.unlabelled.values())
+        signatures = [signature(meme.image) for meme in held_out]
+        self.held_out_hashes = np.array([found.picture for found in signatures if found], dtype=np.uint64)
 
     def __call__(self, meme: Meme, rank: int = 0) -> tuple[Meme, Prepared] | None:
-        """The meme's nearest other picture (or its second nearest, and so on), prepared; None if there is none."""
+        """Return the meme's nearest other picture, prepared, or None. A `rank` of 1 gives the second nearest."""
         if self.source == "off":
             return None
         own = signature(meme.image)
@@ -51,9 +78,12 @@ class SimilarPictures:
         return None
 
     def is_allowed(self, image: Path) -> bool:
-        """Readable, and not the picture of any validation or test meme under whatever name or caption."""
+        """Tell whether a picture is readable, and looks like that of no validation or test meme."""
         found = signature(image)
-        return bool(found and (np.bitwise_count(self.held_out ^ np.uint64(found.picture)) > MAX_HASH_DISTANCE).all())
+        if not found:
+            return False
+        distances = np.bitwise_count(self.held_out_hashes ^ np.uint64(found.picture))
+        return bool((distances > MAX_HASH_DISTANCE).all())
 
     def _vector(self, meme: Meme) -> np.ndarray:
         vector = self.pipeline.stages(meme.image, meme.caption).patch_vectors["vectors"].mean(axis=0)
@@ -61,11 +91,11 @@ class SimilarPictures:
 
     @cached_property
     def pool(self) -> tuple[list[Meme], np.ndarray]:
+        """The pool is the pictures that may be chosen, and their embeddings."""
         memes = list(self.dataset.splits["train"])
         if self.source == "folder":
-            memes = [
-                Meme(f"folder:{file.name}", file, "") for file in similar_files(self.pipeline.settings.similar_dir)
-            ]
+            files = similar_files(self.pipeline.settings.similar_dir)
+            memes = [Meme(f"folder:{file.name}", file, "") for file in files]
         memes = [meme for meme in memes if self.is_allowed(meme.image)]
         numbered = [replace(meme, id=str(index)) for index, meme in enumerate(memes)]  # a folder's names may repeat
         vectors = self.pipeline.for_each_usable(numbered, self._vector, "embedding pictures")
@@ -73,12 +103,12 @@ class SimilarPictures:
 
     def _nearest(self, meme: Meme) -> Iterator[Meme]:
         memes, vectors = self.pool
-        twins = next((group for group in self.dataset.duplicates if meme.id in group), ())
+        duplicates = next((group for group in self.dataset.duplicates if meme.id in group), ())
         order = np.argsort(-vectors @ self._vector(meme), kind="stable").tolist() if memes else []
-        return (memes[index] for index in order if memes[index].id not in twins)
+        return (memes[index] for index in order if memes[index].id not in duplicates)
 
     def _from_google(self, meme: Meme) -> Iterator[Meme]:
-        """It asks about the largest patch, so an answer that was bought for entities serves here too."""
+        """Ask about the largest patch, so that an answer that was bought for entities serves here too."""
         stages = SentStages(self.pipeline.stages(meme.image, meme.caption))
         crop = stages.patch_crops()[int(area(stages.patches["boxes"]).argmax())]
         for url in similar_in(self.pipeline.backends.web.answer(meme.image.name, crop)):
@@ -96,6 +126,7 @@ class SimilarPictures:
 
 
 def similar_files(folder: str) -> list[Path]:
+    """List the images in a user's folder of similar pictures."""
     files = sorted(filter(is_image, Path(folder).expanduser().rglob("*"))) if folder else []
     if not files:
         raise UserError(

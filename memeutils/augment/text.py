@@ -1,17 +1,25 @@
-"""Text augmentation with nlpaug: WordNet synonyms (the authors' choice) or a masked language model."""
+"""Text augmentation with nlpaug: WordNet synonyms (the authors' choice) or a masked language model.
 
+nlpaug and NLTK take seconds to import, so they are imported only where they are needed.
+"""
+
+import random
 import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-import nltk
+import numpy as np
+import torch
 
 from memeutils.core.backend import Backend
 from memeutils.core.cache import cached
 from memeutils.core.files import digest
 from memeutils.core.messages import UserError, notice
-from memeutils.core.weights import fetched_dir, offline, revision, time_limited
+from memeutils.core.weights import fetched_dir, offline, pretrained, revision, time_limited
 from memeutils.preprocess.entities import read_vocabulary
 from memeutils.settings import Settings
 
@@ -27,11 +35,14 @@ def protected_words() -> frozenset[str]:
 
 
 def is_protected(token: str) -> bool:
+    """Tell whether a word is a negation or the name of a group. Replacing one could change the meme's label."""
     word = token.lower().replace("’", "'")
     return word.endswith("n't") or word.removesuffix("'s") in protected_words()
 
 
 class TextAugmenter:
+    """This replaces some words of a caption, with the back end that the setting `text_augmenter` names."""
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.wordnet = settings.text_augmenter != "mlm" and _wordnet_ready()
@@ -54,25 +65,38 @@ class TextAugmenter:
 
     @cached_property
     def engine(self) -> Any:
-        from memeutils.augment.substitutes import MaskedWords, Synonyms
+        """This is nlpaug's augmenter. By default it changes 30 % of the words, and from 1 to 10 of them."""
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # nlpaug is old, and says so on import
+            from nlpaug.augmenter.word import SynonymAug, WordAugmenter
 
-        options = {"tokenizer": WORD.findall, "reverse_tokenizer": list}  # nlpaug's defaults: 30 %, 1 to 10 words
-        engine = Synonyms(**options) if self.wordnet else MaskedWords(self.settings.mlm, **options)
-        engine.protects = self._protects
-        return engine
+        if self.wordnet:
+            return SynonymAug(tokenizer=WORD.findall, reverse_tokenizer=list)
+        return WordAugmenter(action="substitute")  # it only chooses the words to replace
+
+    @cached_property
+    def language_model(self) -> "MaskedLanguageModel":
+        return MaskedLanguageModel(self.settings.mlm)
 
     def _protects(self, token: str) -> bool:
         return self.settings.protect_words and is_protected(token)
 
     def _substitute(self, text: str, seed: int) -> list[str] | str:
-        from memeutils.augment.substitutes import seeded
-
+        """Return the words with some replaced. nlpaug returns the text itself if it may change nothing."""
+        words = WORD.findall(text)
         engine = self.engine
-        with seeded(seed):
-            return engine.substitute(text)
+        engine.stopwords = {word for word in words if not word[0].isalpha() or self._protects(word)}
+        if self.wordnet:
+            with _seeded(seed):
+                return engine.substitute(text)
+        model = self.language_model  # it is loaded before the seed is set
+        with _seeded(seed):
+            for index in engine._get_aug_idxes(words):
+                words[index] = random.choice(model.alternatives(words, index) or [words[index]])
+        return words
 
     def __call__(self, text: str, links: tuple[int, ...], seed: int) -> tuple[str, tuple[int, ...]]:
-        """A changed caption, and the patch of each of its characters: a new word takes the old word's."""
+        """Return a changed caption and the patch of each of its characters. A new word keeps the old word's patch."""
         spans = list(WORD.finditer(text))
         if not spans:
             return text, links
@@ -82,45 +106,86 @@ class TextAugmenter:
             return text, links
         letters, patches = list(text), list(links)
         for span, word in reversed(list(zip(spans, words, strict=True))):
-            brings_one_in = any(map(self._protects, word.split()))
-            if word.lower() != span[0].lower() and not brings_one_in:
+            adds_protected_word = any(map(self._protects, word.split()))
+            if word.lower() != span[0].lower() and not adds_protected_word:
                 new = word.upper() if span[0].isupper() and len(span[0]) > 1 else word
                 letters[span.start() : span.end()] = new
                 patches[span.start() : span.end()] = [links[span.start()]] * len(new)
         return "".join(letters), tuple(patches)
 
 
+class MaskedLanguageModel:
+    """This does the job of nlpaug's ContextualWordEmbsAug, which fails under transformers 5."""
+
+    def __init__(self, name: str) -> None:
+        from transformers import AutoModelForMaskedLM, AutoTokenizer
+
+        self.tokenizer = pretrained(AutoTokenizer, name)
+        self.network = pretrained(AutoModelForMaskedLM, name).eval()
+
+    @torch.no_grad()
+    def alternatives(self, words: list[str], index: int) -> list[str]:
+        """Return up to five other words that would fit in the place of one word, likeliest first."""
+        context = [*words[max(0, index - 20) : index], self.tokenizer.mask_token, *words[index + 1 : index + 21]]
+        inputs = self.tokenizer(" ".join(context), return_tensors="pt", truncation=True)
+        logits = self.network(**inputs).logits[inputs["input_ids"] == self.tokenizer.mask_token_id]
+        if len(logits) == 0:  # the mask was truncated away
+            return []
+        guesses = [self.tokenizer.decode(token).strip() for token in logits[0].topk(10).indices]
+        return [guess for guess in guesses if guess.isalpha() and guess.lower() != words[index].lower()][:5]
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """Seed the global generators, which nlpaug draws from, and restore them afterwards."""
+    states = random.getstate(), np.random.get_state()
+    random.seed(seed)
+    np.random.seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
+
+
+# Finding and downloading NLTK's files
+
+
 def wordnet_files() -> list[Path]:
-    """NLTK's packages, downloaded if need be. Empty if they cannot be had."""
-    return [path for package in NLTK_PACKAGES if (path := _find(package))] if _wordnet_ready() else []
+    """Return NLTK's packages, downloaded if need be. The list is empty if they cannot be had."""
+    if not _wordnet_ready():
+        return []
+    return [path for path in map(_find, NLTK_PACKAGES) if path]
 
 
 def _find(package: str) -> Path | None:
+    import nltk
+
     paths = (Path(folder, package + ending) for folder in nltk.data.path for ending in ("", ".zip"))
     return next(filter(Path.exists, paths), None)
 
 
-@cache
 def _wordnet_ready() -> bool:
-    nltk.data.path.append(str(fetched_dir() / "nltk_data"))
-    missing = [Path(package).name for package in NLTK_PACKAGES if not _find(package)]
+    import nltk
+
+    fetched = str(fetched_dir() / "nltk_data")
+    if fetched not in nltk.data.path:
+        nltk.data.path.append(fetched)
+    missing = tuple(Path(package).name for package in NLTK_PACKAGES if not _find(package))
     if missing and (offline() or not _download(missing)):
         return False
-    if not any(map(_accepted, ("corpora/wordnet", "corpora/wordnet.zip/wordnet/"))):
-        notice("NLTK refuses its WordNet files, as it does if other accounts can write to them. Download them again.")
-        return False  # nlpaug would start a download of its own
-    return True
+    for resource in ("corpora/wordnet", "corpora/wordnet.zip/wordnet/"):
+        with suppress(LookupError):
+            nltk.data.find(resource)
+            return True
+    notice("NLTK refuses its WordNet files, as it does if other accounts can write to them. Download them again.")
+    return False  # nlpaug would start a download of its own
 
 
-def _accepted(resource: str) -> bool:
-    try:
-        nltk.data.find(resource)
-    except LookupError:
-        return False
-    return True
+@cache  # a download that failed is not tried again
+def _download(missing: tuple[str, ...]) -> bool:
+    import nltk
 
-
-def _download(missing: list[str]) -> bool:
     notice("downloading WordNet and a part-of-speech tagger (about 40 MB) from NLTK, once.")
     try:
         with time_limited():

@@ -1,4 +1,4 @@
-"""Plumbing: errors and notices, settings, files, the cache, weights, devices, images and boxes."""
+"""Plumbing: errors and notices, files, the cache, weights, devices, images and boxes."""
 
 from memeutils.core.assets import find_asset
 from memeutils.core.files import shipped

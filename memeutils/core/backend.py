@@ -10,6 +10,8 @@ RESNET_WIDTH = 2048  # of a ResNet's last feature map, and so of the papers' reg
 
 @dataclass(frozen=True)
 class Backend:
+    """A back end names what did one step, for cache keys and for a run's record."""
+
     id: str  # where a setting chooses it, that setting's value
     revision: str  # exactly which weights, version and size. Cache keys hold it
     stands_in_for: str = ""  # the papers' own part, if this is another
@@ -31,5 +33,5 @@ OFF = Backend("off", "off")
 
 
 def backends_in(stored: Mapping[str, Any]) -> dict[str, Backend]:
-    """The back ends in a run's record or a model's description, by stage."""
+    """Return the back ends in a run's record or a model's description, by stage."""
     return {stage: Backend(**details) for stage, details in stored["backend_details"].items()}

@@ -1,4 +1,4 @@
-"""Choosing the device and the precision."""
+"""Choosing the device and the precision, and recognising that the machine has run out of memory or disk space."""
 
 import errno
 import re
@@ -10,37 +10,37 @@ from memeutils.core.messages import UserError, notice
 
 
 def pick_device(choice: str = "auto") -> str:
-    """CUDA, else Apple's MPS, else the CPU."""
+    """Return the chosen device. `auto` prefers CUDA, then Apple's MPS, and then the CPU."""
     import torch
 
-    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
-    if present["cuda"] and choice in ("auto", "cuda") and (fault := _lacks_kernels()):
+    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if available["cuda"] and choice in ("auto", "cuda") and _lacks_kernels():
+        fault = (
+            f"This build of torch cannot run on your {torch.cuda.get_device_name()}. "
+            f"Run: pip install --force-reinstall torch=={torch.__version__.partition('+')[0]} torchvision "
+            "--index-url https://download.pytorch.org/whl/cu126."
+        )
         if choice == "cuda":
             raise UserError(fault)
         notice(f"{fault} Until then the CPU is used.")
-        present["cuda"] = False
+        available["cuda"] = False
     if choice == "auto":
-        return next(name for name, there in present.items() if there)
-    if not present[choice]:
+        return next(name for name in available if available[name])
+    if not available[choice]:
         raise UserError(f"This machine has no {choice} device that torch can use. Set device to auto or cpu.")
     return choice
 
 
-def _lacks_kernels() -> str:
-    """The default build has none for a V100, a P100 or a GTX 10xx. It sees such a card, and fails on first use."""
+def _lacks_kernels() -> bool:
+    """The default torch has no kernels for a V100, P100 or GTX 10xx. It sees such a card, and fails on first use."""
     import torch
 
-    built = [int(name[3:]) for name in torch.cuda.get_arch_list() if name[:3] == "sm_" and name[3:].isdecimal()]
-    if not built or divmod(min(built), 10) <= torch.cuda.get_device_capability():
-        return ""
-    return (
-        f"This build of torch cannot run on your {torch.cuda.get_device_name()}. Run: pip install --force-reinstall "
-        f"torch=={torch.__version__.partition('+')[0]} torchvision --index-url https://download.pytorch.org/whl/cu126."
-    )
+    built = [int(name[3:]) for name in torch.cuda.get_arch_list() if re.fullmatch(r"sm_\d+", name)]
+    return bool(built) and torch.cuda.get_device_capability() < divmod(min(built), 10)
 
 
 def use_bfloat16(precision: str, device: str) -> bool:
-    """Under `auto`, only where the hardware has it. A CPU without it emulates it, several times slower."""
+    """Tell whether to compute in bfloat16. `auto` does so only on hardware that has it, since emulation is slow."""
     import torch
 
     if precision != "auto":
@@ -51,28 +51,28 @@ def use_bfloat16(precision: str, device: str) -> bool:
 
 
 def mixed_precision(device: str, on: bool) -> Any:
-    """A context in which matrix products run in bfloat16. It has float32's range, so no loss scaling is needed."""
+    """Return a context in which matrix products run in bfloat16. Its range is float32's, so losses need no scaling."""
     import torch
 
     return torch.autocast(device, torch.bfloat16, enabled=on)
 
 
 def loader_options(device: str) -> dict[str, Any]:
-    """For a `DataLoader`. Beside a GPU, forked workers keep batches ready. Its own generator leaves dropout's alone."""
+    """Return the keyword arguments for a `DataLoader` that feeds this device."""
     import torch
 
-    ahead = (
-        {"num_workers": 2, "multiprocessing_context": "fork"} if device == "cuda" and sys.platform == "linux" else {}
-    )
-    return {"generator": torch.Generator(), **ahead}
+    options: dict[str, Any] = {"generator": torch.Generator()}  # with its own, it leaves dropout's random numbers alone
+    if device == "cuda" and sys.platform == "linux":  # forked workers keep batches ready for the GPU
+        options |= {"num_workers": 2, "multiprocessing_context": "fork"}
+    return options
 
 
-def for_inference(network: Any, device: str, half: bool = False) -> Any:
-    """A network that is never trained, in its fastest layout. `mixed_precision` would convert weights on every call."""
+def for_inference(network: Any, device: str, bfloat16: bool = False) -> Any:
+    """Convert a frozen network once to its fastest layout. `mixed_precision` alone would convert on every call."""
     import torch
 
     for layer in network.modules():  # left out, SigLIP's pooling attention takes longer than all its other layers
-        if half and isinstance(layer, torch.nn.Linear | torch.nn.Conv2d | torch.nn.MultiheadAttention):
+        if bfloat16 and isinstance(layer, torch.nn.Linear | torch.nn.Conv2d | torch.nn.MultiheadAttention):
             layer.bfloat16()
     return network.to(device, memory_format=torch.channels_last).eval()
 
@@ -87,9 +87,9 @@ def _cpu_has_bfloat16() -> bool:
 
 # Recognising that the machine has run out of memory or disk space, which is never a picture's fault.
 
-NUMBERS = {errno.ENOMEM, errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE}
+EXHAUSTION_CODES = {errno.ENOMEM, errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE}
 # Most libraries have no error type of their own for this, so only their message tells.
-MESSAGES = re.compile(
+EXHAUSTION_MESSAGES = re.compile(
     "|".join(
         [
             "out of memory",  # CUDA, MPS and Pillow
@@ -107,13 +107,13 @@ MESSAGES = re.compile(
 
 
 def is_exhaustion(error: BaseException) -> bool:
-    """Whether an error, or one that caused it, says that memory, disk space or file handles have run out."""
+    """Tell whether an error, or one that caused it, says that memory, disk space or file handles have run out."""
     if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
         return True
     if isinstance(error, OSError) and error.errno is not None:
-        return error.errno in NUMBERS
+        return error.errno in EXHAUSTION_CODES
     if isinstance(error, OSError) and str(error).startswith("cannot identify"):
         return False  # Pillow quotes the file's name here, and a name can say anything
-    if MESSAGES.search(str(error)):
+    if EXHAUSTION_MESSAGES.search(str(error)):
         return True
     return error.__cause__ is not None and is_exhaustion(error.__cause__)

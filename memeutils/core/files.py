@@ -88,18 +88,18 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def digest(*values: Any) -> str:
-    """A hash of JSON-like values that is the same on every machine."""
+    """Return a hash of JSON-like values that is the same on every machine."""
     return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:32]
 
 
 def file_digest(path: Path) -> str:
-    """A hash of a file's bytes."""
+    """Return a hash of a file's bytes."""
     status = path.stat()
     return _hash_file(path.absolute(), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 def file_revision(path: Path) -> str:
-    """A file's name and hash, for cache keys and records."""
+    """Return a file's name and hash, for cache keys and records."""
     return f"{path.name}@{file_digest(path)[:12]}"
 
 
@@ -114,6 +114,6 @@ def common_folder(files: Iterable[Path]) -> Path:
 
 
 def shipped(name: str) -> Path:
-    """`notebooks` or `results`. They lie inside an installed package, and beside the package in a checkout."""
+    """Return the folder `notebooks` or `results`. It lies inside an installed package, or beside it in a checkout."""
     package = Path(__file__).parents[1]
     return package / name if (package / name).is_dir() else package.parent / name

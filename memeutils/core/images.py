@@ -19,20 +19,33 @@ from memeutils.core.messages import UserError
 register_heif_opener()
 
 MAX_PIXELS = 80_000_000
-SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".gif", ".webp", ".bmp", ".tif", ".tiff", ".avif"}
-SUFFIXES |= {".heic", ".heif", ".hif"}
+SUFFIXES = {
+    ".png",
+    ".jpg",
+    ".jpeg",
+    ".jfif",
+    ".gif",
+    ".webp",
+    ".bmp",
+    ".tif",
+    ".tiff",
+    ".avif",
+    ".heic",
+    ".heif",
+    ".hif",
+}
 FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF", "AVIF", "HEIF")
 ANIMATED = ("GIF", "PNG", "WEBP", "AVIF")  # the further frames of other formats are pages, previews or depth maps
 
 
 class UnreadableImage(UserError):
-    """A file that is absent or cannot be decoded, or a picture that a stage fails on."""
+    """This is raised for a file that is absent or cannot be decoded, and for a picture that a stage fails on."""
 
 
 def open_image(path: Path) -> Image.Image:
-    """The picture as a viewer shows it: turned upright, and on white if it is transparent.
+    """Return the picture as a viewer shows it: turned upright, and on white if it is transparent.
 
-    If all that shows is pale, such as white text, the ground is black instead.
+    If all that shows is pale, such as white text, the background is black instead.
     Of an animation, it is the frame that shows longest.
     """
     with _opened(path) as file:
@@ -66,7 +79,7 @@ def _is_animation(file: Image.Image) -> bool:
 
 @cache
 def _main_frame(path: Path, _version: str) -> int:
-    """The number of the frame that shows longest, or the first of those. A frame of one colour ranks below all others.
+    """Return the number of the first frame that shows longest. A frame of one colour ranks below all others.
 
     Frames beyond the first `MAX_PIXELS` pixels of an animation are not looked at.
     """
@@ -102,13 +115,13 @@ def scale(image: Image.Image, factor: float) -> Image.Image:
 
 
 def crop(image: Image.Image, box: Sequence[float]) -> Image.Image:
-    """At least one pixel wide and high."""
+    """Cut out a box, and make it at least one pixel wide and high."""
     x1, y1, x2, y2 = map(round, box)
     return image.crop((x1, y1, max(x2, x1 + 1), max(y2, y1 + 1)))
 
 
 def image_digest(path: Path) -> str:
-    """A hash of what `open_image` shows: the file's bytes, and the frame if that is not the first."""
+    """Return a hash of what `open_image` shows: the file's bytes, and the frame if that is not the first."""
     try:
         content = file_digest(path)
     except OSError:
@@ -119,7 +132,7 @@ def image_digest(path: Path) -> str:
 
 
 def fault_of(path: Path) -> str:
-    """What is wrong with an image, in words that follow its name. Empty if nothing is."""
+    """Return what is wrong with an image, in words that follow its name. The text is empty if nothing is."""
     try:
         open_image(path)
     except UnreadableImage as error:

@@ -43,7 +43,7 @@ def each_notice_once() -> Iterator[None]:
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> UserError:
-    """The error for a name that is not in a list, with the nearest right name."""
+    """Return the error for a name that is not in a list, with the nearest right name."""
     names = list(dict.fromkeys(known))
     nearest = difflib.get_close_matches(str(name), names, n=3)
     message = f"Unknown {kind} {name!r}."
@@ -55,13 +55,16 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> UserError:
 
 
 def some(names: Iterable[object], most: int = 10) -> str:
-    """A list short enough for one message."""
+    """Join names with commas, and count those beyond the first `most`."""
     items = [str(name) for name in names]
-    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
+    text = ", ".join(items[:most])
+    if len(items) > most:
+        text += f" and {len(items) - most} more"
+    return text
 
 
 def progress(items: Iterable[Any] | None, label: str, total: int | None = None) -> Any:
-    """A progress bar with the time left. It shows only for work that takes more than a moment."""
+    """Return a progress bar with the time left. It shows only for work that takes more than a moment."""
     from tqdm import tqdm
 
     interval = 0.2 if sys.stderr.isatty() else 3

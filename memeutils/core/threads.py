@@ -13,7 +13,7 @@ LOADING = threading.RLock()  # transformers changes global state while it builds
 
 
 def once(function: Callable[..., T]) -> Callable[..., T]:
-    """Like `functools.cache`, but two threads never both do the work."""
+    """Cache a function as `functools.cache` does, but never let two threads both do the work."""
     remembered = functools.cache(function)
 
     @functools.wraps(function)
@@ -25,14 +25,14 @@ def once(function: Callable[..., T]) -> Callable[..., T]:
 
 
 def cached_property(method: Callable[[Any], T]) -> "functools.cached_property[T]":
-    """Python 3.11's has one lock for all instances, which would let only one image at a time into a stage."""
+    """Make a cached property without Python 3.11's lock, which would let only one image at a time into a stage."""
     made = functools.cached_property(method)
     made.lock = nullcontext()  # type: ignore[attr-defined]
     return made
 
 
 def loaded_once(method: Callable[[Any], T]) -> "functools.cached_property[T]":
-    """A `cached_property` for a network. Threads that import or build two at once fail now and then."""
+    """Make a cached property for a network. Only one thread loads at a time, since two at once fail now and then."""
 
     def load(self: Any) -> T:
         with LOADING:
@@ -44,7 +44,7 @@ def loaded_once(method: Callable[[Any], T]) -> "functools.cached_property[T]":
 
 
 def in_threads(function: Callable[[Any], T], items: Sequence[Any], workers: int = 0) -> Iterator[T]:
-    """Results in order. An image for each core beats all cores on one image, and keeps a GPU fed."""
+    """Yield the results in order. One core for each image is faster than all cores on one, and keeps a GPU fed."""
     import torch
 
     cores = torch.get_num_threads()

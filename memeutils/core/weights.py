@@ -39,14 +39,14 @@ MEGABYTES = {
 
 
 def offline() -> bool:
-    """Whether EasyOCR's and NLTK's files must not be downloaded. Hugging Face's own switch counts too."""
+    """Tell whether EasyOCR's and NLTK's files must not be downloaded. Hugging Face's own switch counts too."""
     switches = ("MEMEUTILS_HUB_ONLY", "HF_HUB_OFFLINE")
     return any(os.environ.get(name, "").lower() in ("1", "true", "yes", "on") for name in switches)
 
 
 @contextmanager
 def time_limited(seconds: float = 20) -> Iterator[None]:
-    """EasyOCR and NLTK set no time limit on their downloads."""
+    """Give sockets a time limit, since EasyOCR and NLTK set none on their downloads."""
     before = socket.getdefaulttimeout()
     socket.setdefaulttimeout(seconds)
     try:
@@ -56,15 +56,16 @@ def time_limited(seconds: float = 20) -> Iterator[None]:
 
 
 def fetched_dir() -> Path:
-    """Where `python run.py setup --models` puts every model. The folder can be copied to other machines."""
+    """Return the folder that `python run.py setup --models` fills. It can be copied to other machines."""
     return Path(os.environ.get("MEMEUTILS_MODELS") or Path(__file__).parents[2] / "weights").expanduser()
 
 
 def at_hand(name: str) -> Path | None:
-    """A model's folder if it is on this machine. Its last part is the model's commit."""
+    """Return a model's folder if it is on this machine. Its last part is the model's commit."""
     if Path(name).is_dir():
         return Path(name)
-    if fetched := next((fetched_dir() / name.replace("/", "--")).glob("[!.]*/model.safetensors"), None):
+    fetched = next((fetched_dir() / name.replace("/", "--")).glob("[!.]*/model.safetensors"), None)
+    if fetched:
         return fetched.parent
     import huggingface_hub as hub
 
@@ -77,7 +78,7 @@ def at_hand(name: str) -> Path | None:
 
 @cache
 def model_folder(name: str) -> Path:
-    """The folder of a hub model, downloaded on first use. `name` may also be a folder of the user's."""
+    """Return the folder of a hub model, downloaded on first use. `name` may also be a folder of the user's."""
     if folder := at_hand(name):
         return folder
     import huggingface_hub as hub
@@ -91,16 +92,17 @@ def model_folder(name: str) -> Path:
         return Path(hub.hf_hub_download(name, "model.safetensors")).parent
     except Exception as error:  # the hub's client has many error types, and they change between releases
         others = [other for other in (MINILM, DETR, SIGLIP) if other != name and not at_hand(other)]
+        cause = f"Cannot get the model {name!r} ({type(error).__name__})."
+        if others:
+            cause += f" Also missing: {some(others)}."
         raise UserError(
-            f"Cannot get the model {name!r} ({type(error).__name__}). "
-            + f"Also missing: {some(others)}. " * bool(others)
-            + "Check the name and your connection. To work offline, run `python run.py setup --models` on a machine "
-            f"with a network, and copy the folder that it fills to {fetched_dir()}."
+            f"{cause} Check the name and your connection. To work offline, run `python run.py setup --models` on a "
+            f"machine with a network, and copy the folder that it fills to {fetched_dir()}."
         ) from error
 
 
 def revision(name: str) -> str:
-    """A model's name and commit, for cache keys and records."""
+    """Return a model's name and commit, for cache keys and records."""
     if Path(name).is_dir():
         hashes = "".join(file_digest(file)[:12] for file in sorted(Path(name).glob("*.safetensors")))
         return f"{Path(name).name}@{hashes}"
@@ -108,7 +110,7 @@ def revision(name: str) -> str:
 
 
 def pretrained(kind: Any, name: str, **options: Any) -> Any:
-    """`kind.from_pretrained`, quietly and from safetensors only. Weights are float32, however they were stored."""
+    """Call `kind.from_pretrained`, quietly and from safetensors only. Weights are float32, however they were stored."""
     import transformers
 
     transformers.logging.set_verbosity_error()
@@ -123,7 +125,7 @@ def pretrained(kind: Any, name: str, **options: Any) -> Any:
 
 
 def read_checkpoint(path: Path, entry: str = "state_dict") -> dict[str, Any]:
-    """The tensors of a torch or safetensors file, bare or under `entry`, without any `module.` prefix."""
+    """Return the tensors of a torch or safetensors file, bare or under `entry`, without any `module.` prefix."""
     import torch
     from safetensors.torch import load_file
 

@@ -1,5 +1,11 @@
-"""From raw pixels to what the models read: one file for each stage, and the pipeline that chains them."""
+"""From a picture's file to what the models read.
 
+`pipeline.py` asks `stages.py` for each step's result, and joins them into the `Prepared` of `prepared.py`.
+`backends.py` chooses what does each step. The other files hold those back ends, with one file for each subject.
+"""
+
+from memeutils.preprocess import people as faces  # for benchmarks/tricks.py
+from memeutils.preprocess import stages as clock  # for benchmarks/scale.py
 from memeutils.preprocess.pipeline import Pipeline
 from memeutils.preprocess.prepared import Prepared
 

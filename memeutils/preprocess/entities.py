@@ -10,15 +10,15 @@ from memeutils.core.boxes import Box
 from memeutils.core.files import digest
 from memeutils.core.messages import UserError
 from memeutils.data.tables import read_text
-from memeutils.preprocess.faces import PERSON_CLASSES
 from memeutils.preprocess.layout import patch_of
+from memeutils.preprocess.people import PERSON_CLASSES
 from memeutils.preprocess.siglip import embed_phrases, revision_at
 
 VOCABULARY = Path(__file__).with_name("vocabulary.txt")
 
 
 def read_vocabulary(path: Path) -> tuple[str, ...]:
-    """Phrases, separated by commas or lines. `#` starts a comment."""
+    """Read a file of phrases, separated by commas or lines. `#` starts a comment."""
     lines = [line.partition("#")[0] for line in read_text(path).split("\n")]
     phrases = tuple(dict.fromkeys(phrase.strip() for line in lines for phrase in line.split(",") if phrase.strip()))
     if not phrases:
@@ -27,6 +27,8 @@ def read_vocabulary(path: Path) -> tuple[str, ...]:
 
 
 class VocabularyTagger:
+    """This tagger gives each patch the `count` nearest phrases of a vocabulary."""
+
     def __init__(self, vocabulary: str, count: int, side: int, device: str) -> None:
         self.phrases = read_vocabulary(Path(vocabulary).expanduser() if vocabulary else VOCABULARY)
         self.count, self.device = count, device
@@ -34,7 +36,7 @@ class VocabularyTagger:
         self.backend = Backend("siglip", f"zero-shot {revision_at(side)}, {phrases}", "Google Vision Web Detection")
 
     def __call__(self, patches: np.ndarray) -> list[list[str]]:
-        """The best phrases for each patch's embedding, best first."""
+        """Return the nearest phrases for each patch's embedding, nearest first."""
         similarity = patches @ embed_phrases(tuple(f"a photo of {phrase}." for phrase in self.phrases), self.device).T
         return [[self.phrases[index] for index in np.argsort(-row)[: self.count]] for row in similarity]
 
@@ -42,7 +44,7 @@ class VocabularyTagger:
 def with_objects(
     phrases: Sequence[Sequence[str]], patches: Sequence[Box], regions: Sequence[Box], names: Sequence[str]
 ) -> tuple[tuple[str, ...], ...]:
-    """Each patch's phrases, and then the classes of the regions on it, other than people."""
+    """Add to each patch's phrases the classes of the regions on it, other than people."""
     found = [list(tags) for tags in phrases]
     for box, name in zip(regions, names, strict=True):
         if name and name.lower() not in PERSON_CLASSES and name != "N/A":

@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 def blamed_on_image(work: Callable[[], T], image: Path) -> T:
-    """Do some work on a picture. A failure that lies neither with the machine nor with the user names that picture."""
+    """Do some work on a picture. Raise `UnreadableImage` for a failure that is not the machine's or the user's."""
     try:
         return work()
     except (UserError, ImportError):
@@ -26,14 +26,14 @@ def blamed_on_image(work: Callable[[], T], image: Path) -> T:
 
 
 class Failures:
-    """The pictures that failed in one pass over `total` memes. If many fail, the fault probably lies elsewhere."""
+    """This counts the pictures that fail in one pass over `total` memes. If many do, the fault lies elsewhere."""
 
     def __init__(self, total: int, allow_missing: bool, outcome: str = "It is left out.") -> None:
         self.total, self.allow_missing, self.outcome = total, allow_missing, outcome
-        self.images: list[Path] = []
+        self.images: list[Path] = []  # a list, since several threads add to it
 
     def attempt(self, work: Callable[[], T], image: Path) -> T | None:
-        """The work's result, or None if it fails on this picture."""
+        """Return the work's result, or None if it fails on this picture."""
         try:
             return blamed_on_image(work, image)
         except UnreadableImage as error:

@@ -20,9 +20,9 @@ LAMA_FILE = "big-lama.pt"
 
 
 def text_mask(polygons: Sequence[Polygon], size: Size) -> np.ndarray:
-    """True on each line and a thin rim around it.
+    """Return a mask that is true on each line of text and on a thin rim around it.
 
-    The original masks only white pixels, which leaves outlines and coloured text behind.
+    The authors' code masks only white pixels, which leaves outlines and coloured text behind.
     """
     mask = np.zeros(size[::-1], np.uint8)
     for polygon in polygons:
@@ -34,7 +34,7 @@ def text_mask(polygons: Sequence[Polygon], size: Size) -> np.ndarray:
 
 
 class NoInpainter:
-    """The text stays on the picture, where an encoder such as SigLIP can read it."""
+    """This back end leaves the text on the picture, where an encoder such as SigLIP can read it."""
 
     backend = OFF
 
@@ -43,7 +43,7 @@ class NoInpainter:
 
 
 class OpenCvInpainter:
-    """Telea's method, at half size: what it paints is smooth anyway, and that is several times faster."""
+    """Telea's method runs at half size, which is several times faster. What it paints is smooth anyway."""
 
     backend = Backend("opencv", "OpenCV Telea inpainting", "DeepFillv2")
 
@@ -56,7 +56,7 @@ class OpenCvInpainter:
 
 
 class LamaInpainter:
-    """LaMa as TorchScript: RGB from 0 to 1 and a mask go in, with sides that are multiples of 8."""
+    """LaMa is a TorchScript program. It takes RGB from 0 to 1 and a mask, with sides that are multiples of 8."""
 
     def __init__(self, path: Path, device: str) -> None:
         self.path, self.device = path, device

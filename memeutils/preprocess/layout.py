@@ -1,41 +1,45 @@
-"""Putting lines of text in reading order, and giving each line and caption character to its patch."""
+"""Where the text lies on a picture: its reading order, its patch, its orientation, and very long pictures."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from difflib import SequenceMatcher
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from memeutils.core.boxes import Box, Size, area, as_tuples, bounds, clip, overlap
+from memeutils.core.images import scale
 from memeutils.core.messages import notice
 from memeutils.preprocess.prepared import Line
 
+# Putting lines in reading order, and linking each line and each character of the caption to a patch.
+
 
 def patch_of(box: Box, patches: Sequence[Box]) -> int:
-    """The patch that covers most of a box."""
+    """Return the index of the patch that covers most of a box."""
     return int(np.argmax(overlap(box, patches)))
 
 
 def lines_on(polygons: Sequence[Any], patches: Sequence[Box], size: Size) -> list[Line]:
-    """A line for each polygon of text, not yet read."""
+    """Return a line, not yet read, for each polygon of text."""
     boxes = as_tuples(clip([bounds(polygon) for polygon in polygons], size))
     return [Line(box, "", patch_of(box, patches)) for box in boxes]
 
 
 def reading_order(lines: Sequence[Line], turns: int = 0) -> list[Line]:
-    """The order in which the lines are read once the picture has had `turns` quarter turns anticlockwise."""
+    """Sort the lines as they are read once the picture has had `turns` quarter turns anticlockwise."""
     if not turns:
         return _in_rows(lines)
     originals = {line._replace(box=_turned(line.box, turns)): line for line in lines}
-    corners = {
-        patch: bounds(np.reshape([line.box for line in originals if line.patch == patch], (-1, 2)))
-        for patch in {line.patch for line in lines}
-    }
-    # Patches are numbered as the file lies, so they too are put in order, by where their text stands.
-    patches = _in_rows([Line(box, str(patch), 0) for patch, box in corners.items()])
-    ordered = _in_rows(list(originals))
-    return [originals[line] for patch in patches for line in ordered if str(line.patch) == patch.text]
+    # Patches are numbered as the file lies, so they too are put in order, by the box around their text.
+    blocks = []
+    for patch in {line.patch for line in lines}:
+        corners = np.reshape([line.box for line in originals if line.patch == patch], (-1, 2))
+        blocks.append(Line(bounds(corners), text=str(patch), patch=0))
+    patch_order = [int(block.text) for block in _in_rows(blocks)]
+    ordered = sorted(_in_rows(list(originals)), key=lambda line: patch_order.index(line.patch))
+    return [originals[line] for line in ordered]
 
 
 def _turned(box: Box, turns: int) -> Box:
@@ -46,7 +50,7 @@ def _turned(box: Box, turns: int) -> Box:
 
 
 def _in_rows(lines: Sequence[Line]) -> list[Line]:
-    """Patch by patch, row by row, left to right. A row is the boxes whose middles lie within its first box."""
+    """Sort by patch, by row and from left to right. A row is the boxes whose middles lie within its first box."""
     rows: list[list[Line]] = []
     for line in sorted(lines, key=lambda line: (line.patch, line.box[1] + line.box[3])):
         first = rows[-1][0] if rows else None
@@ -59,12 +63,12 @@ def _in_rows(lines: Sequence[Line]) -> list[Line]:
 
 
 def is_unread(lines: Sequence[Line]) -> bool:
-    """Whether most of the text that was found, by its area, gave no words."""
+    """Tell whether most of the text that was found, by its area, gave no words."""
     return area([line.box for line in lines if not line.text]).sum() > area([line.box for line in lines]).sum() / 2
 
 
-def joined(lines: Sequence[Line]) -> tuple[str, tuple[int, ...]]:
-    """The lines as one caption, and the patch of each of its characters."""
+def join_lines(lines: Sequence[Line]) -> tuple[str, tuple[int, ...]]:
+    """Return the lines as one caption, and the patch of each of its characters."""
     if is_unread(lines):
         notice("text was found that could not be read. If it is not English, set language, or give the captions.")
     read = [line for line in lines if line.text]
@@ -73,12 +77,12 @@ def joined(lines: Sequence[Line]) -> tuple[str, tuple[int, ...]]:
 
 
 def caption_patches(caption: str, lines: Sequence[Line]) -> tuple[int, ...]:
-    """For each character of a caption, the patch that it is printed on.
+    """Return, for each character of a caption, the patch that it is printed on.
 
-    The caption may be spelt and ordered unlike what was read, so each line claims its best match among the
+    The caption may be spelt and ordered unlike what was read, so each line takes its best match among the
     characters still free. A word follows most of its characters, or else the word before it.
     """
-    claims = np.full(len(caption), -1)
+    matched = np.full(len(caption), -1)
     free = [letter.lower() for letter in caption]
     for line in sorted(lines, key=lambda line: -len(line.text)):
         blocks = SequenceMatcher(None, free, list(line.text.lower()), autojunk=False).get_matching_blocks()
@@ -86,14 +90,98 @@ def caption_patches(caption: str, lines: Sequence[Line]) -> tuple[int, ...]:
         for start, offset, size in blocks:
             near = abs((start - offset) - (anchor.a - anchor.b)) <= 8
             if near and size >= min(3, len(line.text)):
-                claims[start : start + size] = line.patch
+                matched[start : start + size] = line.patch
                 free[start : start + size] = [""] * size
-    known = claims[claims >= 0]
-    patch = int(known[0]) if known.size else lines[0].patch if lines else 0
+    known = matched[matched >= 0]
+    patch = lines[0].patch if lines else 0
+    if known.size:
+        patch = int(known[0])
     result: list[int] = []
     for word in re.finditer(r"\s*\S+\s*|\s+", caption):
-        votes = claims[word.start() : word.start() + len(word[0].rstrip())]
+        votes = matched[word.start() : word.start() + len(word[0].rstrip())]
         if (votes >= 0).any():
             patch = int(np.bincount(votes[votes >= 0]).argmax())
         result += [patch] * len(word[0])
     return tuple(result)
+
+
+# Reading a picture that lies on its side or upside down, with no tag in its file that says so.
+
+CONFIDENT = 0.9  # level lines that are read with this mean confidence are not tried upside down
+CLEARLY_BETTER = 0.15  # by how much a reading upside down must beat the upright one
+Reading = tuple[str, float]  # a line's text, and the reader's confidence from 0 to 1
+
+
+def read_upright(read: Callable[[np.ndarray], Reading], lines: Sequence[np.ndarray]) -> tuple[list[str], int]:
+    """Return the text of each line, and the quarter turns anticlockwise that set the picture upright."""
+    if not lines:
+        return [], 0
+    lengths = [max(line.shape[:2]) ** 2 / min(line.shape[:2]) for line in lines]  # long lines tell most
+
+    def read_turned(turns: int) -> tuple[float, list[str], int]:
+        readings = []
+        for line in lines:
+            stays = turns % 2 == 1 and _is_level(line)  # such as a caption that was added after the picture fell over
+            readings.append(read(line if stays else np.ascontiguousarray(np.rot90(line, turns))))
+        confidence = float(np.average([confidence for _, confidence in readings], weights=lengths))
+        return confidence, [text for text, _ in readings], turns
+
+    if is_sideways(lines):
+        _, texts, turns = max(read_turned(1), read_turned(3))
+        return texts, turns
+    confidence, texts, turns = read_turned(0)
+    if confidence < CONFIDENT:
+        upside_down = read_turned(2)
+        if upside_down[0] > confidence + CLEARLY_BETTER:
+            _, texts, turns = upside_down
+    return texts, turns
+
+
+def is_sideways(lines: Sequence[np.ndarray]) -> bool:
+    """Tell whether more of the text, by its area, runs up or down than across."""
+    across = sum(line.size for line in lines if _is_level(line))
+    return sum(line.size for line in lines if _is_level(np.rot90(line))) > across
+
+
+def _is_level(line: np.ndarray) -> bool:
+    return line.shape[1] > 2 * line.shape[0]
+
+
+# Finding the text of a very tall or very wide picture, such as a screenshot of a whole thread.
+
+LONG = 3  # a picture is long if one side is over this many times the other
+SHORT_SHARE = 2 / 3  # of the detector's canvas, for a long picture's short side
+WINDOW = 4000  # the most pixels that the detector sees at once
+MARGIN = 500  # pixels of context at each end of a window
+
+
+def is_long(size: Size) -> bool:
+    return max(size) > LONG * min(size)
+
+
+def find_in_windows(find: Callable[[np.ndarray, int], list[Any]], picture: Image.Image, canvas: int) -> np.ndarray:
+    """Return the corners of each line in the picture's pixels, with shape (lines, 4, 2).
+
+    The picture is scaled by its short side, so its print stays as legible as an ordinary picture's. It is then cut
+    into stretches, and `find` sees each with a margin, so that memory does not grow with the length.
+    """
+    small = scale(picture, min(SHORT_SHARE * canvas / min(picture.size), max(1.0, canvas / max(picture.size))))
+    pixels = np.asarray(small)
+    length = max(small.size)
+    axis = 0 if small.width > small.height else 1
+    stretch = length if length <= WINDOW else WINDOW - 2 * MARGIN
+    found = []
+    for start in range(0, length, stretch):
+        end = start + stretch
+        seen = slice(max(0, start - MARGIN), end + MARGIN)
+        window = np.ascontiguousarray(pixels[:, seen] if axis == 0 else pixels[seen])
+        for corners in np.reshape(find(window, max(window.shape[:2])), (-1, 4, 2)):
+            corners[:, axis] += seen.start
+            first, last = corners[:, axis].min(), corners[:, axis].max()
+            if last - first < MARGIN:  # a short line belongs to the stretch that holds its middle
+                if start <= (first + last) / 2 < end:
+                    found.append(corners)
+            elif first < end and last > start:  # of a longer line, each stretch takes its own part
+                corners[:, axis] = corners[:, axis].clip(start, end)
+                found.append(corners)
+    return np.reshape(found, (-1, 4, 2)) * np.divide(picture.size, small.size)

@@ -1,5 +1,6 @@
 """Regions: a detector's boxes, and an appearance vector for any box from that detector's own feature map."""
 
+import math
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -19,29 +20,35 @@ from memeutils.core.threads import loaded_once
 from memeutils.core.weights import DETR, load_whole, pretrained, read_checkpoint, revision
 
 FASTER_RCNN_FILE = "fasterrcnn_resnet50_fpn_coco-258fb6c6.pth"
-SURE = 0.7  # a detection's class is named only from this score up
-THEIRS = "the papers' Faster R-CNN"
-HOOKS = threading.Lock()  # a hook would catch the feature map of any thread
+MIN_NAMED_SCORE = 0.7  # a detection's class is named only from this score up
+PAPERS_DETECTOR = "the papers' Faster R-CNN"
+HOOKS = threading.Lock()  # one thread at a time, or a hook would catch another thread's feature map
 
 
 class Detections(NamedTuple):
+    """A detector returns this for one picture."""
+
     boxes: np.ndarray  # best first, in the pixels of the picture that was given
     names: list[str]
     vectors: Callable[[np.ndarray], np.ndarray]  # (n, 4) boxes of that picture -> (n, width)
-    own: np.ndarray | None = None  # the boxes' vectors, if they came with them
+    precomputed: np.ndarray | None = None  # the boxes' vectors, if they came with them
 
 
 def best_regions(found: Detections, count: int, anchors: list[Any]) -> Entry:
-    """What the cache keeps. The first anchor is the whole picture, which serves as a region if there is no other."""
-    boxes, names = (found.boxes[:count], found.names[:count]) if len(found.boxes) else (as_boxes(anchors[0]), [""])
-    vectors = found.vectors(boxes) if found.own is None else found.own[:count]
+    """Return the cache entry for the regions. If there are none, the first anchor (the whole picture) is one."""
+    if len(found.boxes):
+        boxes, names = found.boxes[:count], found.names[:count]
+    else:
+        boxes, names = as_boxes(anchors[0]), [""]
+    vectors = found.vectors(boxes) if found.precomputed is None else found.precomputed[:count]
     extra = found.vectors(as_boxes(anchors))
     return {"boxes": boxes.tolist(), "names": names, "vectors": np.float16(vectors), "extra": np.float16(extra)}
 
 
 def region_vectors(stored: Entry, detector: Backend) -> tuple[np.ndarray, np.ndarray]:
-    """Our own detectors' are scaled to a root mean square of 1, so that one learning rate suits them all.
+    """Return the vectors of the regions and those of the anchors, from a cache entry.
 
+    Computed vectors are scaled to a root mean square of 1, so that one learning rate suits every detector.
     Precomputed ones stay as they are, since published checkpoints were trained on that scale.
     """
     vectors = np.vstack([stored["vectors"], stored["extra"]]).astype(np.float32)
@@ -56,8 +63,8 @@ def imagenet_tensor(picture: Image.Image) -> torch.Tensor:
     return normalize(to_tensor(picture), [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
 
 
-def pooling(feature_map: torch.Tensor, picture: Image.Image) -> Callable[[np.ndarray], np.ndarray]:
-    """RoIAlign on a (1, width, h, w) map of the picture, averaged over each box."""
+def roi_pooling(feature_map: torch.Tensor, picture: Image.Image) -> Callable[[np.ndarray], np.ndarray]:
+    """Return a function that averages a (1, width, h, w) feature map over any boxes of the picture, by RoIAlign."""
     from torchvision.ops import roi_align
 
     def vectors(boxes: np.ndarray) -> np.ndarray:
@@ -70,24 +77,24 @@ def pooling(feature_map: torch.Tensor, picture: Image.Image) -> Callable[[np.nda
 class Detr:
     """DETR always proposes 100 boxes, so a picture of nothing still has regions."""
 
-    def __init__(self, size: int, device: str, half: bool = False) -> None:
-        self.size, self.device, self.half = size, device, half
-        self.backend = Backend("detr", f"{revision(DETR)} at {size} px", THEIRS, RESNET_WIDTH)
+    def __init__(self, size: int, device: str, bfloat16: bool = False) -> None:
+        self.size, self.device, self.bfloat16 = size, device, bfloat16
+        self.backend = Backend("detr", f"{revision(DETR)} at {size} px", PAPERS_DETECTOR, RESNET_WIDTH)
 
     @loaded_once
     def network(self) -> Any:
         from transformers import DetrForObjectDetection
 
-        return for_inference(pretrained(DetrForObjectDetection, DETR), self.device, self.half)
+        return for_inference(pretrained(DetrForObjectDetection, DETR), self.device, self.bfloat16)
 
     @torch.no_grad()
-    def look(self, pixels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """One picture's logits, its boxes and its last feature map."""
+    def _forward(self, pixels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """Return one picture's logits, its boxes and its last feature map."""
         maps: list[torch.Tensor] = []
         with (
             HOOKS,
             self.network.model.input_projection.register_forward_pre_hook(lambda _, inputs: maps.extend(inputs)),
-            mixed_precision(self.device, self.half),
+            mixed_precision(self.device, self.bfloat16),
         ):
             found = self.network(pixel_values=torch.stack([pixels]))
         return found.logits[0].float().cpu(), found.pred_boxes[0].float().cpu(), maps[0].float().cpu()
@@ -96,26 +103,26 @@ class Detr:
         from torchvision.ops import box_convert
 
         resized = scale(picture, min(self.size / min(picture.size), self.size * 5 / 3 / max(picture.size)))
-        logits, centred, feature_map = self.look(imagenet_tensor(resized).to(self.device))
+        logits, centred, feature_map = self._forward(imagenet_tensor(resized).to(self.device))
         scores, classes = logits.softmax(-1)[:, :-1].max(-1)  # the last class is "no object"
         order = scores.argsort(descending=True, stable=True)
         boxes = rescale(box_convert(centred[order], "cxcywh", "xyxy").numpy(), (1, 1), picture.size)
-        names = [self.network.config.id2label[int(classes[i])] if scores[i] >= SURE else "" for i in order]
-        return Detections(clip(boxes, picture.size), names, pooling(feature_map, picture))
+        names = [self.network.config.id2label[int(classes[i])] if scores[i] >= MIN_NAMED_SCORE else "" for i in order]
+        return Detections(clip(boxes, picture.size), names, roi_pooling(feature_map, picture))
 
 
 class FasterRcnn:
-    """torchvision's COCO detector. Vectors come from its ResNet's last map."""
+    """This is torchvision's COCO detector. The vectors come from the last feature map of its ResNet."""
 
     def __init__(self, path: Path, size: int, device: str) -> None:
         self.path, self.size, self.device = path, size, device
         name = f"torchvision Faster R-CNN ({file_revision(path)}) at {size} px"
-        self.backend = Backend("faster-rcnn", name, THEIRS, RESNET_WIDTH)
+        self.backend = Backend("faster-rcnn", name, PAPERS_DETECTOR, RESNET_WIDTH)
 
     @loaded_once
     def network(self) -> Any:
         network = self.empty_network(self.size)
-        load_whole(network, {_modern(key): value for key, value in read_checkpoint(self.path).items()}, self.path)
+        load_whole(network, {_current_key(key): value for key, value in read_checkpoint(self.path).items()}, self.path)
         return network.to(self.device).eval()
 
     @staticmethod
@@ -144,14 +151,14 @@ class FasterRcnn:
         (height, width), last = seen
         classes = Weights.COCO_V1.meta["categories"]
         names = [
-            classes[label] if score >= SURE else ""
+            classes[label] if score >= MIN_NAMED_SCORE else ""
             for label, score in zip(found["labels"], found["scores"], strict=True)
         ]
-        feature_map = last[..., : -(-height // 32), : -(-width // 32)]
-        return Detections(as_boxes(found["boxes"].cpu().numpy()), names, pooling(feature_map, picture))
+        feature_map = last[..., : math.ceil(height / 32), : math.ceil(width / 32)]  # without the padding
+        return Detections(as_boxes(found["boxes"].cpu().numpy()), names, roi_pooling(feature_map, picture))
 
 
-def _modern(key: str) -> str:
+def _current_key(key: str) -> str:
     """The published file is older than torchvision's present names for three kinds of convolution."""
     stem, _, tensor = key.rpartition(".")
     if stem == "rpn.head.conv":

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from memeutils.core import cache as disk
+from memeutils.core import cache
 from memeutils.core.devices import mixed_precision
 from memeutils.core.files import digest
 from memeutils.core.messages import progress
@@ -16,25 +16,28 @@ from memeutils.core.threads import once
 from memeutils.core.weights import SIGLIP, model_folder, pretrained, revision
 from memeutils.preprocess.picture_encoder import vision_tower
 
-WIDTH, SIDE = 768, 224
+WIDTH = 768  # of an embedding
+SIDE = 224  # pixels, of the pictures that it was trained on
 SHIPPED = Path(__file__).with_name("phrases.npz")  # the kit's own phrases by key, from `.ci/embed_phrases.py`
 
 
 def revision_at(side: int) -> str:
-    return revision(SIGLIP) + (f" at {side} px" if side != SIDE else "")
+    return revision(SIGLIP) if side == SIDE else f"{revision(SIGLIP)} at {side} px"
 
 
 @torch.no_grad()
-def embed_pictures(pictures: Sequence[Image.Image], device: str, side: int = SIDE, half: bool = False) -> np.ndarray:
-    """Unit vectors: (pictures, 768). A smaller side than it was trained on is faster and coarser."""
+def embed_pictures(
+    pictures: Sequence[Image.Image], device: str, side: int = SIDE, bfloat16: bool = False
+) -> np.ndarray:
+    """Return a unit vector for each picture. A smaller side than the model's own is faster and coarser."""
     from torchvision.transforms.functional import to_tensor
 
     if not pictures:
         return np.zeros((0, WIDTH), np.float32)
     pixels = torch.stack([to_tensor(picture.resize((side, side), Image.Resampling.BILINEAR)) for picture in pictures])
-    with mixed_precision(device, half):
-        found = vision_tower(SIGLIP, device, half)(2 * pixels.to(device) - 1, interpolate_pos_encoding=side != SIDE)
-    return unit(found.pooler_output.float().cpu().numpy())
+    with mixed_precision(device, bfloat16):
+        found = vision_tower(SIGLIP, device, bfloat16)(2 * pixels.to(device) - 1, interpolate_pos_encoding=side != SIDE)
+    return normalise(found.pooler_output.float().cpu().numpy())
 
 
 @once
@@ -61,23 +64,28 @@ def _text_tower(device: str) -> Any:
 @once
 @torch.no_grad()
 def embed_phrases(phrases: tuple[str, ...], device: str) -> np.ndarray:
-    """Unit vectors: (phrases, 768). Each is cached alone, so adding a word to a vocabulary costs one word."""
+    """Return a unit vector for each phrase. Each is cached alone, so adding a word to a vocabulary costs one word."""
     keys = {phrase: digest(revision(SIGLIP), phrase) for phrase in phrases}
     with np.load(SHIPPED) as file:
         shipped = dict(zip(file["keys"], file["vectors"], strict=True))
-    known = {phrase: shipped[key] for phrase, key in keys.items() if key in shipped}
-    known |= {phrase: entry["vector"] for phrase, key in keys.items() if (entry := disk.load("phrase", key))}
-    if new := [phrase for phrase in keys if phrase not in known]:
-        tower = _text_tower(device)
-        for start in progress(range(0, len(new), 8), "embedding phrases, once"):
-            batch = new[start : start + 8]
-            ids = [item.ids for item in _tokenizer().encode_batch([phrase.lower() for phrase in batch])]
-            vectors = unit(tower(torch.tensor(ids, device=device)).pooler_output.cpu().numpy())
-            for phrase, vector in zip(batch, vectors, strict=True):
-                disk.store("phrase", keys[phrase], {"vector": vector})
-                known[phrase] = vector
+    known = {}
+    for phrase, key in keys.items():
+        entry = cache.load("phrase", key)
+        if entry:
+            known[phrase] = entry["vector"]
+        elif key in shipped:
+            known[phrase] = shipped[key]
+    new = [phrase for phrase in keys if phrase not in known]
+    for start in progress(range(0, len(new), 8), "embedding phrases, once"):
+        batch = new[start : start + 8]
+        ids = [item.ids for item in _tokenizer().encode_batch([phrase.lower() for phrase in batch])]
+        vectors = normalise(_text_tower(device)(torch.tensor(ids, device=device)).pooler_output.cpu().numpy())
+        for phrase, vector in zip(batch, vectors, strict=True):
+            cache.store("phrase", keys[phrase], {"vector": vector})
+            known[phrase] = vector
     return np.stack([known[phrase] for phrase in phrases])
 
 
-def unit(vectors: np.ndarray) -> np.ndarray:
+def normalise(vectors: np.ndarray) -> np.ndarray:
+    """Scale vectors to a length of 1."""
     return vectors / np.linalg.norm(vectors.astype(np.float32), axis=-1, keepdims=True)

@@ -1,11 +1,16 @@
-"""The stages for one image. Each runs when first asked for, and only if the cache does not have its result.
+"""The stages for one picture. Each runs when it is first asked for, and only if the cache does not have its result.
 
-    size -> text boxes -> inpainting, patches -> reading, faces, patch embeddings -> regions, tags
+    sizes -> text_boxes -> inpainting, patches -> reading, faces, patch_vectors -> regions, tags
 
-A stage's key covers its version, its back end, settings and precision, and the keys of the stages that it reads. So a
-change recomputes that stage and what follows from it, and nothing else. Boxes here are in the resized picture's pixels.
+A stage returns a cache entry, which is a dictionary with a `key`. The key covers the stage's version, its back end,
+settings and precision, and the keys of the stages that it reads. A change therefore recomputes that stage and what
+follows from it, and nothing else. Where a published file covers the picture, the stage takes its answer from there.
+
+All boxes in this file are in the pixels of the resized picture.
 """
 
+import time
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,47 +18,76 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from memeutils.core.boxes import Box, Size
-from memeutils.core.cache import Entry, load
+from memeutils.core.boxes import Box, Size, as_boxes, clip, rescale
+from memeutils.core.cache import Entry, cached, load
 from memeutils.core.files import digest
 from memeutils.core.images import crop, image_digest, open_image, resize_between
 from memeutils.core.messages import UserError
 from memeutils.core.threads import cached_property
-from memeutils.preprocess import demographics, emotion, siglip
-from memeutils.preprocess.backends import Backends, precision_of
-from memeutils.preprocess.clock import Timer, key_of
+from memeutils.preprocess import layout, siglip
+from memeutils.preprocess.backends import Backends
 from memeutils.preprocess.entities import with_objects
-from memeutils.preprocess.faces import face_crop
+from memeutils.preprocess.google import entities_in
 from memeutils.preprocess.inpaint import text_mask
-from memeutils.preprocess.layout import caption_patches, joined, lines_on, reading_order
-from memeutils.preprocess.long_pictures import find_in_windows, is_long
 from memeutils.preprocess.ocr import canvas_for, cut_out
-from memeutils.preprocess.orientation import read_upright
 from memeutils.preprocess.patches import find_patches
+from memeutils.preprocess.people import EMOTION_MARGIN, FAIRFACE_MARGIN, face_crop
+from memeutils.preprocess.picture_encoder import Vgg16
 from memeutils.preprocess.prepared import Line
+from memeutils.preprocess.published import NpyFeatures
 from memeutils.preprocess.regions import Detections, best_regions, region_vectors
+
+# The other stages are at 1. Raise a stage's number whenever a change to its code changes its result.
+VERSIONS = {"text_boxes": 2, "patches": 2, "reading": 2}
+
+
+def cache_key(stage: str, inputs: list[Any]) -> str:
+    return digest(stage, VERSIONS.get(stage, 1), inputs)
+
+
+class Timer:
+    """This counts, by stage, the images that were not in the cache and the seconds that they took."""
+
+    def __init__(self) -> None:
+        self.images: Counter[str] = Counter()
+        self.seconds: dict[str, float] = defaultdict(float)
 
 
 class Stages:
-    def __init__(self, path: Path, caption: str | None, backends: Backends, clock: Timer) -> None:
-        self.path, self.caption, self.use, self.settings = path, caption, backends, backends.settings
-        self.clock, self.run = clock, clock.run
+    """This gives each stage's result for one picture."""
 
-    def run_in_precision(self, tool: Any, stage: str, inputs: list[Any], compute: Callable[[], Entry]) -> Entry:
-        """Run a stage whose result may depend on the tool's precision.
+    def __init__(self, path: Path, caption: str | None, backends: Backends, timer: Timer) -> None:
+        self.path = path
+        self.caption = caption
+        self.backends = backends
+        self.settings = backends.settings
+        self.timer = timer
 
-        An earlier release's entry has an unknown precision. It serves only a model that such a release saved, so that
-        the model gives the scores that it gave, and only while the user asks for no particular precision.
+    def _run(self, stage: str, inputs: list[Any], compute: Callable[[], Entry], network: Any = None) -> Entry:
+        """Return a stage's cache entry, and compute it first if need be.
+
+        If the stage's `network` can run in either precision, then the key also holds the precision. Only with the
+        setting `any_cached_precision` is an entry of unknown precision preferred.
         """
-        if (
-            self.settings.any_cached_precision
-            and self.settings.precision == "auto"
-            and load(stage, key_of(stage, inputs))
-        ):
-            return self.run(stage, inputs, compute)
-        return self.run(stage, [*inputs, *precision_of(tool)], compute)
+        key = cache_key(stage, inputs)
+        if hasattr(network, "bfloat16"):
+            any_will_do = self.settings.any_cached_precision and self.settings.precision == "auto"
+            if not (any_will_do and load(stage, key)):
+                key = cache_key(stage, [*inputs, "bfloat16" if network.bfloat16 else "float32"])
 
-    # Pictures. They are made on demand and never stored whole.
+        def timed() -> Entry:
+            start = time.perf_counter()
+            entry = compute()
+            self.timer.seconds[stage] += time.perf_counter() - start
+            self.timer.images[stage] += 1
+            return entry
+
+        return cached(stage, key, timed) | {"key": key}
+
+    def _published(self, kind: str) -> Any:
+        return self.backends.published(kind, self.path)
+
+    # 1. Opening and resizing the picture. Whole pictures are made on demand, and are never stored.
 
     @cached_property
     def original(self) -> Image.Image:
@@ -64,27 +98,9 @@ class Stages:
         return resize_between(self.original, self.settings.min_side, self.settings.max_side)
 
     @cached_property
-    def mask(self) -> np.ndarray:
-        return text_mask(self.text_boxes["polygons"], self.size)
-
-    @cached_property
-    def cleaned(self) -> Image.Image:
-        pixels = np.array(self.resized)
-        pixels[self.mask] = self.inpainting["fill"]
-        return Image.fromarray(pixels)
-
-    def patch_crops(self) -> list[Image.Image]:
-        return [crop(self.cleaned, box) for box in self.patches["boxes"]]
-
-    def face_crops(self, margin: float) -> list[Image.Image]:
-        return [face_crop(self.cleaned, face, margin) for face in self.faces["boxes"]]
-
-    # Stages
-
-    @cached_property
     def sizes(self) -> Entry:
         inputs = [image_digest(self.path), self.settings.min_side, self.settings.max_side]
-        return self.run("size", inputs, lambda: {"file": self.original.size, "resized": self.resized.size})
+        return self._run("size", inputs, lambda: {"file": self.original.size, "resized": self.resized.size})
 
     @property
     def size(self) -> Size:
@@ -94,150 +110,307 @@ class Stages:
     def file_size(self) -> Size:
         return tuple(self.sizes["file"])
 
+    # 2. Finding the text, and removing it
+
     @property
     def canvas(self) -> int:
+        """The canvas is the longer side of the text detector's input."""
         return min(canvas_for(self.caption, self.settings), max(self.size))
 
     @cached_property
     def text_boxes(self) -> Entry:
-        ocr = self.use.ocr
+        """The entry has `polygons`, one for each line of text. A published one also has their `texts`."""
+        to_resized = np.divide(self.size, self.file_size)
+        published = self._published("ocr")
+        if published:
+            polygons = (np.reshape(published["polygons"], (-1, 4, 2)) * to_resized).tolist()
+            return {"polygons": polygons, "texts": published["texts"], "key": digest(self.sizes["key"], published)}
+        ocr = self.backends.ocr
+
+        def find() -> Entry:
+            return {"polygons": ocr.find(np.asarray(self.resized), self.canvas)}
+
+        def find_in_windows() -> Entry:  # in the file itself, since resizing leaves nothing legible of a long picture
+            return {"polygons": (layout.find_in_windows(ocr.find, self.original, self.canvas) * to_resized).tolist()}
+
         inputs = [self.sizes["key"], ocr.backend.revision, self.canvas]
-        if not is_long(self.file_size):
-            return self.run_in_precision(
-                ocr, "text_boxes", inputs, lambda: {"polygons": ocr.find(np.asarray(self.resized), self.canvas)}
-            )
+        if layout.is_long(self.file_size):
+            return self._run("text_boxes", [*inputs, "in windows"], find_in_windows, ocr)
+        return self._run("text_boxes", inputs, find, ocr)
 
-        def find() -> Entry:  # in the file itself, since resizing leaves nothing legible of a long picture
-            polygons = find_in_windows(ocr.find, self.original, self.canvas)
-            return {"polygons": (polygons * np.divide(self.size, self.file_size)).tolist()}
+    @cached_property
+    def mask(self) -> np.ndarray:
+        return text_mask(self.text_boxes["polygons"], self.size)
 
-        return self.run_in_precision(ocr, "text_boxes", [*inputs, "in windows"], find)
+    @cached_property
+    def inpainting(self) -> Entry:
+        """The entry has `fill`, the new colours of the pixels under the mask."""
+        inpainter = self.backends.inpainter
+
+        def paint() -> Entry:
+            pixels = np.array(self.resized)
+            if self.mask.any():
+                pixels = inpainter(pixels, self.mask)
+            return {"fill": pixels[self.mask]}
+
+        return self._run("inpainting", [self.text_boxes["key"], inpainter.backend.revision], paint)
+
+    @cached_property
+    def cleaned(self) -> Image.Image:
+        pixels = np.array(self.resized)
+        pixels[self.mask] = self.inpainting["fill"]
+        return Image.fromarray(pixels)
+
+    # 3. Cutting a collage into patches
+
+    @cached_property
+    def patches(self) -> Entry:
+        """The entry has `boxes`, one for each panel. A picture that is no collage has one."""
+        published = self._published("entities") or {}
+        if "patches" in published:
+            in_file = published["patches"] or [0, 0, *self.file_size]
+            boxes = clip(rescale(in_file, self.file_size, self.size), self.size).tolist()
+            return {"boxes": boxes, "key": digest(boxes)}
+        inputs = [self.text_boxes["key"]]
+        return self._run("patches", inputs, lambda: {"boxes": find_patches(np.asarray(self.resized), self.mask)})
+
+    def patch_crops(self) -> list[Image.Image]:
+        return [crop(self.cleaned, box) for box in self.patches["boxes"]]
+
+    # 4. Reading the text
 
     @cached_property
     def reading(self) -> Entry:
-        """The text of each line, and the quarter turns that set the picture upright."""
-        ocr, polygons = self.use.ocr, self.text_boxes["polygons"]
+        """The entry has the `texts` of the lines, and the quarter `turns` that set the picture upright."""
+        if "texts" in self.text_boxes:
+            return self.text_boxes | {"turns": 0}
+        ocr = self.backends.ocr
+        polygons = self.text_boxes["polygons"]
         if ocr.cannot_read:
             if self.caption is None:
                 raise UserError(ocr.cannot_read)
             return {"texts": [""] * len(polygons), "turns": 0}
 
         def read() -> Entry:  # the lines are cut from the file itself, where small print is still sharp
-            pixels, factor = np.asarray(self.original), np.divide(self.file_size, self.size)
-            texts, turns = read_upright(ocr.reading, [cut_out(pixels, polygon * factor) for polygon in polygons])
+            pixels = np.asarray(self.original)
+            to_file = np.divide(self.file_size, self.size)
+            texts, turns = layout.read_upright(ocr.reading, [cut_out(pixels, line * to_file) for line in polygons])
             return {"texts": texts, "turns": turns}
 
-        return self.run("reading", [self.text_boxes["key"]], read)
+        return self._run("reading", [self.text_boxes["key"]], read)
 
-    @cached_property
-    def inpainting(self) -> Entry:
-        def paint() -> Entry:
-            pixels = np.array(self.resized)
-            return {"fill": (self.use.inpainter(pixels, self.mask) if self.mask.any() else pixels)[self.mask]}
+    def text(self) -> tuple[list[Line], str, tuple[int, ...]]:
+        """Return the lines in reading order, the caption, and the patch of each of the caption's characters."""
+        lines = layout.lines_on(self.text_boxes["polygons"], self.patches["boxes"], self.size)
+        links = self._published_links()
+        # A given caption wins. The text is then read only to tell which of its words stand on which patch.
+        on_several_patches = len({line.patch for line in lines}) > 1
+        turns = 0
+        if self.caption is None or (self.caption and links is None and on_several_patches):
+            lines = [line._replace(text=text) for line, text in zip(lines, self.reading["texts"], strict=True)]
+            turns = self.reading["turns"]
+        lines = layout.reading_order(lines, turns)
+        if self.caption is None:
+            return lines, *layout.join_lines(lines)
+        if links is None:
+            links = layout.caption_patches(self.caption, lines)
+        return lines, self.caption, links
 
-        return self.run("inpainting", [self.text_boxes["key"], self.use.inpainter.backend.revision], paint)
+    def _published_links(self) -> tuple[int, ...] | None:
+        """Return the published patch of each character, if it was made for this very caption."""
+        published = self._published("entities") or {}
+        if self.caption is None or published.get("text") != self.caption:
+            return None
+        return tuple(published["links"]) if len(published["links"]) == len(self.caption) else None
 
-    @cached_property
-    def patches(self) -> Entry:
-        inputs = [self.text_boxes["key"]]
-        return self.run("patches", inputs, lambda: {"boxes": find_patches(np.asarray(self.resized), self.mask)})
+    # 5. Finding faces, and tagging them
 
     @cached_property
     def faces(self) -> Entry:
-        inputs = [self.inpainting["key"], self.use.faces.backend.revision]
-        found = self.run("faces", inputs, lambda: {"boxes": self.use.faces(self.cleaned)})
+        """The entry has the `boxes` of the largest faces."""
+        inputs = [self.inpainting["key"], self.backends.faces.backend.revision]
+        found = self._run("faces", inputs, lambda: {"boxes": self.backends.faces(self.cleaned)})
         boxes = found["boxes"][: self.settings.max_faces]
         return {"boxes": boxes, "key": digest(found["key"], len(boxes))}
 
+    def face_crops(self, margin: float) -> list[Image.Image]:
+        return [face_crop(self.cleaned, face, margin) for face in self.faces["boxes"]]
+
     @cached_property
     def demographics(self) -> Entry:
-        tagger, margin = self.use.demographics, demographics.MARGIN
-        inputs = [self.faces["key"], tagger.network_revision, margin]
-        faces = self.run_in_precision(
-            tagger, "face_vectors", inputs, lambda: {"vectors": tagger.describe(self.face_crops(margin))}
-        )
+        """The entry has `tags`, a perceived race and gender for each face."""
+        tagger = self.backends.demographics
+
+        def describe() -> Entry:
+            return {"vectors": tagger.describe(self.face_crops(FAIRFACE_MARGIN))}
+
+        inputs = [self.faces["key"], tagger.network_revision, FAIRFACE_MARGIN]
+        faces = self._run("face_vectors", inputs, describe, tagger)
         inputs = [faces["key"], tagger.backend.revision]
-        return self.run("demographics", inputs, lambda: {"tags": tagger.tag(faces["vectors"])})
+        return self._run("demographics", inputs, lambda: {"tags": tagger.tag(faces["vectors"])})
 
     @cached_property
     def emotion(self) -> Entry:
-        inputs = [self.faces["key"], self.use.emotion.backend.revision, emotion.MARGIN]
-        return self.run("emotion", inputs, lambda: {"tags": self.use.emotion(self.face_crops(emotion.MARGIN))})
-
-    @cached_property
-    def patch_vectors(self) -> Entry:
-        side, use = self.settings.entity_size, self.use
-        if use.one_pass and len(self.patches["boxes"]) == 1:  # the regions' pass has seen just that
-            regions = self.regions(self.anchors)
-            return {"vectors": siglip.unit(regions["extra"][:1]), "key": regions["key"]}
-        inputs = [self.inpainting["key"], self.patches["boxes"], siglip.revision_at(side)]
-        return self.run_in_precision(
-            use,
-            "patch_vectors",
-            inputs,
-            lambda: {"vectors": siglip.embed_pictures(self.patch_crops(), use.device, side, use.half)},
-        )
-
-    @cached_property
-    def entities(self) -> Entry:
-        inputs = [self.patch_vectors["key"], self.use.entities.backend.revision]
-        return self.run("entities", inputs, lambda: {"names": self.use.entities(self.patch_vectors["vectors"])})
-
-    @cached_property
-    def anchors(self) -> list[Any]:
-        """The boxes that a token can be linked to: the whole picture, the patches and the faces."""
-        return [[0, 0, *self.size], *self.patches["boxes"], *(face["box"] for face in self.tagged_faces())]
-
-    def regions(self, anchors: list[Any]) -> Entry:
-        """The best boxes with their names and vectors, and the vectors of some further boxes."""
-        count = self.settings.regions
-        inputs = [self.inpainting["key"], self.use.detector.backend.revision, count, *self.region_files(), anchors]
-        return self.run_in_precision(
-            self.use.detector, "regions", inputs, lambda: best_regions(self.detect(), count, anchors)
-        )
-
-    def vectors(self, anchors: list[Any], key: str) -> tuple[np.ndarray, np.ndarray]:
-        """Those of the regions and of the anchors. `key` is the one that `regions` gave."""
-        return region_vectors(load("regions", key) or self.regions(anchors), self.use.detector.backend)
-
-    # What the stages come to
-
-    def text(self) -> tuple[list[Line], str, tuple[int, ...]]:
-        """The lines in reading order, the caption, and the patch of each of its characters. A given caption wins."""
-        lines = lines_on(self.text_boxes["polygons"], self.patches["boxes"], self.size)
-        caption, links, turns = self.caption, self.known_links(), 0
-        # With a caption, reading is needed only to tell which of its words stand on which patch.
-        if caption is None or (caption and links is None and len({line.patch for line in lines}) > 1):
-            lines = [line._replace(text=text) for line, text in zip(lines, self.reading["texts"], strict=True)]
-            turns = self.reading["turns"]
-        lines = reading_order(lines, turns)
-        if caption is None:
-            return lines, *joined(lines)
-        return lines, caption, caption_patches(caption, lines) if links is None else links
+        """The entry has `tags`, a perceived emotion for each face."""
+        tagger = self.backends.emotion
+        inputs = [self.faces["key"], tagger.backend.revision, EMOTION_MARGIN]
+        return self._run("emotion", inputs, lambda: {"tags": tagger(self.face_crops(EMOTION_MARGIN))})
 
     def tagged_faces(self) -> list[dict[str, Any]]:
-        """Each face's `box`, and the tags that are switched on."""
-        faces = [{"box": box} for box in self.faces["boxes"]]
-        for index, face in enumerate(faces):
-            if self.settings.demographics != "off":
+        """Return each face's `box` together with the tags that are switched on."""
+        kinds = [kind for kind in ("demographics", "emotion") if getattr(self.settings, kind) != "off"]
+        if not kinds:
+            return [{"box": box} for box in self.faces["boxes"]]
+        faces: dict[Any, dict[str, Any]] = defaultdict(dict)
+        for kind in kinds:
+            published = self._published(kind)
+            for name, tags in (self._own_tags(kind) if published is None else self._published_tags(published)).items():
+                faces[name].update(tags)
+        return list(faces.values())
+
+    def _own_tags(self, kind: str) -> dict[Any, dict[str, Any]]:
+        """Return one kind of tags for the faces that were found here, by each face's index."""
+        faces = {index: {"box": box} for index, box in enumerate(self.faces["boxes"])}
+        for index, face in faces.items():
+            if kind == "demographics":
                 face["race"], face["gender"] = self.demographics["tags"][index]
-            if self.settings.emotion != "off":
+            else:
                 face["emotion"] = self.emotion["tags"][index]
         return faces
 
+    def _published_tags(self, published: list[dict[str, Any]]) -> dict[Any, dict[str, Any]]:
+        """Return published tags by their box, so that they join only the tags that have the very same box."""
+        faces = {}
+        seen: Counter[Any] = Counter()  # tags without a box all have the whole picture's
+        for tags in published:
+            is_person = max(tags["box"]) <= 1.5  # person boxes are published as fractions, and face boxes as pixels
+            box = rescale(tags["box"], (1, 1) if is_person else self.file_size, self.size)[0].tolist()
+            seen[tuple(box)] += 1
+            faces[tuple(box), seen[tuple(box)]] = tags | {"box": box, "is_person": is_person}
+        return faces
+
+    # 6. Regions, and the appearance vectors of all boxes
+
+    @cached_property
+    def anchors(self) -> list[Any]:
+        """The anchors are the boxes that a token can be linked to: the whole picture, the patches and the faces."""
+        return [[0, 0, *self.size], *self.patches["boxes"], *(face["box"] for face in self.tagged_faces())]
+
+    def regions(self, anchors: list[Any]) -> Entry:
+        """The entry has the best `boxes` with their `names` and `vectors`, and the anchors' vectors as `extra`."""
+        detector = self.backends.detector
+        count = self.settings.regions
+        if isinstance(detector, NpyFeatures):
+            objects, feature_files = None, detector.digests(self.path)
+        else:
+            objects, feature_files = self._published("objects"), []
+        inputs = [self.inpainting["key"], detector.backend.revision, count, objects, feature_files, anchors]
+        return self._run("regions", inputs, lambda: best_regions(self._detect(objects), count, anchors), detector)
+
+    def _detect(self, published: list[dict[str, Any]] | None) -> Detections:
+        detector = self.backends.detector
+        if isinstance(detector, NpyFeatures):
+            return detector(self.path, self.file_size, self.size)
+        found = detector(self.cleaned)
+        if published is None:
+            return found
+        boxes = rescale([item["box"] for item in published], (1, 1), self.size)
+        return found._replace(boxes=boxes, names=[item["name"] for item in published])
+
+    def vectors(self, anchors: list[Any], key: str) -> tuple[np.ndarray, np.ndarray]:
+        """Return the vectors of the regions and of the anchors. The `key` from `regions` spares the earlier stages."""
+        return region_vectors(load("regions", key) or self.regions(anchors), self.backends.detector.backend)
+
+    # 7. Entities
+
+    @cached_property
+    def patch_vectors(self) -> Entry:
+        """The entry has `vectors`, SigLIP 2's embedding of each cleaned patch."""
+        backends = self.backends
+        side = self.settings.entity_size
+        if backends.regions_come_from_siglip and len(self.patches["boxes"]) == 1:
+            regions = self.regions(self.anchors)  # the only patch is the whole picture, which is the first anchor
+            return {"vectors": siglip.normalise(regions["extra"][:1]), "key": regions["key"]}
+
+        def embed() -> Entry:
+            return {"vectors": siglip.embed_pictures(self.patch_crops(), backends.device, side, backends.bfloat16)}
+
+        inputs = [self.inpainting["key"], self.patches["boxes"], siglip.revision_at(side)]
+        return self._run("patch_vectors", inputs, embed, backends)
+
+    @cached_property
+    def entities(self) -> Entry:
+        """The entry has `names`, the vocabulary's nearest phrases for each patch."""
+        tagger = self.backends.entities
+        inputs = [self.patch_vectors["key"], tagger.backend.revision]
+        return self._run("entities", inputs, lambda: {"names": tagger(self.patch_vectors["vectors"])})
+
+    def _google_entities(self) -> Entry:
+        sent = SentStages(self)
+        patches = self.patches["boxes"]
+
+        def ask() -> Entry:
+            names: list[list[str]] = [[] for _ in patches]
+            for box, picture in zip(sent.patches["boxes"], sent.patch_crops(), strict=True):
+                patch = patches.index(box) if box in patches else layout.patch_of(box, patches)
+                names[patch] += entities_in(self.backends.web.answer(self.path.name, picture))
+            return {"names": names}
+
+        return self._run("entities", [sent.inpainting["key"], patches, self.backends.web.backend.revision], ask)
+
     def patch_entities(self, regions: Sequence[Box], names: Sequence[str]) -> tuple[tuple[str, ...], ...]:
-        """For each patch: the vocabulary's nearest phrases, and the objects that the detector names on it."""
+        """Return each patch's entities. The vocabulary's phrases are joined by the objects that the detector names."""
+        patches = self.patches["boxes"]
         if self.settings.entities == "off":
-            return ((),) * len(self.patches["boxes"])
-        return with_objects(self.entities["names"], self.patches["boxes"], regions, names)
+            return ((),) * len(patches)
+        given = self._google_entities() if self.settings.entities == "google" else self._published("entities")
+        if given is None:
+            return with_objects(self.entities["names"], patches, regions, names)
+        padded = given["names"] + [[]] * len(patches)  # a file may name fewer patches than the picture has
+        return tuple(tuple(dict.fromkeys(tags)) for tags in padded[: len(patches)])
 
-    # `OutsideStages` answers these from published files.
+    # Embeddings of the whole meme, with its text left on. They are no part of a `Prepared`.
 
-    def detect(self) -> Detections:
-        return self.use.detector(self.cleaned)
+    def embedding(self) -> np.ndarray:
+        encoder = self.backends.picture_encoder
 
-    def region_files(self) -> list[Any]:
-        return [None, []]
+        def embed() -> Entry:
+            whole = as_boxes([0, 0, *self.size])
+            return {"vectors": siglip.normalise(encoder.pooling(self.resized)(whole))}
 
-    def known_links(self) -> tuple[int, ...] | None:
+        return self._run("picture_vector", [self.sizes["key"], encoder.revision], embed, encoder)["vectors"][0]
+
+    def vgg16_embedding(self, network: Vgg16) -> np.ndarray:
+        inputs = [self.sizes["key"], network.backend.revision]
+        return self._run("vgg_vector", inputs, lambda: {"vector": network(self.resized)})["vector"]
+
+
+class CleanStages(Stages):
+    """These are the stages for an altered copy of a cleaned picture. It has no text, and no published file knows it."""
+
+    @cached_property
+    def text_boxes(self) -> Entry:
+        return {"polygons": [], "key": digest(self.sizes["key"], "no text")}
+
+    def _published(self, kind: str) -> None:
         return None
+
+
+class SentStages(Stages):
+    """These stages give the picture as it is sent to Google: cleaned under the text boxes that were first found for it.
+
+    Answers are kept under the pixels that were sent. Boxes that are found in another precision differ by a pixel here
+    and there, and the same picture would then be paid for again. So the key of these text boxes holds no precision.
+    """
+
+    def __init__(self, stages: Stages) -> None:
+        super().__init__(stages.path, stages.caption, stages.backends, stages.timer)
+        self.stages = stages
+
+    @cached_property
+    def text_boxes(self) -> Entry:
+        current = self.stages.text_boxes
+        if self._published("ocr"):
+            return current
+        inputs = [self.sizes["key"], self.backends.ocr.backend.revision, self.canvas]
+        return self._run("text_boxes", inputs, lambda: {"polygons": current["polygons"]})

@@ -1,14 +1,15 @@
 import shutil
 from dataclasses import replace
 
+import nltk
 import numpy as np
 import pytest
 from helpers import noise_picture
 
 from memeutils import UserError
 from memeutils.augment import Augmenter, text, undersample
-from memeutils.augment.image import add_effects
 from memeutils.augment.sampling import balanced_order
+from memeutils.augment.similar import add_effects
 from memeutils.augment.text import TextAugmenter
 from memeutils.core import cache
 from memeutils.data.demo import photograph
@@ -46,8 +47,7 @@ def test_text_changes_but_for_negations_and_groups_and_its_links_follow(backend,
 
 
 def test_without_wordnet_the_default_falls_back_with_a_notice_and_a_choice_never(monkeypatch, capsys):
-    monkeypatch.setattr(text.nltk.data, "path", [])
-    monkeypatch.setattr(text, "_wordnet_ready", text._wordnet_ready.__wrapped__)
+    monkeypatch.setattr(nltk.data, "path", [])
     assert "stand-in for WordNet" in TextAugmenter(Settings()).name
     assert capsys.readouterr().err.count("language model stands in") == 1
     with pytest.raises(UserError, match="NLTK_DATA"):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import own_folder
-from test_picture_encoder import saved
+from vision_models import saved
 
 import memeutils
 from memeutils import UserError
@@ -16,7 +16,6 @@ from memeutils.preprocess import Pipeline
 from memeutils.preprocess.ocr import RapidOcr
 from memeutils.preprocess.stages import Stages
 from memeutils.settings import resolve
-from memeutils.training.vectors import Vectors
 
 LIGHT = {"entities": "off", "demographics": "off", "emotion": "off", "epochs": 1, "ocr_canvas": 64}
 
@@ -32,16 +31,15 @@ def light(tiny, tmp_path_factory):
 
 
 def fail_on(monkeypatch, stage, is_bad):
-    """Make the regions or the frozen embeddings fail on the pictures whose path `is_bad`."""
-    owner, name = (Stages, "regions") if stage == "regions" else (Vectors, "of_picture")
-    works = getattr(owner, name)
+    """Make a stage fail on the pictures whose path `is_bad`."""
+    works = getattr(Stages, stage)
 
-    def fails(self, given):
-        if is_bad(self.path if stage == "regions" else given.path):
+    def fails(self, *arguments):
+        if is_bad(self.path):
             raise ValueError("a strange picture")
-        return works(self, given)
+        return works(self, *arguments)
 
-    monkeypatch.setattr(owner, name, fails)
+    monkeypatch.setattr(Stages, stage, fails)
 
 
 @pytest.mark.parametrize(("system", "stage"), [("dismultihate", "regions"), ("fusion", "embedding")])

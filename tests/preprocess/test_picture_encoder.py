@@ -1,35 +1,24 @@
+"""The frozen networks that embed pictures and phrases."""
+
+from functools import cache
+
 import numpy as np
 import pytest
 import torch
 import transformers
 from helpers import noise_picture
 from PIL import Image
+from vision_models import KINDS, SIZES, saved
 
 import memeutils
 from memeutils import UserError
 from memeutils.core.weights import SIGLIP
-from memeutils.preprocess import Pipeline, siglip
+from memeutils.preprocess import Pipeline, picture_encoder, siglip
+from memeutils.preprocess.entities import VOCABULARY, read_vocabulary
 from memeutils.preprocess.picture_encoder import PictureEncoder, vision_tower
 from memeutils.settings import resolve
 from memeutils.training.plan import plan
 from memeutils.training.vectors import Vectors
-
-SIZES = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 48, "patch_size": 8}
-KINDS = {"CLIP": "CLIP", "Dinov2": "Bit", "Siglip": "Siglip", "Siglip2": "Siglip2", "ViTMAE": "ViT"}  # and processors
-
-
-def saved(kind, folder, dtype=torch.float32):
-    torch.manual_seed(0)
-    sizes = SIZES
-    if kind in ("CLIP", "Siglip", "Siglip2"):
-        sizes = {"vision_config": sizes, "text_config": sizes | {"vocab_size": 9}}
-    model = transformers.AutoModel.from_config(getattr(transformers, f"{kind}Config")(**sizes))
-    model.to(dtype).save_pretrained(folder)
-    size = {"size": {"height": 48, "width": 48}, "do_center_crop": False}
-    if kind == "Siglip2":
-        size = {"patch_size": 8, "max_num_patches": 40}
-    getattr(transformers, f"{KINDS[kind]}ImageProcessor")(**size).save_pretrained(folder)
-    return str(folder)
 
 
 @pytest.mark.parametrize("side", [0, 32, 64])
@@ -103,7 +92,7 @@ def test_in_bfloat16_the_pooling_head_is_converted_once_and_stays_near_float32(t
     name, picture = saved("Siglip", tmp_path), Image.open(noise_picture(tmp_path / "a.png", 0))
     full, half = (PictureEncoder(name, "cpu", half)(picture) for half in (False, True))
     assert vision_tower(name, "cpu", True).head.attention.in_proj_weight.dtype == torch.bfloat16
-    cosines = (siglip.unit(full.vectors(full.boxes)) * siglip.unit(half.vectors(half.boxes))).sum(axis=1)
+    cosines = (siglip.normalise(full.vectors(full.boxes)) * siglip.normalise(half.vectors(half.boxes))).sum(axis=1)
     assert cosines.min() > 0.999
 
 
@@ -112,7 +101,7 @@ def test_the_whole_picture_is_siglips_own_embedding_and_serves_the_entities_too(
     meme, pipeline = demo.memes[0], Pipeline(resolve(profile, {"precision": "float32"}))
     prepared = pipeline.prepare(meme.image, meme.caption)
     theirs = siglip.embed_pictures([prepared.cleaned()], "cpu", side)
-    assert siglip.unit(prepared.features().whole) == pytest.approx(theirs, abs=2e-3)
+    assert siglip.normalise(prepared.features().whole) == pytest.approx(theirs, abs=2e-3)
     assert "cat" in prepared.entities[0] and "patch_vectors" not in pipeline.clock.images
 
 
@@ -141,3 +130,32 @@ def test_a_published_checkpoint_keeps_a_detectors_regions_and_its_own_start(tmp_
     (tmp_path / "vl-bert-base-prec.model").touch()
     ours, theirs = (plan("vlbert-w", "woah", "cpu", 0, {"assets": folder}).settings for folder in ("", str(tmp_path)))
     assert (ours.picture_encoder, ours.quiet_tags, theirs.picture_encoder, theirs.quiet_tags) == (SIGLIP, 1, "none", 0)
+
+
+def test_the_shipped_phrases_are_the_default_vocabularys_and_equal_the_models(monkeypatch, tmp_path, empty_cache):
+    phrases = tuple(f"a photo of {phrase}." for phrase in read_vocabulary(VOCABULARY))
+    with monkeypatch.context() as patch:
+        patch.setattr(siglip, "_text_tower", None)  # it is not needed
+        shipped = siglip.embed_phrases.__wrapped__(phrases, "cpu")
+    np.savez(tmp_path / "none.npz", keys=[], vectors=[])
+    monkeypatch.setattr(siglip, "SHIPPED", tmp_path / "none.npz")
+    assert siglip.embed_phrases.__wrapped__(phrases[::100], "cpu") == pytest.approx(shipped[::100], abs=1e-5)
+
+
+def test_siglips_text_model_is_loaded_once_for_all_batches(monkeypatch, empty_cache):
+    loads, load = [], siglip.pretrained
+    monkeypatch.setattr(siglip, "pretrained", lambda *given: loads.append(given) or load(*given))
+    for phrase in ("the first new phrase", "the second new phrase"):
+        assert siglip.embed_phrases((phrase,), "cpu").shape == (1, 768)
+    assert len(loads) <= 1  # an earlier test may have loaded it
+
+
+def test_every_call_says_that_vgg16_has_a_stand_in(monkeypatch, capsys):
+    def unreachable(name):
+        raise UserError("There is no network.")
+
+    monkeypatch.setattr(picture_encoder, "model_folder", unreachable)
+    monkeypatch.setattr(picture_encoder, "_vgg16_from_the_hub", cache(picture_encoder._vgg16_from_the_hub.__wrapped__))
+    for _ in range(2):
+        assert Pipeline().backends.vgg16 is None
+        assert "VGG16 cannot be had" in capsys.readouterr().err

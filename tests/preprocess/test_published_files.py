@@ -17,8 +17,8 @@ from memeutils import UserError
 from memeutils.data import Meme, load_dataset
 from memeutils.data.demo import photograph, view, write
 from memeutils.preprocess import Pipeline
-from memeutils.preprocess.demographics import FAIRFACE_FILES
-from memeutils.preprocess.npy_features import read_npy
+from memeutils.preprocess.people import FAIRFACE_FILES
+from memeutils.preprocess.published import read_npy
 from memeutils.preprocess.regions import FASTER_RCNN_FILE, FasterRcnn
 from memeutils.settings import resolve
 from memeutils.training.build import checkpoint_file, new_network

@@ -1,9 +1,7 @@
-"""The Vision API and downloads, against servers that the tests run on this machine."""
+"""The Vision API, against a mock server that the tests run on this machine."""
 
 import json
 import threading
-import time
-from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
@@ -12,15 +10,15 @@ from helpers import noise_picture
 from PIL import Image
 
 from memeutils import UserError
-from memeutils.augment import download as downloads
 from memeutils.augment import similar
-from memeutils.augment.download import Refused, download, public_address
 from memeutils.data import Dataset, Meme
-from memeutils.preprocess import Pipeline, ocr, stages, vision_api
-from memeutils.preprocess.vision_api import WebDetection, entities_in, similar_in
+from memeutils.preprocess import Pipeline, google, ocr, stages
+from memeutils.preprocess.google import WebDetection, entities_in, similar_in
 from memeutils.settings import resolve
 
 KEY = "dummy-key-123"
+
+
 ANSWER = {
     "webDetection": {
         "webEntities": [{"description": "Cat", "score": 1}, {"entityId": "/m/1"}, {"description": "Stock photography"}],
@@ -56,17 +54,6 @@ class Handler(BaseHTTPRequestHandler):
             self.reply(step, json.dumps({"error": {"code": step, "message": f"API key {KEY} says no"}}).encode())
         else:
             self.reply(200, json.dumps({"responses": step}).encode())
-
-    def do_GET(self):
-        with suppress(OSError):
-            if self.path.startswith("/to/"):
-                self.reply(302, Location=self.path.removeprefix("/to/"))
-            elif self.path == "/slow":
-                for byte in b"HTTP/1.0 200 OK\r\n" + b"X: y\r\n" * 20 + b"\r\nlate":
-                    self.wfile.write(bytes([byte]))
-                    time.sleep(0.05)
-            else:
-                self.reply(200, b"x" * int(self.path[1:]))
 
 
 @pytest.fixture
@@ -115,7 +102,7 @@ def test_quota_replies_are_waited_out_but_not_for_ever(server, monkeypatch):
     server.script = [429, 503]
     WebDetection().fetch(crops(1))
     assert len(server.calls) == 3
-    monkeypatch.setattr(vision_api, "PATIENCE", 0.3)
+    monkeypatch.setattr(google, "MAX_WAIT", 0.3)
     server.script = [429] * 50
     with pytest.raises(UserError, match="quota"):
         WebDetection().fetch(crops(2))
@@ -157,7 +144,7 @@ def test_a_picture_that_a_stage_or_google_fails_on_is_left_out_by_name(server, t
 
 def test_another_precision_finds_other_boxes_and_still_pays_nothing(server, tmp_path, monkeypatch):
     def find(self, pixels, canvas):
-        right = 90 + 5 * self.half
+        right = 90 + 5 * self.bfloat16
         return [[[10, 10], [right, 10], [right, 30], [10, 30]]]
 
     monkeypatch.setattr(ocr, "_easyocr_ready", lambda *_: True)
@@ -168,56 +155,3 @@ def test_another_precision_finds_other_boxes_and_still_pays_nothing(server, tmp_
         found.append(Pipeline(resolve("quick", values)).prepare_all([meme])["0"])
     assert found[0].lines != found[1].lines and len(server.calls) == 1
     assert found[0].entities == found[1].entities == (("Cat", "sleepy cat"),)
-
-
-def resolver(*addresses):
-    return lambda host, port, type: [(0, 0, 0, "", (address, port)) for address in addresses]
-
-
-@pytest.mark.parametrize(
-    "address",
-    [
-        "127.0.0.1",
-        "10.1.2.3",
-        "192.168.0.1",
-        "169.254.0.9",
-        "100.64.0.1",
-        "224.0.0.1",
-        "::1",
-        "fd00::1",
-        "::ffff:10.0.0.1",
-        "64:ff9b::a00:1",
-    ],
-)
-def test_the_guard_refuses_a_host_with_any_address_that_is_not_public(address):
-    with pytest.raises(Refused):
-        public_address("https://pictures.example/a.png", resolver("93.184.216.34", address))
-
-
-@pytest.mark.parametrize(
-    "url", ["file:///a.png", "ftp://pictures.example/a", "x-raw-image:///1", "http://me@pictures.example/", "http://[/"]
-)
-def test_the_guard_takes_only_plain_web_addresses(url):
-    assert public_address("https://pictures.example/a", resolver("93.184.216.34")) == ("93.184.216.34", 443)
-    with pytest.raises(Refused):
-        public_address(url, resolver("93.184.216.34"))
-
-
-def test_downloads_are_bounded_and_every_redirect_is_checked(server, monkeypatch):
-    def locate(url):
-        if not url.startswith("http://pictures.example/"):
-            raise Refused("not a public host")
-        return server.server_address
-
-    monkeypatch.setattr(downloads, "MAX_BYTES", 100)
-    assert download("http://pictures.example/to//100", locate) == b"x" * 100
-    for path, cause in {
-        "101": "too large",
-        "to/http://inside.example/": "not a public",
-        "to//" * 5 + "1": "redirects",
-    }.items():
-        with pytest.raises(Refused, match=cause):
-            download(f"http://pictures.example/{path}", locate)
-    monkeypatch.setattr(downloads, "MAX_SECONDS", 0.3)
-    with pytest.raises(Refused):
-        download("http://pictures.example/slow", locate)

@@ -1,3 +1,5 @@
+"""A picture's whole way through the pipeline, and what the cache spares."""
+
 import random
 import shutil
 
@@ -5,25 +7,16 @@ import numpy as np
 import pytest
 import torch
 from helpers import command, noise_picture
-from memeutils.core.migrations import stored_settings
-from PIL import Image, ImageDraw, ImageOps
+from PIL import Image
 
-from benchmarks.collages import generated_collages
+import memeutils
 from benchmarks.quality import word_f1
-from memeutils import UserError
-from memeutils.core.boxes import overlap
 from memeutils.core.cache import cache_dir
-from memeutils.core.images import open_image, resize_between
+from memeutils.core.images import open_image
 from memeutils.data.demo import collage, photograph, view, write
 from memeutils.preprocess import Pipeline, entities, ocr
-from memeutils.preprocess.demographics import GENDERS, RACES
-from memeutils.preprocess.emotion import EMOTIONS
-from memeutils.preprocess.faces import person_of
-from memeutils.preprocess.layout import caption_patches, reading_order
-from memeutils.preprocess.patches import find_patches
-from memeutils.preprocess.prepared import Line
-from memeutils.preprocess.words import repair
-from memeutils.settings import Settings, resolve
+from memeutils.preprocess.people import EMOTIONS, GENDERS, RACES, person_of
+from memeutils.settings import resolve
 
 
 @pytest.fixture(scope="module")
@@ -59,15 +52,6 @@ def test_a_given_caption_wins_and_its_words_find_their_patches(two_panels, pipel
     caption = "Time for breakfast! When the kitten wakes"
     _, text, links = pipeline.stages(two_panels, caption).text()
     assert text == caption and links == (1,) * 20 + (0,) * 21
-
-
-def test_the_small_print_of_a_long_caption_is_removed(tmp_path, pipeline):
-    lines = [f"line {number} of a long story about a cat that would not get out of bed" for number in range(14)]
-    page = Image.new("RGB", (850, 300), "white")
-    ImageDraw.Draw(page).multiline_text((20, 20), "\n".join(lines), "black", font_size=12, spacing=7)
-    page.save(tmp_path / "page.png")
-    ink = np.asarray(page.convert("L")) < 128
-    assert pipeline.stages(tmp_path / "page.png", " ".join(lines)).mask[ink].mean() > 0.98
 
 
 @pytest.mark.parametrize("size", [(300, 200), (3, 2), (2000, 12)])
@@ -113,76 +97,10 @@ def test_tags_can_be_switched_off(demo, prepared):
     assert found.people[0].emotion in EMOTIONS
 
 
-def test_without_easyocrs_weights_auto_falls_back_with_a_notice_and_a_choice_never(tmp_path, monkeypatch, capsys):
-    monkeypatch.setenv("EASYOCR_MODULE_PATH", str(tmp_path))
-    described = Pipeline(resolve("paper")).describe([])["ocr"]
-    assert "RapidOCR" in described and "stand-in for EasyOCR" in described
-    assert capsys.readouterr().err.count("RapidOCR stands in") == 1
-    with pytest.raises(UserError, match="craft_mlt_25k.pth"):
-        ocr.choose_ocr("easyocr", "cpu")
-
-
-def test_rapidocr_does_not_take_a_framed_photograph_for_text():
-    framed = ImageOps.expand(photograph("astronaut").crop((120, 20, 344, 244)), 48, "gray")
-    assert ocr.RapidOcr().find(np.asarray(framed), 480) == []
-
-
-def test_patches_of_generated_collages():
-    right = 0
-    for picture, boxes in generated_collages(20, seed=1):
-        found = find_patches(np.asarray(picture), np.zeros(picture.size[::-1], bool))
-        right += len(found) == len(boxes) and [overlap(box, found).argmax() for box in boxes] == list(range(len(boxes)))
-    assert right >= 17
-
-
-def test_a_caption_bar_is_no_panel():
-    picture = ImageOps.expand(photograph("coffee"), (0, 150, 0, 0), "white")
-    assert len(find_patches(np.asarray(picture), np.zeros(picture.size[::-1], bool))) == 1
-
-
-def test_reading_order_is_by_patch_then_row_then_column():
-    lines = [
-        ((60, 2, 90, 22), "b", 0),
-        ((0, 6, 50, 26), "a", 0),
-        ((0, 30, 90, 50), "c", 0),
-        ((100, 0, 190, 20), "d", 1),
-    ]
-    assert [line.text for line in reading_order([Line(*line) for line in reversed(lines)])] == list("abcd")
-
-
-def test_repeated_words_go_to_different_patches():
-    lines = [Line((0, 0, 1, 1), "THIS IS FINE", 0), Line((0, 0, 1, 1), "THIS IS NOT FINE", 1)]
-    assert caption_patches("this is fine this is not fine", lines) == (0,) * 13 + (1,) * 16
-
-
-def test_lost_spaces_are_mended_and_spelling_is_left_alone():
-    assert repair("| said YOUWEREBORN in olfice 2015, doggo") == "I said YOU WERE BORN in office 2015, doggo"
-
-
 def test_a_face_goes_to_the_person_that_overlaps_it_most():
     regions, names = [(0, 0, 25, 99), (0, 0, 99, 99), (15, 0, 60, 99)], ["person", "dog", "person"]
     assert person_of((20, 5, 40, 25), regions, names) == 2
     assert person_of((70, 5, 90, 25), regions, names) is None
-
-
-@pytest.mark.parametrize(
-    ("size", "expected"), [((1700, 400), (850, 200)), ((70, 100), (140, 200)), ((500, 300), (500, 300))]
-)
-def test_resizing(size, expected):
-    assert resize_between(Image.new("RGB", size), 140, 850).size == expected
-
-
-def test_odd_pictures_open_as_a_viewer_shows_them(tmp_path):
-    exif = Image.Exif()
-    exif[0x0112] = 6
-    Image.new("CMYK", (30, 20)).save(tmp_path / "turned.png", "JPEG", exif=exif)
-    Image.new("RGBA", (5, 5), (0, 0, 0, 0)).save(tmp_path / "clear.png")
-    Image.fromarray(np.full((5, 5), 128 * 257, np.uint16)).save(tmp_path / "deep.png")
-    assert open_image(tmp_path / "turned.png").size == (20, 30)
-    assert [open_image(tmp_path / name).getpixel((0, 0)) for name in ("clear.png", "deep.png")] == [
-        (255,) * 3,
-        (128,) * 3,
-    ]
 
 
 @pytest.mark.gpu
@@ -204,27 +122,10 @@ def test_a_thin_picture_goes_through_every_stage(size, engine, tmp_path):
         assert found.size == size and np.isfinite(found.features().regions).all()
 
 
-@pytest.mark.parametrize(("colours", "divider"), [(("navy", "darkred"), 0), (("white", "white"), 3)])
-def test_two_flat_panels_are_read_one_after_the_other(colours, divider, tmp_path, pipeline):
-    picture, boxes = collage([[Image.new("RGB", (320, 240), colour) for colour in colours]], divider, "black")
-    for box, lines in zip(boxes, [("when the cat", "wakes up"), ("time for", "breakfast")], strict=True):
-        for line, top in zip(lines, (True, False), strict=True):
-            write(picture, line, box, top, "black" if divider else "white", 26)
-    picture.save(tmp_path / "panels.jpg")
-    lines, text, _ = pipeline.stages(tmp_path / "panels.jpg").text()
-    assert text.lower() == "when the cat wakes up time for breakfast" and {line.patch for line in lines} == {0, 1}
-
-
-def test_a_grid_of_flat_panels_is_cut_into_rows_first():
-    pixels, text = np.full((400, 600, 3), 255, np.uint8), np.zeros((400, 600), bool)
-    pixels[199:201], pixels[:, 299:301] = 0, 0
-    text[20:50, 350:550] = text[220:250, 50:250] = text[220:250, 350:550] = True  # the first panel has no words
-    assert np.array(find_patches(pixels, text)) == pytest.approx(
-        np.array([[0, 0, 600, 200], [0, 200, 300, 400], [300, 200, 600, 400]]), abs=2
-    )
-
-
-def test_a_short_caption_gets_the_small_canvas_and_an_earlier_releases_model_the_one_it_had():
-    then = Settings(**stored_settings({"settings": {}}))
-    assert [ocr.canvas_for("x" * length, Settings()) for length in (96, 200, 400)] == [320, 480, 672]
-    assert [ocr.canvas_for("x" * length, then) for length in (96, 200, 400)] == [320, 352, 480]
+def test_each_model_of_a_sweep_stands_alone(demo, tiny, tmp_path):
+    runs = memeutils.sweep(["bert", "vlbert-w"], demo, tmp_path / "out", encoder=tiny, epochs=1)
+    shutil.copytree(runs[1].model_folder, tmp_path / "copy")
+    shutil.rmtree(tmp_path / "out")
+    meme = demo.splits["test"][0]
+    scores = memeutils.Predictor(tmp_path / "copy")(meme.image, meme.caption)["scores"]
+    assert list(scores.values()) == pytest.approx(runs[1].scores()[0], abs=1e-5)
