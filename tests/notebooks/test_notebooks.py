@@ -113,7 +113,7 @@ def test_the_case_study_and_the_error_analysis_run_on_woahs_format_and_hide_the_
     folder, query = woah_folder(tmp_path / "data", demo_targets), '<b>"$x" = 1'
     values = ["-p", "epochs", 1, "-p", "encoder", tiny, "-p", "query", query, "--profile", "quick"]
     python("memeutils", "run", "--only", "07,08", "--data-dir", folder, *values, cwd=tmp_path)
-    study, analysis = (printed(path) for path in sorted((tmp_path / "outputs" / "notebooks").iterdir()))
+    study, analysis = (printed(path) for path in sorted((tmp_path / "outputs" / "notebooks").glob("*.ipynb")))
     assert f"gives \\'{query}\\'" in study and "Precision at" in study and "(hidden)" in analysis
     assert not any(word in study + analysis for word in ("useless", "lovely"))
     trained = {(run.record["data"]["name"], run.binary) for run in load_runs(tmp_path / "outputs" / "results")}
