@@ -103,6 +103,7 @@ def test_the_kits_own_file_is_replaced_until_the_user_edits_it(model):
     assert Path("scores.csv").read_text() == corrected
 
 
+@pytest.mark.slow
 def test_tables_that_an_earlier_release_wrote_are_replaced(model):
     memeutils.compare("outputs", out="paper")
     memeutils.predict(model, "memes/000.png", csv="paper/scores.csv", text="a cat")
@@ -113,6 +114,7 @@ def test_tables_that_an_earlier_release_wrote_are_replaced(model):
     assert "constant" in Path("paper/compare.csv").read_text() and "a dog" in Path("paper/scores.csv").read_text()
 
 
+@pytest.mark.slow
 def test_predict_scores_or_names_every_file_under_a_folder_but_not_its_own_figures(model, capsys):
     pictures = [noise_picture(Path("new", name), 1) for name in ("a.png", "monday/a.png", "monday/late/b.jpg")]
     Path("new/monday/c.svg").write_text("<svg/>")

@@ -18,6 +18,7 @@ from memeutils.viz import overview, sections
 ROOT = Path(__file__).parents[1]
 
 
+@pytest.mark.slow
 def test_the_published_results_open_and_name_no_folder_of_a_machine():
     runs = load_runs(shipped("results"))
     assert runs and all(0 <= run.scores().min() <= run.scores().max() <= 1 for run in runs)
@@ -32,6 +33,7 @@ def test_every_score_in_the_manual_comes_from_the_published_results():
         assert blocks and not re.findall(r"\d \[[-+\d.]+, [-+\d.]+\]", by_hand), page.name
 
 
+@pytest.mark.slow
 def test_the_published_models_that_were_tested_elsewhere_include_the_best_on_validation():
     results = shipped("results")
     systems = unmodified([run for run in load_runs(results / "multioff" / "cpu") if not run.experiment.settings.folds])

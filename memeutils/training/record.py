@@ -5,6 +5,7 @@ import subprocess
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
@@ -96,7 +97,7 @@ def describe_run(
         curves=history.curves,
         chosen_epoch=history.chosen or None,
         notes=_notes(network, data),
-        software=software(),
+        software=dict(software()),
         device=f"{network.device}, bfloat16" if sources.get("precision") == "bfloat16" else network.device,
         seconds=round(time.perf_counter() - start, 1),
     )
@@ -193,7 +194,9 @@ def _unknown_words(network: Network, captions: list[str]) -> str:
     return ""
 
 
+@cache
 def software() -> dict[str, str | None]:
+    """The versions of what this process runs. They are looked up once, since imported code does not change."""
     return {"python": platform.python_version(), **{name: version(name) for name in PACKAGES}, "commit": _commit()}
 
 

@@ -154,6 +154,7 @@ def test_ctrl_c_leaves_no_child_process(tmp_path, tiny):
     assert process.returncode == 130 and "stopped" in errors and "Traceback" not in errors
 
 
+@pytest.mark.slow
 def test_a_full_disk_gives_a_plain_message_and_damages_nothing(tmp_path, tiny, monkeypatch, empty_cache):
     """The disk fills at each write of a run in turn, and then in the middle of a cache entry."""
     data, out = load_dataset("", own_folder(tmp_path / "data")), tmp_path / "out"

@@ -46,6 +46,7 @@ def changed_weights(run, encoder):
     return {name for name in after if not torch.equal(after[name], before[name]) and "key.bias" not in name}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("build", [FirstState, Declared, WithLoopConfig, lambda e, outputs: FirstState(e, outputs)])
 def test_the_encoders_settings_take_effect_and_name_the_run_as_for_its_rivals(build, train, encoder):
     memeutils.add_system("mine", build, **TEXT_ONLY)

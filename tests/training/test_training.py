@@ -95,6 +95,7 @@ def train_toy(tiny, device="cpu", contrary=False, before=lambda network: None, *
     return logits, history.curves, history.chosen, loss
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("error", [torch.OutOfMemoryError(), RuntimeError("MPS backend out of memory")])
 def test_out_of_memory_halves_the_micro_batch_and_keeps_the_effective_batch(error, tiny, tmp_path, capsys):
     room = []
