@@ -34,7 +34,8 @@ def trained(system, data, tmp_path, **overrides):
     + ["cnn-text", "vlbert-w-rg-e"],
 )
 def test_a_moved_model_gives_a_raw_image_the_score_of_its_stored_run(system, tiny, few, vision_models, tmp_path):
-    picture_encoder = SIGLIP if system == "dismultihate-named" else vision_models[0]  # that one needs SigLIP's phrases
+    embeds_text = system in ("fusion", "dismultihate-named")
+    picture_encoder = SIGLIP if embeds_text else vision_models[0]
     run, folder = trained(system, few, tmp_path, encoder=tiny, trained_layers=1, picture_encoder=picture_encoder)
     predictor = Predictor(folder)
     for meme, stored in list(zip(few.splits["test"], run.scores(), strict=True))[2:5]:
