@@ -27,6 +27,7 @@ def test_effects_are_seeded_and_move_nothing():
     assert 1 < abs(first - np.asarray(picture)).mean() < 30
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["wordnet", "mlm"])
 def test_text_changes_but_for_negations_and_groups_and_its_links_follow(backend, empty_cache):
     if backend == "wordnet" and not text._wordnet_ready():
@@ -67,6 +68,7 @@ def test_balanced_sampling():
     assert np.bincount(drawn) / len(labels) == pytest.approx([1 / 3] * 3, abs=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["i", "t", "it"])
 def test_each_combination_changes_what_its_name_says(kind, demo_targets, prepared, pipeline):
     augmenter = Augmenter(demo_targets, prepared, pipeline)
@@ -79,6 +81,7 @@ def test_each_combination_changes_what_its_name_says(kind, demo_targets, prepare
         assert len(new.caption_patches) == len(new.caption) and max(new.caption_patches) < len(new.features().patches)
 
 
+@pytest.mark.slow
 def test_nothing_derived_from_a_held_out_meme_reaches_training(demo_targets, prepared, pipeline):
     """A copy of a test meme is planted in train, where it is both a source and everyone's possible neighbour."""
     leak = demo_targets.splits["test"][0]
@@ -94,6 +97,7 @@ def test_nothing_derived_from_a_held_out_meme_reaches_training(demo_targets, pre
     assert (larger.splits["val"], larger.splits["test"]) == (data.splits["val"], data.splits["test"])
 
 
+@pytest.mark.slow
 def test_a_held_out_picture_in_the_users_folder_is_passed_over(demo_targets, prepared, tmp_path):
     shutil.copy(demo_targets.splits["test"][0].image, tmp_path / "nearest.png")
     noise_picture(tmp_path / "far.png", 0)

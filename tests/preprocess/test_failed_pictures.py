@@ -42,6 +42,7 @@ def fail_on(monkeypatch, stage, is_bad):
     monkeypatch.setattr(Stages, stage, fails)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("system", "stage"), [("dismultihate", "regions"), ("fusion", "embedding")])
 def test_it_is_neither_trained_on_nor_scored(system, stage, data, light, tmp_path, monkeypatch, capsys):
     bad = [data.splits["train"][0], data.splits["test"][0]]
@@ -55,6 +56,7 @@ def test_it_is_neither_trained_on_nor_scored(system, stage, data, light, tmp_pat
     assert f"{bad[1].image.name} cannot be preprocessed (ValueError" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_over_a_tenth_stops_unless_that_is_allowed(data, light, tmp_path, monkeypatch):
     bad = [meme.image for meme in data.splits["train"][:4]]
     fail_on(monkeypatch, "regions", lambda path: path in bad)
@@ -64,6 +66,7 @@ def test_over_a_tenth_stops_unless_that_is_allowed(data, light, tmp_path, monkey
     assert len(run.record["data"]["left_out"]) == 4
 
 
+@pytest.mark.slow
 def test_missing_and_failed_pictures_count_together(light, tmp_path, monkeypatch):
     folder = own_folder(tmp_path / "memes")
     for name in ("000.png", "001.png"):
@@ -73,6 +76,7 @@ def test_missing_and_failed_pictures_count_together(light, tmp_path, monkeypatch
         memeutils.train("dismultihate", memeutils.load_dataset("", folder), tmp_path / "out", **light)
 
 
+@pytest.mark.slow
 def test_a_failed_augmentation_costs_only_its_copy(data, light, tmp_path, monkeypatch, capsys):
     harmful, alter = [meme for meme in data.splits["train"] if meme.labels != data.classes[:1]], combine.altered_picture
     monkeypatch.setattr(
@@ -114,6 +118,7 @@ def test_running_out_of_room_is_an_error_and_blames_no_picture(work, data, monke
     assert not isinstance(caught.value, UserError) and "left out" not in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_predict_scores_the_other_pictures_when_an_embedding_fails(data, light, tmp_path, monkeypatch):
     unread = {"use_caption": False, "use_entities": False, "use_demographics": False}
     model = memeutils.train("fusion", data, tmp_path / "out", **unread, **light).model_folder

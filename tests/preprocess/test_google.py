@@ -82,6 +82,7 @@ def test_it_says_the_cost_sends_batches_of_16_and_pays_once(server, capsys):
     assert entities_in(answer) == ["Cat", "sleepy cat"] and len(similar_in(answer)) == 2 and len(server.calls) == 3
 
 
+@pytest.mark.slow
 def test_large_pictures_stay_under_the_body_limit(server):
     rng = np.random.default_rng(0)
     WebDetection().fetch([("big", Image.fromarray(rng.integers(0, 255, (1500, 1500, 3), np.uint8))) for _ in range(5)])
@@ -98,6 +99,7 @@ def test_one_images_error_is_named_and_only_it_is_asked_again(server):
     assert entities_in(WebDetection().answer(*crops(1)[0])) == []
 
 
+@pytest.mark.slow
 def test_quota_replies_are_waited_out_but_not_for_ever(server, monkeypatch):
     server.script = [429, 503]
     WebDetection().fetch(crops(1))
@@ -116,6 +118,7 @@ def test_a_bad_key_is_reported_at_once_and_never_shown(server, status):
     assert KEY not in str(caught.value) and caught.value.__context__ is None and len(server.calls) == 1
 
 
+@pytest.mark.slow
 def test_the_pipeline_and_similar_images_share_their_answers(server, tmp_path, monkeypatch):
     train, test = (Meme(str(n), noise_picture(tmp_path / f"{n}.png", n), "", ("yes",)) for n in range(2))
     web = {"held-out": test.image.read_bytes(), "new": noise_picture(tmp_path / "web.png", 5).read_bytes()}
@@ -131,6 +134,7 @@ def test_the_pipeline_and_similar_images_share_their_answers(server, tmp_path, m
     assert [call["images"] for call in server.calls] == [2, 1]  # the one more is for the new picture's own entities
 
 
+@pytest.mark.slow
 def test_a_picture_that_a_stage_or_google_fails_on_is_left_out_by_name(server, tmp_path, monkeypatch, capsys):
     memes = [Meme(str(n), noise_picture(tmp_path / f"{n}.png", n, (64, 48 + n)), "") for n in range(3)]
     find_patches = stages.find_patches
@@ -142,6 +146,7 @@ def test_a_picture_that_a_stage_or_google_fails_on_is_left_out_by_name(server, t
     assert "0.png cannot be preprocessed" in error and "refuses 1.png (Bad image data.)" in error
 
 
+@pytest.mark.slow
 def test_another_precision_finds_other_boxes_and_still_pays_nothing(server, tmp_path, monkeypatch):
     def find(self, pixels, canvas):
         right = 90 + 5 * self.bfloat16

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import easyocr
 import numpy as np
 import pytest
+from data.layouts import TOYS, plain
 from helpers import command, noise_picture
-from layouts import TOYS, plain
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 from printed_pages import page, sentence
 
@@ -59,11 +59,13 @@ def test_without_easyocrs_weights_auto_falls_back_with_a_notice_and_a_choice_nev
         ocr.choose_ocr("easyocr", "cpu")
 
 
+@pytest.mark.slow
 def test_rapidocr_does_not_take_a_framed_photograph_for_text():
     framed = ImageOps.expand(photograph("astronaut").crop((120, 20, 344, 244)), 48, "gray")
     assert ocr.RapidOcr().find(np.asarray(framed), 480) == []
 
 
+@pytest.mark.slow
 def test_the_small_print_of_a_long_caption_is_removed(tmp_path, pipeline):
     lines = [f"line {number} of a long story about a cat that would not get out of bed" for number in range(14)]
     page = Image.new("RGB", (850, 300), "white")
@@ -73,6 +75,7 @@ def test_the_small_print_of_a_long_caption_is_removed(tmp_path, pipeline):
     assert pipeline.stages(tmp_path / "page.png", " ".join(lines)).mask[ink].mean() > 0.98
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("colours", "divider"), [(("navy", "darkred"), 0), (("white", "white"), 3)])
 def test_two_flat_panels_are_read_one_after_the_other(colours, divider, tmp_path, pipeline):
     picture, boxes = collage([[Image.new("RGB", (320, 240), colour) for colour in colours]], divider, "black")
@@ -88,6 +91,7 @@ def text_of(path, **settings):
     return Pipeline(memeutils.settings.resolve("cpu", settings)).text_only(path).caption
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [(600, 6000), (6000, 600)])
 def test_every_line_of_a_long_picture_is_read_once_and_in_order(size, tmp_path):
     places = (
@@ -98,6 +102,7 @@ def test_every_line_of_a_long_picture_is_read_once_and_in_order(size, tmp_path):
     assert text_of(tmp_path / "long.png") == " ".join(lines.values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["fast", "auto"])
 @pytest.mark.parametrize("degrees", [90, 180, 270])
 def test_a_picture_that_is_not_upright_is_read_in_order(degrees, engine, tmp_path):
@@ -106,6 +111,7 @@ def test_a_picture_that_is_not_upright_is_read_in_order(degrees, engine, tmp_pat
     assert text_of(tmp_path / "turned.png", ocr=engine) == " ".join(lines.values())
 
 
+@pytest.mark.slow
 def test_preprocess_and_predict_read_them_under_default_settings(tmp_path, demo, capsys):
     folder, frames = tmp_path / "pictures", [page((400, 200), {(20, 60): text}) for text in ("", sentence(0))]
     folder.mkdir()
@@ -130,16 +136,19 @@ def outlined(text, gap):
     return np.asarray(picture.crop((0, 0, left + 10, 84)).resize((int(0.65 * left), 84)))
 
 
+@pytest.mark.slow
 def test_the_words_of_tight_outlined_capitals_are_kept_apart():
     texts = ["WHEN THE CAT IS ON A SOFA", "MY TEA WAS COLD AGAIN", "ALL OF THE SOCKS ARE GONE"]
     reader = RapidOcr()
     assert [reader.read(outlined(text, 12)) for text in texts] == texts
 
 
+@pytest.mark.slow
 def test_a_real_meme_whose_words_ran_together_has_them_all(real_data):
     assert len(text_of(real_data / "multioff" / "Labelled Images" / "kzLhUFd.png").split()) >= 19
 
 
+@pytest.mark.slow
 def test_two_pictures_can_be_in_the_reader_at_once(monkeypatch):
     reader, both = RapidOcr(), threading.Barrier(2, timeout=60)
     pixels = np.asarray(page((400, 60), {(20, 15): sentence(0)}))
@@ -155,6 +164,7 @@ def test_two_pictures_can_be_in_the_reader_at_once(monkeypatch):
         assert (len(found.result()), read.result()) == (1, sentence(0))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "language", "note"),
     [
@@ -170,6 +180,7 @@ def test_words_that_the_encoder_does_not_know_are_noted(text, language, note, tm
     assert len(notes) == bool(note) and note in "".join(notes) and note in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_text_that_is_found_and_cannot_be_read_is_noted(tmp_path, tiny, capsys, monkeypatch, empty_cache):
     monkeypatch.setattr(ocr.RapidOcr, "find", lambda *_: [[[5, 5], [90, 5], [90, 30], [5, 30]]])
     monkeypatch.setattr(ocr.RapidOcr, "reading", lambda *_: ("", 0.0))
@@ -193,6 +204,7 @@ def test_a_language_brings_a_multilingual_encoder_unless_one_is_chosen():
         encoder(language="German")
 
 
+@pytest.mark.slow
 def test_a_language_chooses_easyocrs_reader_and_english_does_not_mend_its_words(monkeypatch):
     class Reader:
         def __init__(self, languages, **options):
@@ -208,6 +220,7 @@ def test_a_language_chooses_easyocrs_reader_and_english_does_not_mend_its_words(
     assert isinstance(ocr.choose_ocr("fast", "cpu"), ocr.RapidOcr)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("language", "engine", "cause"),
     [
@@ -228,6 +241,7 @@ def test_a_language_without_a_reader_is_refused_before_any_work(language, engine
     assert not (tmp_path / "cache").exists()
 
 
+@pytest.mark.slow
 def test_given_captions_need_no_reader_for_their_language(tmp_path):
     stages = Pipeline(resolve("quick", {"language": "el"})).stages(noise_picture(tmp_path / "a.png", 0), "μια γάτα")
     assert stages.text()[1] == "μια γάτα"

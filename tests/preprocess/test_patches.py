@@ -10,6 +10,7 @@ from memeutils.data.demo import photograph
 from memeutils.preprocess.patches import find_patches
 
 
+@pytest.mark.slow
 def test_patches_of_generated_collages():
     right = 0
     for picture, boxes in generated_collages(20, seed=1):

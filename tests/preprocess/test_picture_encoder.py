@@ -51,6 +51,7 @@ def regions_of(image, encoder, **values):
     return Pipeline(resolve("quick", values)).prepare(image, "a cat").features().regions
 
 
+@pytest.mark.slow
 def test_swin_works_under_quick(tmp_path):
     config = transformers.SwinConfig(embed_dim=8, depths=[1, 1, 1, 1], num_heads=[1, 1, 1, 1])
     transformers.SwinModel(config).save_pretrained(tmp_path / "swin")
@@ -59,6 +60,7 @@ def test_swin_works_under_quick(tmp_path):
     assert regions.shape == (5, 64) and len(np.unique(regions, axis=0)) == 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_a_half_precision_checkpoint_gives_what_its_full_one_does(dtype, precision, tmp_path):
@@ -67,6 +69,7 @@ def test_a_half_precision_checkpoint_gives_what_its_full_one_does(dtype, precisi
     assert regions_of(image, half, precision=precision) == pytest.approx(regions_of(image, full), abs=0.1)
 
 
+@pytest.mark.slow
 def test_a_model_that_cannot_encode_a_picture_is_refused_by_name_before_any_work(tmp_path, empty_cache):
     config = transformers.ViTConfig(**SIZES | {"num_channels": 1})
     transformers.ViTModel(config).save_pretrained(tmp_path / "grey")
@@ -76,6 +79,7 @@ def test_a_model_that_cannot_encode_a_picture_is_refused_by_name_before_any_work
     assert not (tmp_path / "cache").exists()
 
 
+@pytest.mark.slow
 def test_the_cache_never_serves_one_precision_as_the_other(demo, empty_cache):
     meme = next(meme for meme in demo.memes if Pipeline().stages(meme.image, meme.caption).faces["boxes"])
     keys, computed = [], []
@@ -96,6 +100,7 @@ def test_in_bfloat16_the_pooling_head_is_converted_once_and_stays_near_float32(t
     assert cosines.min() > 0.999
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("profile", "side"), [("cpu", 224), ("quick", 128)])
 def test_the_whole_picture_is_siglips_own_embedding_and_serves_the_entities_too(profile, side, demo, empty_cache):
     meme, pipeline = demo.memes[0], Pipeline(resolve(profile, {"precision": "float32"}))
@@ -105,6 +110,7 @@ def test_the_whole_picture_is_siglips_own_embedding_and_serves_the_entities_too(
     assert "cat" in prepared.entities[0] and "patch_vectors" not in pipeline.clock.images
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("system", ["dismultihate", "fusion"])
 def test_a_model_keeps_its_encoder_even_for_memes_that_were_prepared_with_another(
     system, demo, prepared, tiny, tmp_path
@@ -132,6 +138,7 @@ def test_a_published_checkpoint_keeps_a_detectors_regions_and_its_own_start(tmp_
     assert (ours.picture_encoder, ours.quiet_tags, theirs.picture_encoder, theirs.quiet_tags) == (SIGLIP, 1, "none", 0)
 
 
+@pytest.mark.slow
 def test_the_shipped_phrases_are_the_default_vocabularys_and_equal_the_models(monkeypatch, tmp_path, empty_cache):
     phrases = tuple(f"a photo of {phrase}." for phrase in read_vocabulary(VOCABULARY))
     with monkeypatch.context() as patch:
@@ -142,6 +149,7 @@ def test_the_shipped_phrases_are_the_default_vocabularys_and_equal_the_models(mo
     assert siglip.embed_phrases.__wrapped__(phrases[::100], "cpu") == pytest.approx(shipped[::100], abs=1e-5)
 
 
+@pytest.mark.slow
 def test_siglips_text_model_is_loaded_once_for_all_batches(monkeypatch, empty_cache):
     loads, load = [], siglip.pretrained
     monkeypatch.setattr(siglip, "pretrained", lambda *given: loads.append(given) or load(*given))

@@ -30,6 +30,7 @@ def two_panels(tmp_path_factory):
     return path
 
 
+@pytest.mark.slow
 def test_the_command_reads_splits_tags_and_cleans_and_names_what_it_cannot_read(two_panels, tmp_path, capsys):
     (tmp_path / "cut.png").write_bytes(two_panels.read_bytes()[:5000])
     status, [found], error = command(
@@ -48,12 +49,14 @@ def test_the_command_reads_splits_tags_and_cleans_and_names_what_it_cannot_read(
     assert len(ocr.RapidOcr().find(before, 480)) >= 2 and ocr.RapidOcr().find(after, 480) == []
 
 
+@pytest.mark.slow
 def test_a_given_caption_wins_and_its_words_find_their_patches(two_panels, pipeline):
     caption = "Time for breakfast! When the kitten wakes"
     _, text, links = pipeline.stages(two_panels, caption).text()
     assert text == caption and links == (1,) * 20 + (0,) * 21
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [(300, 200), (3, 2), (2000, 12)])
 def test_a_picture_of_nothing_is_ordinary(size, tmp_path, pipeline):
     Image.new("RGB", size, "teal").save(tmp_path / "plain.png")
@@ -62,6 +65,7 @@ def test_a_picture_of_nothing_is_ordinary(size, tmp_path, pipeline):
     assert all(np.isfinite(vectors).all() for vectors in found.features())
 
 
+@pytest.mark.slow
 def test_a_single_image_gets_what_it_got_in_its_data_set(demo, prepared, pipeline, tmp_path):
     meme = demo.splits["test"][0]
     alone = pipeline.prepare(shutil.copy(meme.image, tmp_path / "new.png"), meme.caption)
@@ -69,6 +73,7 @@ def test_a_single_image_gets_what_it_got_in_its_data_set(demo, prepared, pipelin
     assert not np.allclose(alone.features().regions[1], alone.features().whole[0])  # a quarter, and the whole
 
 
+@pytest.mark.slow
 def test_a_change_recomputes_only_its_stage_and_what_follows(tmp_path, empty_cache, monkeypatch):
     monkeypatch.setattr(entities, "embed_phrases", lambda phrases, device: np.eye(len(phrases), 768))
     image = noise_picture(tmp_path / "a.png", 0, (200, 160))
@@ -90,6 +95,7 @@ def test_a_change_recomputes_only_its_stage_and_what_follows(tmp_path, empty_cac
     assert computed() == {"patches"}
 
 
+@pytest.mark.slow
 def test_tags_can_be_switched_off(demo, prepared):
     meme = next(meme for meme in demo.memes if prepared[meme.id].people)
     found = Pipeline(resolve("quick", {"demographics": "off", "entities": "off"})).prepare(meme.image, meme.caption)
@@ -103,6 +109,7 @@ def test_a_face_goes_to_the_person_that_overlaps_it_most():
     assert person_of((70, 5, 90, 25), regions, names) is None
 
 
+@pytest.mark.slow
 @pytest.mark.gpu
 def test_regions_on_a_gpu_agree_with_the_cpu():
     if not torch.cuda.is_available():
@@ -113,6 +120,7 @@ def test_regions_on_a_gpu_agree_with_the_cpu():
     assert np.allclose(ours.boxes[0], theirs.boxes[0], atol=2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [(600, 1), (20, 20_000)])
 @pytest.mark.parametrize("engine", ["auto", "rapidocr"])
 def test_a_thin_picture_goes_through_every_stage(size, engine, tmp_path):
@@ -122,6 +130,7 @@ def test_a_thin_picture_goes_through_every_stage(size, engine, tmp_path):
         assert found.size == size and np.isfinite(found.features().regions).all()
 
 
+@pytest.mark.slow
 def test_each_model_of_a_sweep_stands_alone(demo, tiny, tmp_path):
     runs = memeutils.sweep(["bert", "vlbert-w"], demo, tmp_path / "out", encoder=tiny, epochs=1)
     shutil.copytree(runs[1].model_folder, tmp_path / "copy")

@@ -37,6 +37,7 @@ def pipeline_for(folder, **overrides):
     return Pipeline(resolve("quick", {"assets": str(folder), "ocr": "rapidocr", **overrides}))
 
 
+@pytest.mark.slow
 def test_fairface_from_a_file(image, tmp_path):
     network = resnet34(num_classes=18)
     network.fc.weight.data.zero_()
@@ -50,6 +51,7 @@ def test_fairface_from_a_file(image, tmp_path):
     assert "stand-in" not in pipeline.describe([])["perceived race and gender"]
 
 
+@pytest.mark.slow
 def test_lama_from_a_file(image, tmp_path):
     class Green(torch.nn.Module):
         def forward(self, picture, mask):
@@ -65,6 +67,7 @@ def test_lama_from_a_file(image, tmp_path):
     assert np.array_equal(cleaned[~stages.mask], np.asarray(stages.resized)[~stages.mask])
 
 
+@pytest.mark.slow
 def test_faster_rcnn_from_a_file_with_its_old_key_names(tmp_path):
     torch.manual_seed(0)
     network = FasterRcnn.empty_network(64)
@@ -89,6 +92,7 @@ def test_a_chosen_back_end_never_falls_back(stage, backend, tmp_path):
         pipeline_for(tmp_path, **{stage: backend})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ocr", ["fast", "auto"])
 def test_entity_box_and_ocr_files_stand_in_for_their_stages(ocr, image, tmp_path):
     row = {"id": 1234, "img": "img/01234.png", "text": "a b", "text_char_partition_id": [1, 1, 0]}
@@ -118,6 +122,7 @@ def test_entity_box_and_ocr_files_stand_in_for_their_stages(ocr, image, tmp_path
     assert described["entities"] == described["patches"] == "published: dev.entity.jsonl"
 
 
+@pytest.mark.slow
 def test_face_boxes_file(image, tmp_path):
     faces = {"face_boxes": [[80, 70, 170, 170]], "face_race": ["Black"], "face_gender": ["Male"]}
     (tmp_path / "face_race_boxes.json").write_text(json.dumps({"01234.png": faces}))
@@ -125,6 +130,7 @@ def test_face_boxes_file(image, tmp_path):
     assert (person.face, person.race) == ((80, 70, 170, 170), "Black")
 
 
+@pytest.mark.slow
 def test_joined_tags_and_images_that_they_do_not_cover(image, tmp_path, demo):
     write_jsonl(
         tmp_path / "published_tags.jsonl",
@@ -138,6 +144,7 @@ def test_joined_tags_and_images_that_they_do_not_cover(image, tmp_path, demo):
     assert "for 1 of 2 images; the others: none" in pipeline.describe(memes)["entities"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("separate", [False, True])
 def test_precomputed_features(image, tmp_path, separate):
     features = np.arange(2, dtype=np.float32)[:, None].repeat(2048, axis=1)
@@ -178,6 +185,7 @@ def write_lmdb(folder, entries, protocol=4):
     return folder / "data.mdb"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("protocol", [2, 5])
 def test_mmfs_features_are_read_from_their_lmdb_which_is_left_as_it_was(image, tmp_path, protocol):
     features = np.random.default_rng(protocol).random((2, 2048)).astype(np.float16).astype(np.float32)
@@ -199,6 +207,7 @@ def test_an_lmdb_that_is_cut_short_or_holds_code_is_refused(tmp_path):
             pipeline_for(tmp_path / folder).describe([])
 
 
+@pytest.mark.slow
 def test_prompthates_tags_are_read_and_a_file_that_is_not_used_is_named(image, tmp_path, capsys):
     row = {"img": "01234.png", "clean_sent": "a b", "label": 0, "entity": "Space Suit", "race": "White Female"}
     (assets := tmp_path / "assets" / "domain_splits").mkdir(parents=True)
@@ -239,6 +248,7 @@ def test_the_pre_trained_checkpoint_is_found_under_its_published_name(system, ri
     assert checkpoint_file(system, resolve("cpu", {"assets": str(tmp_path)})) == tmp_path / right
 
 
+@pytest.mark.slow
 def test_ernie_vils_first_region_is_the_mean_of_the_others(tiny):
     network, seen = new_network("ernie-vil", plan("ernie-vil", "demo", overrides={"encoder": tiny}).settings, [0.5]), []
     network.model.appearance.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs))
