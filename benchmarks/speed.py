@@ -91,7 +91,7 @@ def _training(session: Session, profile: str, memes: int, more: Mapping[str, Any
     inputs = training_data(plan("dismultihate", data.name, session.profile, 0, session.overrides), data)
     for seed in [item.seed for item in session.plan(["dismultihate"], data)]:
         settings = plan("dismultihate", data.name, profile, seed, {**session.overrides, **more}).settings
-        row = {}
+        row: dict[str, float] = {}
         for side, chosen in {"plain": replace(settings, trained_layers=0, freeze_words=False), "kit": settings}.items():
             torch.manual_seed(seed)
             network = new_network("dismultihate", chosen, [0.5] * len(data.outputs))
