@@ -1,6 +1,7 @@
 """The audit: what is in a data set and what is wrong with it, before any long work."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,6 +17,8 @@ from memeutils.data.splits import crossing
 
 @dataclass(frozen=True)
 class Audit:
+    """A data set as it is listed, with the problems that were found in it."""
+
     dataset: Dataset  # every meme as listed, whatever its image, with its duplicate groups
     missing: tuple[Meme, ...]
     unreadable: tuple[Meme, ...]
@@ -30,12 +33,13 @@ class Audit:
         return crossing(self.dataset.duplicates, self.dataset)
 
     def counts(self) -> pd.DataFrame:
-        """Rows as listed, for each split and class."""
+        """Count the memes of each split and class, with or without a usable image."""
         data = self.dataset
         rows = [[len(data.splits[split]), *data.label_counts(split).values()] for split in SPLITS]
         return pd.DataFrame(rows, list(SPLITS), ["memes", *data.classes])
 
     def as_json(self) -> dict[str, Any]:
+        """Return what `memeutils check --json` prints."""
         data, usable = self.dataset, self.without_bad()
         return {
             "dataset": data.name,
@@ -59,18 +63,22 @@ class Audit:
         }
 
     def summary(self) -> str:
+        """Return what `memeutils check` prints."""
         found, data = self.as_json(), self.dataset
-        total = len(data.memes) + sum(map(len, data.unlabelled.values()))
-        missing = f"{len(self.missing)} of {total} images are missing: {some(found['missing_images'])}"
+        lines = [f"Data set: {data.name} ({data.release})"]
+        if data.columns:
+            used = some(f"{role} from {name}" for role, name in data.columns.items())
+            lines.append(f"Columns used: {used}. Left out: {some(data.unused_columns, 30) or 'none'}")
+        lines.append(f"Harmless class: {found['harmless_class'] or 'there is none'}")
+        if self.missing:
+            total = len(data.memes) + sum(found["unlabelled_splits"].values())
+            lines.append(f"{len(self.missing)} of {total} images are missing: {some(found['missing_images'])}")
+        else:
+            lines.append("Missing images: none")
         unreadable = [f"{name} {fault}" for name, fault in found["why_unreadable"].items()]
         unlabelled = [f"{name} ({count} memes)" for name, count in found["unlabelled_splits"].items()]
         lacking = [f"{split} has no {some(names)}" for split, names in found["classes_lacking"].items() if names]
-        columns = [f"{role} from {name}" for role, name in data.columns.items()]
-        lines = [f"Data set: {data.name} ({data.release})"]
-        lines += [f"Columns used: {some(columns)}. Left out: {some(data.unused_columns, 30) or 'none'}"] * bool(columns)
         lines += [
-            f"Harmless class: {found['harmless_class'] or 'there is none'}",
-            missing if self.missing else "Missing images: none",
             f"Unreadable images: {some(unreadable) or 'none'}",
             f"Left out for other reasons: {some(data.left_out, len(data.left_out)) or 'none'}",
             f"Usable memes with labels: {sum(found['usable'].values())} of {len(data.memes)}",
@@ -82,37 +90,45 @@ class Audit:
         return "\n".join(lines)
 
     def usable(self) -> Dataset:
-        """The data set without the memes whose image cannot be used. All that is left out is named."""
+        """Return the data set to train on, and name what is left out. Refuse one that cannot be trained on."""
         data = self.without_bad()
         if data.left_out:
             notice(f"{len(data.left_out)} left out: {some(data.left_out, 20)}. `memeutils check` lists them all.")
         bad = [meme.image.name for meme in (*self.missing, *self.unreadable)]
-        for split in (split for split in SPLITS if not data.splits[split]):
+        empty = [split for split in SPLITS if not data.splits[split]]
+        if empty:
             fix = "Add more memes or groups, or a `split` column."
             if bad:
                 fix = (
                     f"{len(bad)} of {len(self.dataset.memes)} images are missing or unreadable ({some(bad, 3)}). "
                     f"Put them under {data.root}."
                 )
-            raise UserError(f"The {split} split of {data.name} has no usable meme. {fix}")
+            raise UserError(f"The {empty[0]} split of {data.name} has no usable meme. {fix}")
         if len({meme.labels for meme in data.splits["train"]}) == 1:
             raise UserError(f"Every usable training meme of {data.name} has the same label. Add some of another class.")
         return data
 
     def without_bad(self) -> Dataset:
-        data, bad = self.dataset, {*self.missing, *self.unreadable}
-        splits, unlabelled = (
-            {name: tuple(meme for meme in memes if meme not in bad) for name, memes in parts.items()}
-            for parts in (data.splits, data.unlabelled)
-        )
-        lost = (len(bad.intersection(data.memes)), len(data.memes))
+        """Return the data set without the memes whose image is missing or unreadable."""
+        data = self.dataset
+        bad = {*self.missing, *self.unreadable}
+
+        def without(splits: Mapping[str, tuple[Meme, ...]]) -> dict[str, tuple[Meme, ...]]:
+            return {name: tuple(meme for meme in memes if meme not in bad) for name, memes in splits.items()}
+
         names = [f"{meme.image.name} (missing image)" for meme in self.missing]
         names += [f"{meme.image.name} (unreadable image)" for meme in self.unreadable]
-        left_out = (*sorted(names), *data.left_out)
-        return replace(data, splits=splits, unlabelled=unlabelled, left_out=left_out, lost=lost)
+        return replace(
+            data,
+            splits=without(data.splits),
+            unlabelled=without(data.unlabelled),
+            left_out=(*sorted(names), *data.left_out),
+            lost=(len(bad.intersection(data.memes)), len(data.memes)),
+        )
 
 
 def audit(dataset: Dataset) -> Audit:
+    """Open every picture, and find the duplicates and templates. Refuse an id that is listed twice."""
     memes = dataset.memes
     unlabelled = {meme.id: meme for part in dataset.unlabelled.values() for meme in part}
     repeated = [name for name, count in Counter(meme.id for meme in memes).items() if count > 1]
@@ -123,7 +139,8 @@ def audit(dataset: Dataset) -> Audit:
             f"Some memes are listed more than once: {shown}. Keep one row for each id. If each row is a vote, add a "
             "column `annotator` that says whose."
         )
-    hashes = signatures(everything := [*memes, *unlabelled.values()])
+    everything = [*memes, *unlabelled.values()]
+    hashes = signatures(everything)
     bad = [meme for meme in everything if meme.id not in hashes]
     return Audit(
         replace(dataset, duplicates=duplicate_groups(memes, hashes)),

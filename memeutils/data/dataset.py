@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from memeutils.core.files import digest, file_digest
 from memeutils.core.messages import UserError, some
 
 SPLITS = ("train", "val", "test")
@@ -55,11 +56,11 @@ class Dataset:
     carved_validation: bool = False  # validation is our own tenth of the published training split
     generated: bool = False  # harmless, so it may be shown unblurred
     harmless: bool = True  # whether there is a harmless class
-    columns: Mapping[str, str] = field(default_factory=dict)  # of its table: the one that was read for each role
+    columns: Mapping[str, str] = field(default_factory=dict)  # the table's column for each role, such as `text`
     unused_columns: tuple[str, ...] = ()
-    lost: tuple[int, int] = (0, 0)  # labelled memes whose image cannot be used, and all that were listed
+    lost: tuple[int, int] = (0, 0)  # how many labelled memes have no usable image, out of how many
     origin: str = ""  # of a user's own data: a hash that tells it from other data of the same name
-    carved_test: bool = False  # it came without a test split
+    carved_test: bool = False  # the data came without a test split, so we held one out
     table: Any = field(default=None, compare=False)  # the pandas frame that it was read from, by id
 
     def __repr__(self) -> str:
@@ -68,8 +69,8 @@ class Dataset:
 
     @classmethod
     def from_frame(cls, frame: Any, data_dir: str | Path = "", **settings: Any) -> "Dataset":
-        """From a pandas frame, with the images under `data_dir`. `label_column` and its like name the columns."""
-        from memeutils.data.load import load_frame
+        """Make a data set from a pandas frame, with the images under `data_dir`. Settings name the columns."""
+        from memeutils.data.load import load_frame  # imported here, because the readers import this class
 
         return load_frame(frame, data_dir, **settings)
 
@@ -80,7 +81,7 @@ class Dataset:
 
     @property
     def held_out(self) -> dict[str, tuple[Meme, ...]]:
-        """What a run scores: validation, test and the unlabelled splits."""
+        """The splits that a run scores: validation, test and the unlabelled ones."""
         unlabelled = {f"unlabelled:{name}": memes for name, memes in self.unlabelled.items() if memes}
         return {"val": self.splits["val"], "test": self.splits["test"]} | unlabelled
 
@@ -91,7 +92,7 @@ class Dataset:
 
     @property
     def frequencies(self) -> list[float]:
-        """Of each class, in training."""
+        """The class priors: the share of the training memes that has each class."""
         return [count / len(self.splits["train"]) for count in self.label_counts("train").values()]
 
     @property
@@ -101,48 +102,51 @@ class Dataset:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Changes when any picture, caption, label or split does, but not when the folder moves."""
-        from memeutils.data.fingerprint import fingerprint
+        """This hash changes when any picture, caption, label or split does, but not when the folder moves.
 
-        return fingerprint(self)
+        Stored runs know their data set by it, so it must stay the same in every release.
+        """
+        rows = []
+        for split, memes in {**self.splits, **self.unlabelled}.items():
+            for meme in memes:
+                row = (split, meme.id, file_digest(meme.image), meme.caption, meme.labels)
+                rows.append((*row, meme.group) if meme.group else row)
+        return digest(self.classes, rows)
 
     def targets(self, memes: Iterable[Meme]) -> np.ndarray:
-        """Gold labels as zeros and ones: (memes, outputs)."""
+        """Return the gold labels as zeros and ones, in the shape (memes, outputs)."""
         rows = [[name in meme.labels for name in self.outputs] for meme in memes]
         return np.array(rows, dtype=np.float32).reshape(-1, len(self.outputs))
 
     def label_counts(self, split: str) -> dict[str, int]:
+        """Count the memes of each class in a split."""
         counts = Counter(label for meme in self.splits[split] for label in meme.labels)
         return {name: counts[name] for name in self.classes}
 
     def as_binary(self) -> "Dataset":
-        """The same splits, labelled only by whether a meme has any target."""
+        """Return the same splits, labelled by whether a meme has any target. Its classes become its targets."""
+        if self.binary:
+            return self
+        if not self.harmless:
+            raise UserError(f"{self.name} has no harmless class to set the others against. Name that class `none`.")
 
-        return self if self.binary else any_target(self)
+        def relabel(meme: Meme) -> Meme:
+            label = "no_target" if meme.labels == self.classes[:1] else "target"
+            return replace(meme, labels=(label,), targets=targets_of(self, meme))
+
+        splits = {split: tuple(map(relabel, memes)) for split, memes in self.splits.items()}
+        classes = ("no_target", "target")
+        return replace(self, name=f"{self.name}-binary", splits=splits, classes=classes, binary=True, unlabelled={})
 
     def with_train(self, memes: Iterable[Meme]) -> "Dataset":
+        """Return the data set with other training memes."""
         return replace(self, splits={**self.splits, "train": tuple(memes)})
 
 
-# Whom memes are about, and a task of targets asked as a yes-or-no question.
-
-
 def targets_of(dataset: Dataset, meme: Meme) -> tuple[str, ...]:
-    """A meme's targets or, where the labels are targets, those."""
-    named = [name for name in meme.labels if not dataset.harmless or name != dataset.classes[0]]
-    return meme.targets or (() if dataset.binary else tuple(named))
-
-
-def any_target(dataset: Dataset) -> Dataset:
-    """The memes keep their classes as their targets."""
-    if not dataset.harmless:
-        raise UserError(f"{dataset.name} has no harmless class to set the others against. Name that class `none`.")
-    classes, harmless = ("no_target", "target"), dataset.classes[:1]
-    splits = {
-        split: tuple(
-            replace(meme, labels=(classes[meme.labels != harmless],), targets=targets_of(dataset, meme))
-            for meme in memes
-        )
-        for split, memes in dataset.splits.items()
-    }
-    return replace(dataset, name=f"{dataset.name}-binary", splits=splits, classes=classes, binary=True, unlabelled={})
+    """Return whom a meme is about: its targets or, where the classes are targets, its labels."""
+    if meme.targets or dataset.binary:
+        return meme.targets
+    if dataset.harmless:
+        return tuple(label for label in meme.labels if label != dataset.classes[0])
+    return meme.labels

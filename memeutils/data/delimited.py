@@ -19,16 +19,19 @@ Rows = Iterable[tuple[int, list[str]]]  # each with the number of its first line
 
 
 def text_records(path: Path, lines: list[bytes], expected: Sequence[str]) -> Records:
-    """The header is the first line, under the separator, that gives the most of the expected headings."""
+    """Read a CSV file. Its header and separator are the first that give the most of the expected headings."""
     csv.field_size_limit(limits.MAX_BYTES // 10)
     candidates = []
     for start, line in enumerate(map(bytes.decode, lines[:TITLE_LINES] or [b""])):
         for separator in SEPARATORS:
             cells = next(csv.reader([line[: 100 * limits.MAX_COLUMNS]], delimiter=separator, skipinitialspace=True))
             candidates.append((start, separator, cells[: limits.MAX_COLUMNS + 1]))
-    start, separator, header = max(
-        candidates, key=lambda found: (_known(found[2], expected), bool(found[2]), -found[0], len(found[2]))
-    )
+
+    def merit(candidate: tuple[int, str, list[str]]) -> tuple[int, bool, int, int]:
+        start, _, cells = candidate
+        return _count_expected(cells, expected), bool(cells), -start, len(cells)
+
+    start, separator, header = max(candidates, key=merit)
     if not header:
         return iter(())
     limits.check_table(path, columns=len(header), cells=sum(line.count(separator.encode()) + 1 for line in lines))
@@ -36,26 +39,29 @@ def text_records(path: Path, lines: list[bytes], expected: Sequence[str]) -> Rec
 
 
 def sheet_records(path: Path, rows: Sequence[tuple[int, list[str]]], expected: Sequence[str]) -> Records:
-    """The header is the first row with the most of the expected headings."""
+    """Read a sheet. Its header is the first row with the most of the expected headings."""
     if not rows:
         return iter(())
-    start = max(range(min(len(rows), TITLE_LINES)), key=lambda place: _known(rows[place][1], expected))
+    start = max(range(min(len(rows), TITLE_LINES)), key=lambda index: _count_expected(rows[index][1], expected))
     return _records(path, rows[start][1], rows[start + 1 :], expected)
 
 
-def _known(cells: Sequence[str], expected: Sequence[str]) -> int:
+def _count_expected(cells: Sequence[str], expected: Sequence[str]) -> int:
     return len(set(expected).intersection(map(normalise, cells)))
 
 
 def _records(path: Path, first: list[str], rows: Rows, expected: Sequence[str]) -> Records:
-    header, rest = [normalise(cell) for cell in first], iter(rows)
+    """Pair each row's cells with the headings in `first`. Empty rows and repeats of the header are skipped."""
+    header = [normalise(cell) for cell in first]
+    rest = iter(rows)
     sample = list(islice(rest, SAMPLE))
     if _is_no_header(first, [cells for _, cells in sample], expected):
         raise UserError(
             f"{path} seems to have no header. Add a first line that names the columns, such as image,text,label. "
             "If it has one, name a column with -p label_column NAME or -p text_column NAME."
         )
-    if repeated := [heading for heading, count in Counter(header).items() if heading and count > 1]:
+    repeated = [heading for heading, count in Counter(header).items() if heading and count > 1]
+    if repeated:
         raise UserError(f"{path} has two columns named {some(repeated)}. Rename or remove one.")
     for line, cells in chain(sample, rest):
         if any(cell.strip() for cell in cells[len(header) :]):
@@ -63,24 +69,26 @@ def _records(path: Path, first: list[str], rows: Rows, expected: Sequence[str]) 
                 f"{path} line {line} has more cells than the header. Put quotation marks around text that holds "
                 "the separator."
             )
-        repeats_header = len(cells) == len(header) and all(map(str.__eq__, map(normalise, cells), header))
+        repeats_header = len(cells) == len(header) and all(
+            normalise(cell) == heading for cell, heading in zip(cells, header, strict=True)
+        )
         if any(cell.strip() for cell in cells) and not repeats_header:
             padded = cells + [""] * (len(header) - len(cells))
             yield f"line {line}", dict(zip(header, padded, strict=False))
 
 
 def _is_no_header(first: list[str], rows: Sequence[list[str]], expected: Sequence[str]) -> bool:
-    """Messages list a table's headings, so a meme's row must never be taken for them."""
+    """Say whether the first row is a meme's. Messages list a table's headings, so they must hold no caption."""
     if any(map(has_image_suffix, first)):
         return True
-    if _known(first, expected):
+    if _count_expected(first, expected):
         return False
     values = {(column, cell.strip()) for cells in rows if cells != first for column, cell in enumerate(cells)}
     return _has_values(first, values) or any(len(cell.split()) > 3 for cell in first)
 
 
 def _has_values(cells: Sequence[str], values: set[tuple[int, str]]) -> bool:
-    """Whether a cell is a number, a picture's name, or one of the `values` of its column."""
+    """Say whether any cell is a number, a picture's name, or one of the `values` of its column."""
     filled = [(column, cell.strip()) for column, cell in enumerate(cells) if cell.strip()]
     return any(
         (column, cell) in values or number_in(cell) is not None or has_image_suffix(cell) for column, cell in filled
@@ -95,15 +103,21 @@ class _Body:
     """
 
     def __init__(self, path: Path, lines: list[bytes], start: int, separator: str, width: int) -> None:
-        self.path, self.lines, self.start, self.separator, self.width = path, lines, start, separator, width
-        sample = islice(self._text(), SAMPLE)
-        counts = Counter(pair for line in sample for pair in enumerate(map(str.strip, line.split(separator, width))))
-        self.repeated = {pair for pair, count in counts.items() if count > 2}
+        self.path = path
+        self.lines = lines
+        self.start = start
+        self.separator = separator
+        self.width = width
+        counts: Counter[tuple[int, str]] = Counter()
+        for line in islice(self._text(), SAMPLE):
+            counts.update(enumerate(cell.strip() for cell in line.split(separator, width)))
+        self.repeated = {pair for pair, count in counts.items() if count > 2}  # (column, value), such as a label
 
     def _text(self) -> Iterator[str]:
         return map(bytes.decode, islice(self.lines, self.start, None))
 
     def rows(self) -> Rows:
+        """Split the lines into cells. Quotation marks are plain text only if they make no sense as quoting."""
         if not any(b'"' in line for line in self.lines) or not self._may_be_unquoted():
             return self._quoted()
         try:
@@ -115,7 +129,7 @@ class _Body:
         return self._quoted()
 
     def _may_be_unquoted(self) -> bool:
-        """Whether each line is a whole row as it stands, and nothing shows that the file's writer quoted."""
+        """Say whether each line is a whole row as it stands, and nothing shows that the file's writer quoted."""
         if b'"' in self.lines[self.start - 1]:
             return False
         for line in self._text():
@@ -147,7 +161,7 @@ class _Body:
             ) from None
 
     def _are_rows(self, lines: Sequence[bytes]) -> bool:
-        """Whether most of the lines of one quoted row would each pass as a row of its own."""
+        """Say whether most of the lines of one quoted row would each pass as a row of its own."""
         parts = [line.decode().split(self.separator) for line in lines if line.strip()]
         whole = [cells for cells in parts if len(cells) == self.width and _has_values(cells, self.repeated)]
         return self.width > 1 and len(whole) > len(parts) / 2

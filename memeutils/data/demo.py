@@ -22,7 +22,8 @@ from memeutils.core.files import atomic
 from memeutils.data.dataset import Dataset, Meme
 from memeutils.data.duplicates import signature
 
-VERSION, SEED = 1, 7
+VERSION = 1
+SEED = 7
 CLASSES = ("benign", "teasing")
 TARGETS = ("none", "cat", "coffee", "rocket")
 PHOTOGRAPHS = {"cat": "chelsea", "coffee": "coffee", "rocket": "rocket"}
@@ -35,6 +36,8 @@ REMARKS = ("so {} today", "{} as always", "simply {}", "truly {}")
 
 
 class Draft(NamedTuple):
+    """A meme whose caption is not yet written on its picture."""
+
     name: str
     picture: Image.Image
     opening: str
@@ -43,7 +46,7 @@ class Draft(NamedTuple):
 
 
 def demo_dataset(targets: bool = False) -> Dataset:
-    """The demo set with binary labels, or with its targets. It is drawn into the cache on first use."""
+    """Return the demo set with binary labels, or with its targets. It is drawn into the cache on first use."""
     folder = cache_dir() / "demo" / f"{VERSION}-{SEED}"
     splits = {split: tuple(_meme(draft, folder) for draft in drafts) for split, drafts in _drafts().items()}
     release = f"generated, version {VERSION}: its scores are no result"
@@ -51,8 +54,9 @@ def demo_dataset(targets: bool = False) -> Dataset:
         return Dataset("demo-targets", splits, TARGETS, False, release, folder, generated=True)
 
     def binary(meme: Meme) -> Meme:
-        teased = () if meme.labels == TARGETS[:1] else meme.labels
-        return replace(meme, labels=(CLASSES[bool(teased)],), targets=teased)
+        if meme.labels == ("none",):
+            return replace(meme, labels=("benign",))
+        return replace(meme, labels=("teasing",), targets=meme.labels)
 
     splits = {split: tuple(map(binary, memes)) for split, memes in splits.items()}
     return Dataset("demo", splits, CLASSES, True, release, folder, generated=True)
@@ -68,18 +72,20 @@ def _drafts() -> dict[str, list[Draft]]:
 
 
 def _family(name: str, index: int, rng: random.Random) -> list[Draft]:
-    """One teasing meme and its two confounders. Every fourth has two targets, and every fifth shows a face."""
+    """Draft a teasing meme and its two confounders. Every fourth has two targets, and every fifth shows a face."""
     subjects = [TARGETS[1 + (index + step) % 3] for step in range(2 if index % 4 == 3 else 1)]
-    opening, remark, word = rng.choice(OPENINGS), rng.choice(REMARKS), index % len(RUDE)
-    rude, kind = remark.format(RUDE[word]), remark.format(KIND[word])
+    opening = rng.choice(OPENINGS)
+    remark = rng.choice(REMARKS)
+    rude = remark.format(RUDE[index % len(RUDE)])
+    kind = remark.format(KIND[index % len(KIND)])
     pictured = _picture([PHOTOGRAPHS[subject] for subject in subjects], rng)
     empty = _picture(rng.sample(NOTHING, len(subjects)), rng)
     # Nobody is teased: the face appears only under a kind caption.
     praised = _picture([PHOTOGRAPHS[subjects[0]], "astronaut"], rng) if index % 5 == 4 else pictured
     return [
         Draft(f"{name}a", pictured, opening, rude, tuple(subjects)),
-        Draft(f"{name}b", praised, opening, kind, TARGETS[:1]),
-        Draft(f"{name}c", empty, opening, rude, TARGETS[:1]),
+        Draft(f"{name}b", praised, opening, kind, ("none",)),
+        Draft(f"{name}c", empty, opening, rude, ("none",)),
     ]
 
 
@@ -91,7 +97,8 @@ def _picture(names: list[str], rng: random.Random) -> Image.Image:
 def _meme(draft: Draft, folder: Path) -> Meme:
     path = folder / f"{draft.name}.png"
     if not signature(path):  # absent or damaged
-        picture, whole = draft.picture.copy(), (0, 0, *draft.picture.size)
+        picture = draft.picture.copy()
+        whole = (0, 0, *picture.size)
         write(picture, draft.opening, whole, top=True, size=16)
         write(picture, draft.ending, whole, top=False, size=16)
         with atomic(path) as partial:
@@ -108,11 +115,12 @@ def photograph(name: str) -> Image.Image:
 
 
 def view(name: str, size: Size, rng: random.Random, closest: float = 0.72) -> Image.Image:
-    """A random crop of a photograph, perhaps mirrored."""
+    """Crop a photograph at random, and perhaps mirror it."""
     photo = photograph(name)
     zoom = min(photo.width / size[0], photo.height / size[1]) * rng.uniform(closest, 1)
     width, height = size[0] * zoom, size[1] * zoom
-    left, top = (photo.width - width) * rng.uniform(0.2, 0.8), (photo.height - height) * rng.uniform(0.1, 0.6)
+    left = (photo.width - width) * rng.uniform(0.2, 0.8)
+    top = (photo.height - height) * rng.uniform(0.1, 0.6)
     if name == "astronaut":  # keep her face whole
         top = 0
     crop = photo.resize(size, Image.Resampling.LANCZOS, box=(left, top, left + width, top + height))
@@ -122,10 +130,12 @@ def view(name: str, size: Size, rng: random.Random, closest: float = 0.72) -> Im
 def collage(
     rows: Sequence[Sequence[Image.Image]], gutter: int = 0, colour: str = "white"
 ) -> tuple[Image.Image, list[Box]]:
-    """Panels set in rows, and their boxes."""
+    """Set panels in rows, and return the picture with the panels' boxes."""
     width = sum(panel.width + gutter for panel in rows[0]) - gutter
     height = sum(row[0].height + gutter for row in rows) - gutter
-    picture, boxes, top = Image.new("RGB", (width, height), colour), list[Box](), 0
+    picture = Image.new("RGB", (width, height), colour)
+    boxes: list[Box] = []
+    top = 0
     for row in rows:
         left = 0
         for panel in row:

@@ -25,12 +25,14 @@ Groups = tuple[tuple[str, ...], ...]  # of two or more ids each
 
 @dataclass(frozen=True)
 class Signature:
-    bytes: str
-    picture: int
+    """The two hashes of a picture."""
+
+    bytes: str  # of the file
+    picture: int  # a perceptual hash of how it looks
 
 
 def signature(path: Path) -> Signature | None:
-    """The hashes of a file and of how it looks, or None if it cannot be read."""
+    """Hash a picture, or return None if it cannot be read."""
     try:
         key = file_digest(path)
         entry = cached("signature", image_digest(path), lambda: {"phash": str(imagehash.phash(open_image(path)))})
@@ -40,55 +42,56 @@ def signature(path: Path) -> Signature | None:
 
 
 def signatures(memes: Iterable[Meme]) -> dict[str, Signature]:
-    """By id, for the memes whose image can be read."""
+    """Return the signatures by id, for the memes whose image can be read."""
     images = {meme.id: meme.image for meme in memes}
     by_path = {path: signature(path) for path in progress(list(dict.fromkeys(images.values())), "checking images")}
-    return {name: found for name, path in images.items() if (found := by_path[path])}
+    found = {name: by_path[path] for name, path in images.items()}
+    return {name: hashes for name, hashes in found.items() if hashes}
 
 
 def duplicate_groups(memes: Sequence[Meme], hashes: Mapping[str, Signature]) -> Groups:
-    """Identical bytes, or a near-identical picture and caption.
+    """Group the memes with identical files, or with a near-identical picture and caption.
 
     One template under two captions is two memes. Where a caption is not given, the picture decides.
     """
     pictured = _pictured(memes, hashes)
-    texts, unread = np.array(list(map(letters, pictured)), object), np.array([m.caption is None for m in pictured])
+    texts = np.array([letters(meme) for meme in pictured], object)
+    no_caption = np.array([meme.caption is None for meme in pictured])
 
-    def may_be(index: int, others: np.ndarray) -> np.ndarray:
-        """RapidFuzz's ratio is never below difflib's, and takes a thousandth of the time."""
+    def shortlist(index: int, others: np.ndarray) -> np.ndarray:
+        """Shortlist by RapidFuzz's ratio, which is never below difflib's and takes a thousandth of the time."""
         ratios = process.cdist([texts[index]], texts[others].tolist(), scorer=fuzz.ratio)[0]
-        return others[unread[index] | unread[others] | (ratios > 100 * MIN_CAPTION_SIMILARITY - 0.01)]
+        return others[no_caption[index] | no_caption[others] | (ratios > 100 * MIN_CAPTION_SIMILARITY - 0.01)]
 
-    def same(a: int, b: int) -> bool:
-        matcher = SequenceMatcher(None, texts[a], texts[b], autojunk=False)
-        return unread[a] or unread[b] or matcher.ratio() >= MIN_CAPTION_SIMILARITY
+    def same(first: int, second: int) -> bool:
+        matcher = SequenceMatcher(None, texts[first], texts[second], autojunk=False)
+        return no_caption[first] or no_caption[second] or matcher.ratio() >= MIN_CAPTION_SIMILARITY
 
     captions_alone = [meme for meme in memes if meme.image == BLANK]
     same_file = groups_by(pictured, lambda meme: hashes[meme.id].bytes)
-    return merged(_alike(pictured, hashes, may_be, same), same_file, groups_by(captions_alone, letters))
+    return merged(_connected_groups(pictured, hashes, shortlist, same), same_file, groups_by(captions_alone, letters))
 
 
 def templates(memes: Sequence[Meme], hashes: Mapping[str, Signature]) -> Groups:
-    """Memes on one picture, whatever their captions."""
-    return _alike(_pictured(memes, hashes), hashes, lambda index, others: others, lambda a, b: True)
-
-
-def related_groups(memes: Sequence[Meme], hashes: Mapping[str, Signature]) -> Groups:
-    """Memes that share a caption or a picture, such as a meme and its benign confounders."""
-    return merged(groups_by(memes, letters), templates(memes, hashes))
+    """Group the memes that are on one picture, whatever their captions."""
+    return _connected_groups(_pictured(memes, hashes), hashes, lambda index, others: others, lambda first, second: True)
 
 
 def letters(meme: Meme) -> str:
+    """Return the letters and digits of a caption, which is the form in which captions are compared."""
     return re.sub(r"[\W_]+", "", (meme.caption or "").casefold())[:1000]
 
 
 def similar_pictures(memes: Sequence[Meme], hashes: Mapping[str, Signature]) -> Iterator[tuple[Meme, Meme]]:
+    """Yield each pair of memes whose pictures look alike."""
     pictured = _pictured(memes, hashes)
-    return ((pictured[other], pictured[index]) for index, near in _earlier_alike(pictured, hashes) for other in near)
+    for index, near in _earlier_neighbours(pictured, hashes):
+        for other in near:
+            yield pictured[other], pictured[index]
 
 
 def groups_by(memes: Iterable[Meme], key: Callable[[Meme], Hashable]) -> Groups:
-    """An empty key joins nothing."""
+    """Group the memes that have the same key. An empty key joins nothing."""
     groups = defaultdict(list)
     for meme in memes:
         groups[key(meme)].append(meme.id)
@@ -96,7 +99,7 @@ def groups_by(memes: Iterable[Meme], key: Callable[[Meme], Hashable]) -> Groups:
 
 
 def merged(*groupings: Iterable[Sequence[str]]) -> Groups:
-    """Groups that overlap become one."""
+    """Join the groups that overlap."""
     groups = [group for grouping in groupings for group in grouping]
     sets = DisjointSet(name for group in groups for name in group)
     for group in groups:
@@ -109,25 +112,28 @@ def _pictured(memes: Sequence[Meme], hashes: Mapping[str, Signature]) -> list[Me
     return [meme for meme in memes if meme.id in hashes and meme.image != BLANK]
 
 
-def _earlier_alike(memes: Sequence[Meme], hashes: Mapping[str, Signature]) -> Iterator[tuple[int, np.ndarray]]:
+def _earlier_neighbours(memes: Sequence[Meme], hashes: Mapping[str, Signature]) -> Iterator[tuple[int, np.ndarray]]:
+    """Yield each meme's index, with the indices of the earlier memes whose pictures look like its own."""
     bits = np.array([hashes[meme.id].picture for meme in memes], dtype=np.uint64)
     for index in range(len(memes)):
         yield index, np.flatnonzero(np.bitwise_count(bits[:index] ^ bits[index]) <= MAX_HASH_DISTANCE)
 
 
-def _alike(
+def _connected_groups(
     memes: Sequence[Meme],
     hashes: Mapping[str, Signature],
-    may_be: Callable[[int, np.ndarray], np.ndarray],
+    shortlist: Callable[[int, np.ndarray], np.ndarray],
     same: Callable[[int, int], bool],
 ) -> Groups:
-    """Memes that a chain of `same` pairs of like pictures joins. Those already in its group are not asked about."""
+    """Group the memes that a chain of pairs joins. A pair looks alike, is on the `shortlist`, and is the `same`."""
     group = np.arange(len(memes))
-    for index, near in _earlier_alike(memes, hashes):
-        near = may_be(index, near) if len(near) else near
-        while len(near := near[group[near] != group[index]]):
-            if same(near[0], index):
-                group[group == group[index]] = group[near[0]]
-            near = near[1:]
+    for index, near in _earlier_neighbours(memes, hashes):
+        if len(near):
+            near = shortlist(index, near)
+        while len(near):
+            other, near = near[0], near[1:]
+            if same(other, index):
+                group[group == group[index]] = group[other]
+                near = near[group[near] != group[index]]  # those already in its group need no comparing
     numbers = {meme.id: number + 1 for meme, number in zip(memes, group.tolist(), strict=True)}
     return groups_by(memes, lambda meme: numbers[meme.id])

@@ -6,9 +6,10 @@ from pathlib import Path
 from memeutils.core.assets import take
 from memeutils.core.messages import UserError, unknown
 from memeutils.data.dataset import Dataset, Meme
+from memeutils.data.rows import Row
 from memeutils.data.source import Source
 from memeutils.data.splits import hold_out
-from memeutils.data.tables import Row, read_table, read_text
+from memeutils.data.tables import read_table, read_text
 from memeutils.settings import Settings
 
 CLASSES = ("not_hateful", "hateful")
@@ -20,17 +21,21 @@ Files = Mapping[str, tuple[Meme, ...]]
 
 def find_fhm(source: Source) -> Path | None:
     def fits(file: Path) -> bool:
-        beside = any(source.beside(file, f"{dev}.jsonl") for dev in FILES[1:4])
+        beside = any(source.beside(file, f"{dev}.jsonl") for dev in ("dev", "dev_seen", "dev_unseen"))
         return beside and '"img"' in read_text(file)[:5000].lower()
 
     return source.find("train.jsonl", fits)
 
 
 def find_woah(source: Source) -> Path | None:
-    return source.find("train.json", lambda file: any(source.beside(file, f"{dev}.json") for dev in FILES[2:4]))
+    def fits(file: Path) -> bool:
+        return any(source.beside(file, f"{dev}.json") for dev in ("dev_seen", "dev_unseen"))
+
+    return source.find("train.json", fits)
 
 
 def read_fhm(source: Source, train: Path, settings: Settings) -> Dataset:
+    """Read Facebook Hateful Memes (Kiela et al. 2020). Its release is told from the hateful memes in train."""
     files = _read_files(source, train, source, "label", {"0": CLASSES[0], "1": CLASSES[1]})
     hateful = sum(CLASSES[1] in meme.labels for meme in files["train"])
     layout = "phase 1" if "dev" in files and "dev_seen" not in files else "phase 2"
@@ -41,7 +46,7 @@ def read_fhm(source: Source, train: Path, settings: Settings) -> Dataset:
 
 
 def read_woah(source: Source, train: Path, settings: Settings) -> Dataset:
-    """`train` may lie in the assets folder, away from the images."""
+    """Read WOAH's labels (Mathias et al. 2021), which may lie in the assets folder, away from the images."""
     tables = source if train in source.files else Source(train.parent)
     files = _read_files(tables, train, source, "gold_pc", {name: name for name in PROTECTED})
     if not settings.test_split:
@@ -53,7 +58,7 @@ def read_woah(source: Source, train: Path, settings: Settings) -> Dataset:
 
 
 def meme_id(value: object) -> str:
-    """One spelling for both releases: phase 1 writes 1235 where phase 2 writes "01235"."""
+    """Spell an id alike for both releases: phase 1 writes 1235 where phase 2 writes "01235"."""
     text = str(value).strip().removesuffix(".0")
     return str(int(text)) if text.isdecimal() else text
 
@@ -61,6 +66,8 @@ def meme_id(value: object) -> str:
 def _read_files(
     tables: Source, train: Path, images: Source, column: str, known: Mapping[str, str]
 ) -> dict[str, tuple[Meme, ...]]:
+    """Read the memes of each file that lies beside `train`. `known` gives the class for each label in `column`."""
+
     def read(row: Row) -> Meme:
         labels = tuple(dict.fromkeys(row.label(value, known, column) for value in row.items("label")))
         image = images.image(row, train.parent if tables is images else images.root)
@@ -68,14 +75,17 @@ def _read_files(
 
     files = {}
     for name in FILES:
-        suffixes = [train.suffix] + [".jsonl"] * (name == "test")  # of WOAH's files, that one alone ends so
-        if path := next(filter(None, (tables.beside(train, name + suffix) for suffix in suffixes)), None):
+        path = tables.beside(train, name + train.suffix)
+        if path is None and name == "test":
+            path = tables.beside(train, "test.jsonl")  # WOAH's other files end in .json
+        if path:
             rows = read_table(take(path), {"id": ["id"], "image": ["img"], "text": ["text"]}, {"label": [column]})
             files[name] = tuple(map(read, rows))
     return files
 
 
 def _assemble(name: str, files: Files, test: str, classes: tuple[str, ...], release: str, root: Path) -> Dataset:
+    """Make the data set that tests on the file `test`, and validates on a tenth of train."""
     unlabelled = {file: memes for file, memes in files.items() if not any(meme.labels for meme in memes)}
     if "train" in unlabelled:
         raise UserError(f"The train file in {root} has no labels. Download the data set again.")
@@ -84,9 +94,9 @@ def _assemble(name: str, files: Files, test: str, classes: tuple[str, ...], rele
         raise UserError(f"The {test} file has no labels. Set test_split to one of: {', '.join(choices)}.")
     if test not in choices:
         raise unknown("test_split", test, choices)
-    train, tested = (tuple(meme for meme in files[file] if meme.labels) for file in ("train", test))
+    train = [meme for meme in files["train"] if meme.labels]
     left_out = tuple(f"{meme.image.name} (no label)" for meme in (*files["train"], *files[test]) if not meme.labels)
-    splits = {**hold_out(train, val=0.1), "test": tested}
+    splits = {**hold_out(train, val=0.1), "test": tuple(meme for meme in files[test] if meme.labels)}
     release = f"{release}; tested on {test}"
     binary = classes == CLASSES
     return Dataset(name, splits, classes, binary, release, root, unlabelled, left_out=left_out, carved_validation=True)

@@ -1,31 +1,48 @@
-"""The one way in: a pandas frame and the names of its columns become a `Dataset`."""
+"""From a pandas frame to a `Dataset`: which column holds what, and each row's id, split and labels."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path, PurePath
 from typing import NamedTuple
 
 import pandas as pd
 
 from memeutils.core.files import common_folder
-from memeutils.core.messages import UserError, notice, some
-from memeutils.data.columns import ANNOTATOR, choose_columns
+from memeutils.core.images import SUFFIXES
+from memeutils.core.messages import UserError, notice, some, unknown
+from memeutils.core.options import listed
 from memeutils.data.dataset import BLANK, SPLITS, Dataset, Meme
-from memeutils.data.labels import NONE, Classes, classes_of
+from memeutils.data.labels import NONE, Classes, Votes, classes_of, majority, read_votes
 from memeutils.data.rows import Row, is_name, normalise, rows_of
 from memeutils.data.splits import hold_out
 from memeutils.data.tables import EMBEDDED
-from memeutils.data.votes import Votes, majority, read_votes, rows_by_meme
 from memeutils.settings import Settings
 
+HEADINGS = {  # the headings that a role is known by, best first. Groups and targets are never guessed
+    "image": ["image", "img", "file", "filename", "file_name", "image_name", "image_path", "path"],
+    "label": ["label", "labels", "class", "choice"],
+    "text": ["text", "caption", "sentence"],
+    "split": ["split", "set"],
+    "group": [],
+    "target": [],
+}
+ANNOTATOR_HEADINGS = (  # the headings that show that a table has a row for each vote, best first
+    *("annotation_id", "annotator", "annotator_id", "completed_by"),
+    *("worker", "worker_id", "workerid", "rater", "rater_id", "coder", "coder_id", "labeler", "labeller"),
+)
+TEXT_WORDS = {*HEADINGS["text"], "captions", "ocr", "transcription", "tweet"}
 SPLIT_NAMES = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
 SHARES = {"test": 0.2, "val": 0.1}  # of train, for a split that has to be made
-NO_LABEL, TIE, EMPTY = "no label", "tied votes", "no picture and no caption"  # the reasons why a row is left out
+
+# The reasons why a row is left out.
+NO_LABEL = "no label"
+TIE = "tied votes"
+EMPTY = "no picture and no caption"
 
 
 class Entry(NamedTuple):
@@ -48,136 +65,164 @@ class Entry(NamedTuple):
 def dataset_of(
     frame: pd.DataFrame,
     settings: Settings,
-    root: Path,
     find_image: Callable[[Row], Path],
+    *,
+    root: Path,
     where: str,
+    release: str = "",
     classes: Classes | None = None,
+    for_training: bool = True,
 ) -> Dataset:
-    """`where` names the frame in messages. Without `classes`, they are worked out from the labels."""
+    """Make a data set of a frame, which messages call `where`. Without `classes`, they are worked out from the labels.
+
+    Data that is not `for_training` is only scored, so it may lack a training split, and a row may lack a picture.
+    """
     frame = frame.rename(columns=normalise)
     if frame.empty:
         raise UserError(f"{where} has no rows. Add some.")
-    columns = choose_columns(frame, settings, where)
-    single = {role: names[0] for role, names in columns.items() if role != "label"}
-    if not single.keys() & {"image", "text"}:
-        raise UserError(f"{where} has no image column and no text. Give -p image_column NAME or -p text_column NAME.")
-    if "id" in frame:
-        single["id"] = "id"
-    annotator = next((name for name in ANNOTATOR if name in frame and name not in columns["label"]), None)
-    if annotator:
-        single["annotator"] = annotator
-    votes = read_votes(rows_of(frame[columns["label"]]), columns["label"])
-    rows = rows_of(frame[list(single.values())].set_axis(list(single), axis=1))
-    pictured = ["image" in single and (settings.for_training or row.text("image")) for row in rows]
-    images = [find_image(row) if has_one else BLANK for row, has_one in zip(rows, pictured, strict=True)]
-    splits = _splits(rows, images, votes)
-    ids = _ids(rows, images, splits)
-    entries = list(map(Entry, ids, rows, images, splits, votes))
-    if annotator:
-        entries = _one_for_each_meme(entries)
+    chosen = choose_columns(frame, settings, where)
+    columns = row_columns(frame, chosen, where)
+    annotators = [name for name in ANNOTATOR_HEADINGS if name in frame and name not in chosen["label"]]
+    if annotators:
+        columns["annotator"] = annotators[0]
+
+    votes = read_votes(rows_of(frame[chosen["label"]]), chosen["label"])
+    rows = rows_of(frame, columns)
+    images = [find_image(row) if "image" in columns and (for_training or row.text("image")) else BLANK for row in rows]
+    row_splits = _splits(rows, images, votes)
+    ids = _ids(rows, images, row_splits)
+    entries = list(map(Entry, ids, rows, images, row_splits, votes))
+    if annotators:
+        entries = _join_annotators(entries)
 
     labelled = _labelled_splits(entries)
-    if "train" not in labelled and (settings.for_training or not labelled):
+    if not labelled or (for_training and "train" not in labelled):
         raise UserError(f"{where} has no labelled training rows. Fill in the label column, and mark some rows train.")
-    label_column = ", ".join(columns["label"])
-    known = [vote for entry in entries if entry.split in labelled for vote in entry.votes]
-    classes = classes or classes_of(known, settings, f"the column {label_column} of {where}")
+    label_column = ", ".join(chosen["label"])
+    if classes is None:
+        all_votes = [vote for entry in entries if entry.split in labelled for vote in entry.votes]
+        classes = classes_of(all_votes, settings, f"the column {label_column} of {where}", for_training)
     if any(len(entry.votes) > 1 for entry in entries):
         notice(f"the column {label_column} of {where} has several votes for a meme, so the majority is its label.")
-
-    memes: dict[str, list[Meme]] = {}
-    left_out = []
-    for entry in entries:
-        labels: tuple[str, ...] = ()
-        reason = "" if entry.split else NO_LABEL
-        if entry.split in labelled:
-            labels, reason = _labels(entry, classes, label_column)
-        if entry.image == BLANK and not entry.row.text("text"):
-            reason = EMPTY
-        if reason:
-            left_out.append(f"{entry.name} ({reason})")
-            continue
-        row = entry.row
-        targets = tuple(dict.fromkeys(name for name in map(normalise, row.items("target")) if name != NONE))
-        meme = Meme(entry.id, entry.image, row.caption(), labels, group=row.text("group"), targets=targets)
-        memes.setdefault(entry.split, []).append(meme)
+    memes, left_out = _memes(entries, labelled, classes, label_column)
     if "train" in labelled and "train" not in memes:
         raise UserError(f"Every training row of {where} is left out: {some(left_out, 3)}. Correct those rows.")
 
-    parts = {split: tuple(part) for split, part in memes.items() if split in labelled}
-    absent = {split: share for split, share in SHARES.items() if split not in parts and "train" in parts}
-    used = {role: ", ".join(names) for role, names in columns.items()} | single
+    release = release or f"the labels of {where}"
+    splits = {split: tuple(part) for split, part in memes.items() if split in labelled}
+    to_make = {split: share for split, share in SHARES.items() if split not in splits and "train" in splits}
+    if to_make:
+        splits |= hold_out(splits["train"], **to_make)
+        release += f"; {' and '.join(to_make)} made from train"
+    if "train" not in splits:
+        splits = {split: splits.get(split, ()) for split in SPLITS}
     return Dataset(
-        "folder",
-        dict.fromkeys(() if "train" in parts else SPLITS, ())
-        | parts
-        | (hold_out(parts["train"], **absent) if absent else {}),
-        classes.names,
-        classes.binary,
-        f"the labels of {where}" + (f"; {' and '.join(absent)} made from train" if absent else ""),
-        root,
+        name="folder",
+        splits=splits,
+        classes=classes.names,
+        binary=classes.binary,
+        release=release,
+        root=root,
         unlabelled={split: tuple(part) for split, part in memes.items() if split not in labelled},
         left_out=tuple(left_out),
-        carved_validation="val" in absent,
-        carved_test="test" in absent,
+        carved_validation="val" in to_make,
+        carved_test="test" in to_make,
         harmless=classes.harmless,
-        columns=used,
+        columns={role: ", ".join(names) for role, names in chosen.items()} | columns,
         table=frame.set_axis(ids),
-        unused_columns=tuple(name for name in frame if name not in (*single.values(), *columns["label"])),
+        unused_columns=tuple(name for name in frame if name not in (*columns.values(), *chosen["label"])),
     )
 
 
-def _one_for_each_meme(entries: Sequence[Entry]) -> list[Entry]:
-    """In a table with a row for each vote, a meme's first row gets the votes and the targets of all its rows."""
-    about = [(x.image, x.row.text("text"), x.split) for x in entries]
-    joined = []
-    for places in rows_by_meme(about, [entry.row.text("annotator") for entry in entries]):
-        own = [entries[place] for place in places]
-        votes = [vote for entry in own for vote in entry.votes if vote or entry.row.text("annotator")]
-        targets = [target for entry in own for target in entry.row.items("target")]
-        row = Row(own[0].row.where, own[0].row.values | {"target": targets})
-        joined.append(own[0]._replace(row=row, votes=votes))
-    return joined
+# Columns
 
 
-def _labelled_splits(entries: Sequence[Entry]) -> set[str]:
-    """A split with no label at all is one to predict. Hugging Face marks its rows with -1."""
-    minus_one_is_a_class = any(["-1"] in entry.votes for entry in entries if entry.split == "train")
-    unset = [[]] if minus_one_is_a_class else [[], ["-1"]]
-    return {entry.split for entry in entries if any(vote not in unset for vote in entry.votes)}
+def named_columns(settings: Settings) -> dict[str, list[str]]:
+    """Return the columns that the settings name, by role. Only the label may have several."""
+    columns = {}
+    for role in HEADINGS:
+        setting = getattr(settings, f"{role}_column")
+        if setting:
+            names = listed(setting) if role == "label" else [setting]
+            columns[role] = [normalise(name) for name in names]
+    return columns
 
 
-def _labels(entry: Entry, classes: Classes, column: str) -> tuple[tuple[str, ...], str]:
-    """A meme's classes, or else the reason why it has none."""
-    votes = []
-    for vote in entry.votes:
-        if vote and normalise(vote[0]) in classes.ties:
-            return (), TIE
-        names = list(dict.fromkeys(entry.row.label(label, classes.spellings, column) for label in vote))
-        if classes.binary and len(names) > 1:  # one harmful label makes a meme harmful
-            names = [classes.names[1]]
-        if names or classes.empty_is_none:
-            votes.append(names or [NONE])
-    if not votes:
-        return (), NO_LABEL
-    labels = majority(votes)
-    return labels, "" if labels else TIE
+def headings_to_expect(settings: Settings) -> list[str]:
+    """Return the headings by which a table's header is told from its title lines."""
+    by_role = [*HEADINGS.values(), *named_columns(settings).values()]
+    return ["id", *(name for names in by_role for name in names)]
+
+
+def choose_columns(
+    frame: pd.DataFrame, settings: Settings, where: str, roles: Collection[str] = HEADINGS
+) -> dict[str, list[str]]:
+    """Choose each role's column: the one that is named, else one with a usual heading, else the only one that fits."""
+    chosen = named_columns(settings)
+    for role, names in chosen.items():
+        for name in names:
+            if name not in frame:
+                raise unknown(f"{role}_column", name, frame.columns)
+    for role in roles:
+        if role in chosen:
+            continue
+        free = [name for name in frame if not any(name in names for names in chosen.values())]
+        usual = [name for name in HEADINGS[role] if name in free]
+        if len(usual) > 1:
+            notice(f"of {some(usual)}, the {role} is read from {usual[0]}. For another, give -p {role}_column NAME.")
+        found = usual[:1] or [name for name in free if _fits(role, frame[name])]
+        if len(found) > 1:
+            raise UserError(
+                f"In {where}, the {role} could be any of: {some(found)}. Choose one with -p {role}_column NAME."
+            )
+        if found:
+            chosen[role] = found
+    if "label" in roles and "label" not in chosen:
+        few_values = [name for name in frame if 1 < frame[name].astype(str).nunique() <= max(2, len(frame) // 4)]
+        candidates = f" It could be: {some(few_values or frame.columns, 20)}." if len(frame.columns) > 1 else ""
+        raise UserError(
+            f"{where} has no label column.{candidates} Give -p label_column NAME, "
+            "or a 0/1 column for each class as NAME,NAME."
+        )
+    return chosen
+
+
+def row_columns(frame: pd.DataFrame, chosen: dict[str, list[str]], where: str) -> dict[str, str]:
+    """Return the column for each role but the label, and for the id. There must be an image or a text."""
+    columns = {role: names[0] for role, names in chosen.items() if role != "label"}
+    if "image" not in columns and "text" not in columns:
+        raise UserError(f"{where} has no image column and no text. Give -p image_column NAME or -p text_column NAME.")
+    if "id" in frame:
+        columns["id"] = "id"
+    return columns
+
+
+def _fits(role: str, column: pd.Series) -> bool:
+    """Say whether a column with an unusual heading holds the names of pictures, or captions."""
+    if role == "image":
+        return all(PurePath(str(value)).suffix.lower() in SUFFIXES for value in column.head(20))
+    if role == "text" and TEXT_WORDS.intersection(str(column.name).split("_")):
+        return column.astype(str).str.contains(r"\w \w").any()
+    return False
+
+
+# Splits and ids
 
 
 def split_in(path: Path, root: Path) -> str:
-    """The split that one of a file's folders is named after, if any."""
+    """Return the split that one of a file's folders is named after, or an empty text."""
     folders = path.relative_to(root).parts[:-1] if path.is_relative_to(root) else ()
     return next((SPLIT_NAMES[name] for name in map(normalise, reversed(folders)) if name in SPLIT_NAMES), "")
 
 
 def _splits(rows: Sequence[Row], images: Sequence[Path], votes: Sequence[Votes]) -> list[str]:
-    """From the split column, or else from the images' folders. With neither, everything is train.
+    """Read each row's split from its column, or else from its image's folders. With neither, it is train.
 
     A row that has no label need not have a split.
     """
     if any(row.text("split") for row in rows):
-        for row, own in zip(rows, votes, strict=True):
-            if (any(own) or row.items("split")) and normalise(row.need("split")) not in SPLIT_NAMES:
+        for row, row_votes in zip(rows, votes, strict=True):
+            if (any(row_votes) or row.items("split")) and normalise(row.need("split")) not in SPLIT_NAMES:
                 raise UserError(f"{row.where} has an unknown split. Write train, val or test in the split's column.")
         return [SPLIT_NAMES.get(normalise(row.text("split")), "") for row in rows]
     root = common_folder([image for image in images if image != BLANK] or images)
@@ -191,7 +236,7 @@ def _splits(rows: Sequence[Row], images: Sequence[Path], votes: Sequence[Votes])
 
 
 def _ids(rows: Sequence[Row], images: Sequence[Path], splits: Sequence[str]) -> list[str]:
-    """The id column, else the image's name, else the row's number. Each split may number its memes anew."""
+    """Take each id from the id column, else the image's name, else the row's number."""
     ids = []
     for number, (row, image) in enumerate(zip(rows, images, strict=True), 1):
         written = row.text("image").replace("\\", "/")
@@ -201,4 +246,80 @@ def _ids(rows: Sequence[Row], images: Sequence[Path], splits: Sequence[str]) -> 
         ids.append(given or written or str(number))
     memes = {(name, image, row.text("text")) for name, image, row in zip(ids, images, rows, strict=True)}
     reused = {name for name, count in Counter(name for name, *_ in memes).items() if count > 1}
-    return [f"{split}:{x}" if x in reused and split != "train" else x for x, split in zip(ids, splits, strict=True)]
+    for index, split in enumerate(splits):
+        if ids[index] in reused and split != "train":  # each split may number its memes from the start
+            ids[index] = f"{split}:{ids[index]}"
+    return ids
+
+
+# Labels
+
+
+def _join_annotators(entries: Sequence[Entry]) -> list[Entry]:
+    """In a table with a row for each vote, give a meme's first row the votes and the targets of all its rows."""
+    by_meme = defaultdict(list)
+    for index, entry in enumerate(entries):
+        by_meme[entry.image, entry.row.text("text"), entry.split].append(index)
+    groups = []
+    for indices in by_meme.values():
+        annotators = {entries[index].row.text("annotator") for index in indices}
+        if len(annotators) == len(indices):
+            groups.append(indices)
+        else:  # nobody votes twice, so these rows are separate memes
+            groups += [[index] for index in indices]
+
+    joined = []
+    for indices in sorted(groups):
+        same = [entries[index] for index in indices]
+        votes = [vote for entry in same for vote in entry.votes if vote or entry.row.text("annotator")]
+        targets = [target for entry in same for target in entry.row.items("target")]
+        first = same[0]
+        joined.append(first._replace(row=Row(first.row.where, first.row.values | {"target": targets}), votes=votes))
+    return joined
+
+
+def _labelled_splits(entries: Sequence[Entry]) -> set[str]:
+    """Find the splits that have labels. The others are only predicted, and Hugging Face labels their rows -1."""
+    minus_one_is_a_class = any(["-1"] in entry.votes for entry in entries if entry.split == "train")
+    unset = [[]] if minus_one_is_a_class else [[], ["-1"]]
+    return {entry.split for entry in entries if any(vote not in unset for vote in entry.votes)}
+
+
+def _memes(
+    entries: Sequence[Entry], labelled: set[str], classes: Classes, label_column: str
+) -> tuple[dict[str, list[Meme]], list[str]]:
+    """Return the memes of each split, and the rows that are left out, each with its reason."""
+    memes: dict[str, list[Meme]] = {}
+    left_out = []
+    for entry in entries:
+        row = entry.row
+        labels: tuple[str, ...] = ()
+        reason = "" if entry.split else NO_LABEL
+        if entry.split in labelled:
+            labels, reason = _labels(entry, classes, label_column)
+        if entry.image == BLANK and not row.text("text"):
+            reason = EMPTY
+        if reason:
+            left_out.append(f"{entry.name} ({reason})")
+            continue
+        targets = tuple(dict.fromkeys(name for name in map(normalise, row.items("target")) if name != NONE))
+        meme = Meme(entry.id, entry.image, row.caption(), labels, group=row.text("group"), targets=targets)
+        memes.setdefault(entry.split, []).append(meme)
+    return memes, left_out
+
+
+def _labels(entry: Entry, classes: Classes, column: str) -> tuple[tuple[str, ...], str]:
+    """Return a meme's classes, or else the reason why it has none."""
+    votes = []
+    for vote in entry.votes:
+        if vote and normalise(vote[0]) in classes.ties:
+            return (), TIE
+        names = list(dict.fromkeys(entry.row.label(label, classes.spellings, column) for label in vote))
+        if classes.binary and len(names) > 1:  # one harmful label makes a meme harmful
+            names = [classes.names[1]]
+        if names or classes.empty_is_none:
+            votes.append(names or [NONE])
+    if not votes:
+        return (), NO_LABEL
+    labels = majority(votes)
+    return labels, "" if labels else TIE

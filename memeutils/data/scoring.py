@@ -1,26 +1,30 @@
-"""Memes that belong to no data set: image files, folders of them, and tables with captions."""
+"""The data that a saved model scores: loose pictures and tables, or a data set in the model's own classes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar
 
 from memeutils.core.images import is_image
 from memeutils.core.messages import UserError, notice, some, unknown
 from memeutils.core.options import listed
-from memeutils.data.columns import choose_columns, headings_to_expect
 from memeutils.data.dataset import BLANK, Dataset, Meme
-from memeutils.data.folder import PLAIN
+from memeutils.data.folder import TABLE_SUFFIXES
+from memeutils.data.frames import choose_columns, headings_to_expect, row_columns
 from memeutils.data.limits import MAX_CHARACTERS
-from memeutils.data.source import Source, _list_files
-from memeutils.data.tables import normalise, read_frame, rows_of
+from memeutils.data.rows import normalise, rows_of
+from memeutils.data.source import Source, list_files
+from memeutils.data.tables import read_frame
 from memeutils.settings import Settings
 
-TABLES = (*PLAIN, ".json", ".parquet")
+TABLES = (*TABLE_SUFFIXES, ".json", ".parquet")
+NO_VALUE = "(none)"
+
+
+# Memes that belong to no data set
 
 
 def image_files(paths: Sequence[Path], output_folder: Path | None = None) -> list[Path]:
-    """Files as they are given, and the images anywhere under folders, except in the command's own output folder."""
+    """List the given files, and the images under the given folders, except in the command's own output folder."""
     files = []
     for path in paths:
         files += _images_under(path, output_folder) if path.is_dir() else [path]
@@ -30,7 +34,7 @@ def image_files(paths: Sequence[Path], output_folder: Path | None = None) -> lis
 
 
 def _images_under(folder: Path, output_folder: Path | None) -> list[Path]:
-    files = sorted(_list_files(folder))
+    files = sorted(list_files(folder))
     if output_folder and folder.resolve() in output_folder.resolve().parents:
         written = folder / output_folder.resolve().relative_to(folder.resolve())
         files = [file for file in files if written not in file.parents]
@@ -43,64 +47,56 @@ def _images_under(folder: Path, output_folder: Path | None) -> list[Path]:
 def loose_memes(
     paths: Sequence[Path], settings: Settings, text: str | None = None, output_folder: Path | None = None
 ) -> list[Meme]:
-    """`text` is the caption of those that have none. A meme has an id only if its table gives one."""
+    """Make memes of pictures, folders and tables. `text` is the caption of those that have none."""
     if text and len(text) > MAX_CHARACTERS:
         raise UserError(f"The caption has over {MAX_CHARACTERS:,} characters. Give a shorter one.")
     tables = [path for path in paths if path.suffix.lower() in TABLES and not path.is_dir()]
     others = [path for path in paths if path not in tables]
     for folder in filter(Path.is_dir, others):
-        if inside := [file.name for file in sorted(folder.iterdir()) if file.suffix.lower() in PLAIN]:
+        inside = [file.name for file in sorted(folder.iterdir()) if file.suffix.lower() in TABLE_SUFFIXES]
+        if inside:
             notice(f"the text is read from the pictures in {folder}. For the captions of {some(inside, 3)}, give that.")
-    memes = [Meme("", file, text) for file in image_files(others, output_folder)] if others or not tables else []
-    return memes + [meme for table in tables for meme in _listed(table, settings, text)]
+    memes = []
+    if others or not tables:
+        memes = [Meme("", file, text) for file in image_files(others, output_folder)]
+    for table in tables:
+        memes += _memes_in_table(table, settings, text)
+    return memes
 
 
-def _listed(table: Path, settings: Settings, text: str | None) -> list[Meme]:
+def _memes_in_table(table: Path, settings: Settings, text: str | None) -> list[Meme]:
     frame = read_frame(table, headings_to_expect(settings))
     chosen = choose_columns(frame, settings, table.name, ("image", "text"))
-    columns: dict[str, str] = {role: chosen[role][0] for role in ("image", "text") if role in chosen}
-    if not columns:
-        raise UserError(f"{table} has no image column and no text. Give -p image_column NAME or -p text_column NAME.")
-    columns |= {"id": "id"} if "id" in frame else {}
-    rows = rows_of(frame[list(columns.values())].set_axis(list(columns), axis=1))
-    for row in (row for row in rows if not (row.text("image") or row.text("text") or text)):
-        raise UserError(f"{row.where} has no image and no text. Fill one in or remove the row.")
+    columns = row_columns(frame, chosen, str(table))
     source = Source(table.parent) if "image" in columns else None
-    return [
-        Meme(
-            row.text("id"),
-            source.image(row, source.root) if source and row.text("image") else BLANK,
-            row.caption() or text,
-        )
-        for row in rows
-    ]
+    memes = []
+    for row in rows_of(frame, columns):
+        if not (row.text("image") or row.text("text") or text):
+            raise UserError(f"{row.where} has no image and no text. Fill one in or remove the row.")
+        image = source.image(row, source.root) if source and row.text("image") else BLANK
+        memes.append(Meme(row.text("id"), image, row.caption() or text))
+    return memes
 
 
-# A data set as a saved model is tested on it: which memes, under which classes, and in which parts.
-
-EMPTY = "(none)"
-
-
-@dataclass(frozen=True)
-class ForScoring(Settings):
-    """The settings for reading data that is only scored. That may lack a training split, and pictures."""
-
-    for_training: ClassVar[bool] = False
+# A data set that a saved model is tested on
 
 
 def in_classes(data: Dataset, classes: Sequence[str], binary: bool, mapping: str = "") -> Dataset:
-    """The memes labelled with a model's classes. `mapping` is as `theirs=ours,theirs=ours`."""
+    """Label the memes with a model's classes. `mapping` is written as `theirs=ours,theirs=ours`."""
     ours = {normalise(name): name for name in classes}
     known = {name: ours[normalise(name)] for name in data.classes if normalise(name) in ours}
     if binary and data.binary:  # whatever they are called, the second is the harmful one
         known = dict(zip(data.classes, classes, strict=True))
     theirs = {normalise(name): name for name in data.classes}
-    for source, _, target in (pair.partition("=") for pair in listed(mapping)):
-        for name, names, whose in ((source, theirs, "data set"), (target, ours, "model")):
-            if normalise(name) not in names:
-                raise unknown(f"class of the {whose} in --map:", name, names.values())
+    for pair in listed(mapping):
+        source, _, target = pair.partition("=")
+        if normalise(source) not in theirs:
+            raise unknown("class of the data set in --map:", source, theirs.values())
+        if normalise(target) not in ours:
+            raise unknown("class of the model in --map:", target, ours.values())
         known[theirs[normalise(source)]] = ours[normalise(target)]
-    if missing := [name for name in data.classes if name not in known]:
+    missing = [name for name in data.classes if name not in known]
+    if missing:
         raise UserError(
             f"The model has the classes {some(classes)}, but {data.name} has {some(missing)}. Say which of the model's "
             f"each one counts as: --map {','.join(f'{name}=CLASS' for name in missing[:10])}."
@@ -115,13 +111,15 @@ def in_classes(data: Dataset, classes: Sequence[str], binary: bool, mapping: str
 
 
 def values_of(data: Dataset, memes: Sequence[Meme], column: str) -> list[tuple[str, ...]]:
-    """What each meme has in a column of the data set's table, or else as its `label`, `target` or `group`."""
-    name, table = normalise(column), data.table
+    """Return what each meme has in a column of the data set's table, or as its `label`, `target` or `group`."""
+    name = normalise(column)
+    table = data.table
     if table is not None and name in table:
         rows = rows_of(table[~table.index.duplicated()].loc[[meme.id for meme in memes], [name]])
         cells = [row.items(name) if isinstance(row.values[name], list) else [row.text(name)] for row in rows]
     elif name in ("label", "target", "group"):
-        cells = [list({"label": x.labels, "target": x.targets, "group": (x.group,)}[name]) for x in memes]
+        cells = [list({"label": meme.labels, "target": meme.targets, "group": [meme.group]}[name]) for meme in memes]
     else:
-        raise unknown("column", column, dict.fromkeys([*(() if table is None else table), "label", "target", "group"]))
-    return [tuple(filter(None, cell)) or (EMPTY,) for cell in cells]
+        headings = [] if table is None else list(table)
+        raise unknown("column", column, [*headings, "label", "target", "group"])
+    return [tuple(filter(None, cell)) or (NO_VALUE,) for cell in cells]

@@ -23,71 +23,84 @@ UPLOAD = re.compile(r"(?:https?://[^/]+)?/data/(?:upload|local-files)/(?:.*[/=])
 UTF8_FLAG = 0x800
 
 
-def _fold(name: str) -> str:
+def _name_key(name: str) -> str:
+    """Spell a name so that letter case, and the way its accents are encoded, do not matter."""
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def _plain(stem: str) -> str:
-    """A table may name `007.png` as `007`, which a spreadsheet then turns into `7` or `7.0`."""
+def _stem_key(stem: str) -> str:
+    """Spell `007`, `7` and `7.0` alike, since a spreadsheet turns the first into the others."""
     number = stem.removesuffix(".0")
-    return number.lstrip("0") if number.isdecimal() else _fold(stem)
+    return number.lstrip("0") if number.isdecimal() else _name_key(stem)
 
 
-def _as_uploaded(name: str) -> str:
-    """Label Studio turns spaces into underscores, and drops most other signs."""
-    return re.sub(r"[^-\w.]", "", _fold(name).replace(" ", "_"))
+def _upload_key(name: str) -> str:
+    """Spell a name as Label Studio does, which turns spaces into underscores and drops most other signs."""
+    return re.sub(r"[^-\w.]", "", _name_key(name).replace(" ", "_"))
 
 
 class Source:
-    def __init__(self, path: str | Path) -> None:
+    """The files of a folder or zip, indexed by name.
+
+    Data that is not `for_training` is only scored by a saved model, so it may lack a training split, and pictures.
+    """
+
+    def __init__(self, path: str | Path, for_training: bool = True) -> None:
+        self.for_training = for_training
         self.given = Path(path).expanduser().resolve()
         if not self.given.exists():
             raise UserError(f"There is no folder or zip at {self.given}. Check the path.")
         if self.given.is_file() and self.given.suffix.lower() != ".zip":
             raise UserError(f"{self.given} is a file. Give the folder that holds it, or a zip.")
         self.root = _unpack(self.given) if self.given.is_file() else self.given
-        self.files = _list_files(self.root)
+        self.files = list_files(self.root)
         zips = [file for file in self.files if file.suffix.lower() == ".zip"]
         if len(zips) == 1 and not any(is_image(file) for file in self.files):  # the folder that the zip was saved to
-            self.files += _list_files(_unpack(zips[0]))
+            self.files += list_files(_unpack(zips[0]))
         self._named: dict[str, list[Path]] = defaultdict(list)
         for file in self.files:
-            self._named[_fold(file.name)].append(file)
+            self._named[_name_key(file.name)].append(file)
         self._by_stem: dict[str, list[Path]] = defaultdict(list)
         self._uploaded: dict[str, list[Path]] = defaultdict(list)
         for file in filter(is_image, self.files):
-            self._by_stem[_plain(file.stem)].append(file)
-            self._uploaded[_as_uploaded(file.name)].append(file)
+            self._by_stem[_stem_key(file.stem)].append(file)
+            self._uploaded[_upload_key(file.name)].append(file)
 
     def named(self, name: str) -> list[Path]:
-        """The files with this name, in any letter case."""
-        return self._named.get(_fold(name), [])
+        """Return the files with this name, in any letter case."""
+        return self._named.get(_name_key(name), [])
 
     def with_stem(self, stem: str) -> list[Path]:
-        return self._by_stem.get(_plain(stem), [])
+        """Return the pictures with this name before their suffix."""
+        return self._by_stem.get(_stem_key(stem), [])
 
     def beside(self, file: Path, name: str) -> Path | None:
+        """Return the file with this name in the same folder, if there is one."""
         return next((other for other in self.named(name) if other.parent == file.parent), None)
 
     def need_beside(self, file: Path, name: str) -> Path:
-        if found := self.beside(file, name):
-            return found
-        raise UserError(f"{name} is missing from {file.parent}. Download the data set again.")
+        """Return the file with this name in the same folder, which must be there."""
+        found = self.beside(file, name)
+        if found is None:
+            raise UserError(f"{name} is missing from {file.parent}. Download the data set again.")
+        return found
 
     def find(self, name: str, fits: Callable[[Path], bool] = lambda file: True) -> Path | None:
-        """The one file that marks a data set."""
+        """Find the one file with this name that `fits`. Several are refused."""
         found = [file for file in self.named(name) if fits(file)]
         if len(found) > 1:
             raise UserError(f"{self.given} holds {name} more than once: {some(found)}. Give the folder of just one.")
         return found[0] if found else None
 
     def image(self, row: Row, folder: Path) -> Path:
-        """The picture that a row names. If it is not in `folder`, the one file elsewhere with that name."""
+        """Find the picture that a row names: in `folder`, or else the one file elsewhere with that name."""
         written = row.need("image").replace("\\", "/")
-        if upload := UPLOAD.fullmatch(written):
-            names = (unquote(upload[1]), re.sub(r"^[0-9a-f]{8}-", "", unquote(upload[1])))
-            found = self._uploaded.get(_as_uploaded(names[0])) or self._uploaded.get(_as_uploaded(names[1]), [])
-            return _only(found, row, names[1]) or folder / names[1]
+        upload = UPLOAD.fullmatch(written)
+        if upload:
+            uploaded = unquote(upload[1])
+            original = re.sub(r"^[0-9a-f]{8}-", "", uploaded)  # Label Studio puts a random prefix before the name
+            found = self._uploaded.get(_upload_key(uploaded)) or self._uploaded.get(_upload_key(original), [])
+            return _only(found, row, original) or folder / original
         name = PurePosixPath(written)
         if Path(written).parent == cache_dir() / EMBEDDED:
             return Path(written)
@@ -97,8 +110,8 @@ class Source:
         found = self.named(name.name)
         if expected in found:
             return expected
-        ending = [_fold(part) for part in name.parts]
-        found = [file for file in found if [_fold(part) for part in file.parts[-len(ending) :]] == ending]
+        ending = [_name_key(part) for part in name.parts]
+        found = [file for file in found if [_name_key(part) for part in file.parts[-len(ending) :]] == ending]
         if not found and len(name.parts) == 1:
             found = self.with_stem(name.name)
         return _only(found, row, name) or row.absent_image(expected, folder)
@@ -110,9 +123,11 @@ def _only(found: list[Path], row: Row, name: object) -> Path | None:
     return found[0] if found else None
 
 
-def _list_files(root: Path) -> list[Path]:
+def list_files(root: Path) -> list[Path]:
+    """List the files under a folder in a fixed order, without the hidden ones."""
     files: list[Path] = []
-    seen, size = set(), 0
+    seen = set()
+    size = 0
     for folder, subfolders, names in os.walk(root, followlinks=True):
         real = Path(folder).resolve()
         if real in seen:  # a link back to a folder that we have been in
@@ -144,11 +159,13 @@ def _extract(path: Path, target: Path) -> None:
         with zipfile.ZipFile(path) as archive:
             members = archive.infolist()
             check_folder(path, len(members), sum(member.file_size for member in members))
-            for member in (member for member in members if not member.flag_bits & UTF8_FLAG):
-                with suppress(UnicodeError):  # macOS writes UTF-8 names without saying so
-                    member.filename = member.filename.encode("cp437").decode("utf-8")
+            for member in members:
+                if not member.flag_bits & UTF8_FLAG:
+                    with suppress(UnicodeError):  # macOS writes UTF-8 names without saying so
+                        member.filename = member.filename.encode("cp437").decode("utf-8")
             sizes = sorted(member.file_size for member in members if not member.is_dir())
-            if target.is_dir() and sizes == sorted(x.stat().st_size for x in target.rglob("*") if x.is_file()):
+            unpacked_sizes = sorted(file.stat().st_size for file in target.rglob("*") if file.is_file())
+            if target.is_dir() and sizes == unpacked_sizes:
                 return
             notice(f"unpacking {path.name} into the cache.")
             with atomic(target) as partial:

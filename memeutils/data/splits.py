@@ -14,7 +14,7 @@ import numpy as np
 from memeutils.core.files import digest
 from memeutils.core.messages import UserError, notice
 from memeutils.data.dataset import SPLITS, Dataset, Meme
-from memeutils.data.duplicates import Groups, duplicate_groups, groups_by, merged, related_groups, signatures
+from memeutils.data.duplicates import Groups, duplicate_groups, groups_by, letters, merged, signatures, templates
 
 SWAPS = 50  # partners that a group is tried against
 TOLERANCE = 0.04  # by which a class's share of a split may differ from its share of all memes
@@ -23,90 +23,119 @@ TOLERANCE = 0.04  # by which a class's share of a split may differ from its shar
 def split_groups(
     memes: Sequence[Meme], groups: Iterable[Sequence[str]], shares: Mapping[str, float], salt: str = "split"
 ) -> dict[str, tuple[Meme, ...]]:
-    """Give each named split its share of every class; what is left is `train`."""
-    leader = {name: min(group) for group in groups for name in group}
-    members: dict[str, list[Meme]] = defaultdict(list)
+    """Give each named split its share of every class, without dividing a group. What is left is `train`."""
+    first_id = {name: min(group) for group in groups for name in group}
+    members = defaultdict(list)  # a meme that is in no group is a group of its own
     for meme in memes:
-        members[leader.get(meme.id, meme.id)].append(meme)
+        members[first_id.get(meme.id, meme.id)].append(meme)
+    shuffled = [members[name] for name in sorted(members, key=lambda name: digest(salt, name))]
+
     frequency = Counter(label for meme in memes for label in meme.labels)
-    strata: dict[str, list[list[Meme]]] = defaultdict(list)
-    for name in sorted(members, key=lambda name: digest(salt, name)):
-        labels = sorted(label for meme in members[name] for label in meme.labels)
-        strata[min(labels, key=frequency.__getitem__, default="")].append(members[name])  # by its rarest label
-    home = {}
+    strata = defaultdict(list)  # the groups, by their rarest label
+    for group in shuffled:
+        labels = sorted(label for meme in group for label in meme.labels)
+        strata[min(labels, key=lambda label: frequency[label], default="")].append(group)
+
+    split_of = {}
     for stratum in strata.values():
         size = sum(map(len, stratum))
         for split, share in shares.items():
             room = share * size
             for group in stratum[:-1]:  # the last group always trains
-                empty = room == share * size and len(group) <= size / 3
-                if group[0].id not in home and (len(group) <= 2 * room or empty):
-                    home.update({meme.id: split for meme in group})
+                fits = len(group) <= 2 * room
+                would_be_first = room == share * size and len(group) <= size / 3  # so that a rare class gets one
+                if group[0].id not in split_of and (fits or would_be_first):
+                    split_of.update({meme.id: split for meme in group})
                     room -= len(group)
-    ordered = [members[name] for name in sorted(members, key=lambda name: digest(salt, name))]
-    home = _balanced(ordered, home, {"train": 1 - sum(shares.values()), **shares})
-    return {split: tuple(meme for meme in memes if home[meme.id] == split) for split in ("train", *shares)}
+    split_of = _rebalance(shuffled, split_of, {"train": 1 - sum(shares.values()), **shares})
+    return {split: tuple(meme for meme in memes if split_of[meme.id] == split) for split in ("train", *shares)}
 
 
-def _balanced(groups: Sequence[list[Meme]], home: Mapping[str, str], shares: Mapping[str, float]) -> dict[str, str]:
-    """Large groups of mixed classes can tip a split. Then groups move or swap for as long as that evens it out."""
-    names, classes = list(shares), sorted({label for group in groups for meme in group for label in meme.labels})
-    column = {name: place for place, name in enumerate(classes, 1)}
-    counts = np.zeros((len(groups), 1 + len(classes)))  # a group's memes, and then those of each class
-    for row, group in zip(counts, groups, strict=True):
-        np.add.at(row, [place for meme in group for place in (0, *map(column.__getitem__, meme.labels))], 1)
-    where = np.array([names.index(home.get(group[0].id, "train")) for group in groups], int)
-    held, total = np.array([counts[where == split].sum(axis=0) for split in range(len(names))]), counts.sum(axis=0)
-    wanted, sizes = np.outer(list(shares.values()), total), held[:, :1]
-    tipped = (abs(held - sizes * total / max(1, total[0])) > np.maximum(1, TOLERANCE * sizes)).any()
-    moved = len(groups) < total[0] and (tipped or (abs(held - wanted)[:, 0] > np.maximum(4, wanted[:, 0] / 2)).any())
+def _rebalance(
+    groups: Sequence[list[Meme]], split_of: Mapping[str, str], shares: Mapping[str, float]
+) -> dict[str, str]:
+    """Large groups of mixed classes can unbalance a split. If so, move or swap groups for as long as that helps."""
+    splits = list(shares)
+    counts = _class_counts(groups)
+    total = counts.sum(axis=0)
+    assigned = np.array([splits.index(split_of.get(group[0].id, "train")) for group in groups], int)
+    held = np.array([counts[assigned == split].sum(axis=0) for split in range(len(splits))])
+    wanted = np.outer(list(shares.values()), total)
+
+    sizes = held[:, :1]
+    wrong_classes = abs(held - sizes * total / max(1, total[0])) > np.maximum(1, TOLERANCE * sizes)
+    wrong_sizes = abs(held - wanted)[:, 0] > np.maximum(4, wanted[:, 0] / 2)
+    has_groups = len(groups) < total[0]
+    improving = has_groups and (wrong_classes.any() or wrong_sizes.any())
 
     def cost(split: int, change: np.ndarray) -> np.ndarray:
+        """Return the squared relative error of a split's counts after a change."""
         return ((held[split] + change - wanted[split]) ** 2 / np.maximum(wanted[split], 0.5) ** 2).sum(axis=-1)
 
-    while moved:
-        moved = False
-        for index, other in itertools.product(range(len(groups)), range(len(names))):
-            if (own := where[index]) == other:
+    nothing = np.zeros_like(total)
+    while improving:
+        improving = False
+        for index, other in itertools.product(range(len(groups)), range(len(splits))):
+            own = assigned[index]
+            if own == other:
                 continue
-            partners = np.flatnonzero(where == other)[:SWAPS]
-            changes = counts[index] - np.vstack([np.zeros_like(total), counts[partners]])  # a move, and each swap
-            gains = cost(own, 0 * total) + cost(other, 0 * total) - cost(own, -changes) - cost(other, changes)
-            if gains[best := gains.argmax()] > 1e-9:
-                held[own], held[other], moved = held[own] - changes[best], held[other] + changes[best], True
-                where[index], where[partners[max(0, best - 1) : best]] = other, own
-    return {meme.id: names[split] for group, split in zip(groups, where, strict=True) for meme in group}
+            partners = np.flatnonzero(assigned == other)[:SWAPS]
+            changes = counts[index] - np.vstack([nothing, counts[partners]])  # first a move, and then each swap
+            gains = cost(own, nothing) + cost(other, nothing) - cost(own, -changes) - cost(other, changes)
+            best = gains.argmax()
+            if gains[best] > 1e-9:
+                held[own] -= changes[best]
+                held[other] += changes[best]
+                assigned[index] = other
+                if best > 0:
+                    assigned[partners[best - 1]] = own
+                improving = True
+    return {meme.id: splits[split] for group, split in zip(groups, assigned, strict=True) for meme in group}
+
+
+def _class_counts(groups: Sequence[list[Meme]]) -> np.ndarray:
+    """Return a row for each group: the number of its memes, and then the number with each class."""
+    classes = sorted({label for group in groups for meme in group for label in meme.labels})
+    column = {name: index for index, name in enumerate(classes, 1)}
+    counts = np.zeros((len(groups), 1 + len(classes)))
+    for row, group in zip(counts, groups, strict=True):
+        row[0] = len(group)
+        for meme in group:
+            for label in meme.labels:
+                row[column[label]] += 1
+    return counts
 
 
 def hold_out(memes: Sequence[Meme], **shares: float) -> dict[str, tuple[Meme, ...]]:
-    """Split without parting a group, or memes that share a caption or a picture."""
+    """Split without dividing a group, or memes that share a caption or a picture, such as benign confounders."""
     return split_groups(memes, _related(memes), shares)
 
 
 def _related(memes: Sequence[Meme]) -> Groups:
-    hashes, named = signatures(memes), groups_by(memes, lambda meme: meme.group)
-    groups = merged(related_groups(memes, hashes), named)
-    if all(len(group) <= 2 / 3 * len(memes) for group in groups):
+    """Group the memes that share a named group, a caption or a picture, unless that ties most memes together."""
+    hashes = signatures(memes)
+    named = groups_by(memes, lambda meme: meme.group)
+    groups = merged(groups_by(memes, letters), templates(memes, hashes), named)
+    small = [group for group in groups if len(group) <= 2 / 3 * len(memes)]
+    if len(small) == len(groups):
         return groups
     notice("over two thirds of the memes share a picture or a caption, so that does not keep them in one split.")
-    return merged(
-        [group for group in groups if len(group) <= 2 / 3 * len(memes)], duplicate_groups(memes, hashes), named
-    )
+    return merged(small, duplicate_groups(memes, hashes), named)
 
 
 def groups_of(dataset: Dataset) -> Groups:
-    """Duplicates and named groups: what no fold parts, and what the bootstrap draws as one."""
+    """Return the duplicates and named groups. No fold divides one, and the bootstrap draws each as a whole."""
     return merged(dataset.duplicates, groups_by(dataset.memes, lambda meme: meme.group))
 
 
 def crossing(groups: Groups, dataset: Dataset) -> list[list[str]]:
-    """The groups with members in more than one split."""
-    home = {meme.id: split for split in SPLITS for meme in dataset.splits[split]}
-    return [list(group) for group in groups if len({home[name] for name in group}) > 1]
+    """Return the groups with members in more than one split."""
+    split_of = {meme.id: split for split in SPLITS for meme in dataset.splits[split]}
+    return [list(group) for group in groups if len({split_of[name] for name in group}) > 1]
 
 
 def fold_of(dataset: Dataset, folds: int, fold: int, spare_test: bool = False) -> Dataset:
-    """Cross-validation over all labelled memes: fold `fold` (from 1) is the test split, and a tenth of the rest is val.
+    """Return one fold of a cross-validation: fold `fold` (from 1) is the test split, and a tenth of the rest is val.
 
     Each fold gets its share of every class. Groups stay together, and so do memes that share a caption or a picture
     if nine in ten such sets do in the data set's own splits. Without folds, it is the data set itself.
@@ -116,24 +145,27 @@ def fold_of(dataset: Dataset, folds: int, fold: int, spare_test: bool = False) -
         return dataset
     if not fold:
         raise UserError("folds needs a sweep, or a single fold. Use `memeutils sweep`, or add -p fold 1.")
-    rest, test = dataset.memes, tuple[Meme, ...]()
-    pool, related = rest, _related(rest)
+    related = _related(dataset.memes)
     keeps_related = dataset.carved_validation or len(crossing(related, dataset)) <= len(related) / 10
     groups = merged(groups_of(dataset), related if keeps_related else ())
-    if spare_test:
-        pool = rest = (*dataset.splits["train"], *dataset.splits["val"])
-    for number in range(fold):  # each fold takes its share of what the folds before it have left
-        parts = split_groups(pool, groups, {"test": 1 / (folds - number)}, salt="fold")
-        test, pool = (parts["test"], parts["train"]) if number < folds - 1 else (pool, ())
+    memes = (*dataset.splits["train"], *dataset.splits["val"]) if spare_test else dataset.memes
+    remaining = memes
+    test: tuple[Meme, ...] = ()
+    for folds_left in range(folds, folds - fold, -1):  # each fold takes its share of what the earlier ones have left
+        if folds_left == 1:
+            test = remaining
+        else:
+            parts = split_groups(remaining, groups, {"test": 1 / folds_left}, salt="fold")
+            test, remaining = parts["test"], parts["train"]
     held_out = {meme.id for meme in test}
-    splits = split_groups([meme for meme in rest if meme.id not in held_out], groups, {"val": 0.1})
+    splits = split_groups([meme for meme in memes if meme.id not in held_out], groups, {"val": 0.1})
     if not (test and splits["val"]):
         raise UserError(f"{dataset.name} has too few memes or groups for {folds} folds. Lower folds.")
     return replace(dataset, splits=splits | {"test": test}, unlabelled={}, carved_validation=False)
 
 
 def subsample(dataset: Dataset, limit: int) -> Dataset:
-    """About `limit` labelled memes, with the same proportions of splits and classes."""
+    """Keep about `limit` labelled memes, with the same proportions of splits and classes."""
     total = len(dataset.memes)
     if not limit or total <= limit:
         return dataset

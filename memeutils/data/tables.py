@@ -21,7 +21,7 @@ from memeutils.data.delimited import sheet_records, text_records
 from memeutils.data.limits import Total, check_table
 from memeutils.data.rows import ITEM_SEPARATOR, Records, Row, normalise, rows_of, whole_characters
 
-__all__ = ["Row", "normalise", "read_frame", "read_table", "read_text", "rows_of", "whole_characters"]
+__all__ = ["Row", "read_frame", "read_table", "read_text", "whole_characters"]
 
 EMBEDDED = "embedded"  # the cache's folder for images that a table holds
 EXCEL = (".xlsx", ".xlsm", ".xls")
@@ -29,11 +29,11 @@ Columns = Mapping[str, Sequence[str]]  # our name for a column, and the headings
 
 
 def read_text(path: Path) -> str:
-    """A text file in UTF-8, UTF-16 or Windows-1252, with Unix line ends."""
-    return re.sub(r"\r\r\n|\r\n?", "\n", _decoded(path))
+    """Read a text file in UTF-8, UTF-16 or Windows-1252, with Unix line ends."""
+    return re.sub(r"\r\r\n|\r\n?", "\n", _decode(path))
 
 
-def _decoded(path: Path) -> str:
+def _decode(path: Path) -> str:
     try:
         check_table(path, size=path.stat().st_size)
         data = path.read_bytes()
@@ -46,7 +46,7 @@ def _decoded(path: Path) -> str:
 
 
 def _lines(path: Path, text: str) -> list[bytes]:
-    """The lines are kept in UTF-8, since Python takes four bytes for each character of a text with an emoji."""
+    """Split a text into lines of UTF-8, since Python takes four bytes for each character of a text with an emoji."""
     check_table(path, cells=max(text.count("\n"), text.count("\r")))
     data = text.encode()
     del text
@@ -54,11 +54,12 @@ def _lines(path: Path, text: str) -> list[bytes]:
 
 
 def read_frame(path: Path, expected: Sequence[str] = (), total: Total | None = None) -> pd.DataFrame:
-    """A table under normalised headings, indexed by where each row is. Its header has the most of `expected`.
+    """Read a table under normalised headings, indexed by where each row is. Its header has the most of `expected`.
 
     Tables that are read with one `total` share the limits.
     """
-    suffix, total = path.suffix.lower(), total or Total()
+    total = total or Total()
+    suffix = path.suffix.lower()
     if suffix == ".parquet":
         records = _parquet_records(path)
     elif suffix in (".json", ".jsonl", ".ndjson"):
@@ -66,15 +67,16 @@ def read_frame(path: Path, expected: Sequence[str] = (), total: Total | None = N
     elif suffix in EXCEL:
         records = sheet_records(path, _sheet(path), expected)
     else:
-        records = text_records(path, _lines(path, _decoded(path)), expected)
+        records = text_records(path, _lines(path, _decode(path)), expected)
 
     places: list[str] = []
     columns: dict[str, list[Any]] = {}
     for place, record in records:
         new = [heading for heading in record if heading and heading not in columns]
-        rows, width = len(places) + 1, len(columns) + len(new)
+        rows = len(places) + 1
+        width = len(columns) + len(new)
         total.characters += sum(len(value) for value in record.values() if isinstance(value, str))
-        check_table(path, total.characters, rows, width, total.cells + rows * width)
+        check_table(path, size=total.characters, rows=rows, columns=width, cells=total.cells + rows * width)
         for heading in new:
             columns[heading] = [None] * len(places)
         for heading, cells in columns.items():
@@ -87,54 +89,53 @@ def read_frame(path: Path, expected: Sequence[str] = (), total: Total | None = N
 
 
 def read_table(path: Path, required: Columns, optional: Columns | None = None) -> list[Row]:
-    """The rows of a table with fixed headings, under our names for them."""
-    frame = read_frame(path, [heading for aliases in required.values() for heading in aliases])
-    found = {name: h for name, aliases in {**required, **(optional or {})}.items() for h in aliases if h in frame}
-    for name in (name for name in required if name not in found):
-        raise UserError(f"{path} has no {name} column, only: {some(frame)}. Name it {' or '.join(required[name])}.")
-    return rows_of(frame[list(found.values())].set_axis(list(found), axis=1))
+    """Read the rows of a table with fixed headings, under our names for them."""
+    frame = read_frame(path, [heading for headings in required.values() for heading in headings])
+    columns = {}
+    for name, headings in {**required, **(optional or {})}.items():
+        present = [heading for heading in headings if heading in frame]
+        if present:
+            columns[name] = present[-1]
+        elif name in required:
+            raise UserError(f"{path} has no {name} column, only: {some(frame)}. Name it {' or '.join(headings)}.")
+    return rows_of(frame, columns)
 
 
-def is_json_table(path: Path) -> bool:
-    """Whether a .json file holds an array of objects, or an object on each line."""
-    if path.suffix.lower() != ".json":
-        return False
-    with path.open("rb") as stream:
-        start = stream.read(1000) + stream.readline(limits.MAX_BYTES) + stream.read(1000)
-    start = start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff")
-    start = re.sub(rb"^\s*(//|```).*", b"", start)  # a table under a comment is found, and refused at that line
-    return bool(re.match(rb"\s*(\[\s*\{|\{[^\r\n]*\}[ \t]*[\r\n]\s*\{)", start))
+# Parquet
 
 
 def _parquet_records(path: Path) -> Records:
-    """Hugging Face keeps each image inside the table, and stores a class as its place in a list of names."""
+    """Read a Parquet file. Hugging Face keeps images inside it, and stores a class as an index into its names."""
     from pyarrow import ArrowException, parquet
 
     try:
         with parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
             batches = file.iter_batches(_batch_size(path, file.metadata), use_threads=False)
-            class_names, number, size = _class_names(file.schema_arrow.metadata or {}), 0, 0
+            class_names = _class_names(file.schema_arrow.metadata or {})
+            number = 0
+            size = 0
             for batch in batches:
                 size += batch.nbytes
                 for record in batch.to_pylist():
                     for name, value in record.items():
                         if isinstance(value, dict) and "bytes" in value:
                             size -= len(value["bytes"] or b"")
-                            record[name] = _kept(value["bytes"]) if value["bytes"] else value.get("path")
+                            record[name] = _save_embedded(value["bytes"]) if value["bytes"] else value.get("path")
                         elif name in class_names:
-                            record[name] = _named(value, class_names[name])
+                            record[name] = _class_name(value, class_names[name])
                     number += 1
-                    yield f"row {number}", {normalise(x): record[x] for x in record if not x.startswith("__index")}
+                    headings = [name for name in record if not name.startswith("__index")]  # that is pandas' own
+                    yield f"row {number}", {normalise(name): record[name] for name in headings}
                 check_table(path, size)
     except (ArrowException, OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise UserError(f"{path} is damaged or is not Parquet ({type(error).__name__}). Get it again.") from None
 
 
 def _batch_size(path: Path, metadata: Any) -> int:
-    """How many rows can be read at once. A file is refused here if its own description is over the limits."""
+    """Return how many rows can be read at once. Refuse a file whose own description is over the limits."""
     check_table(path, rows=metadata.num_rows, columns=metadata.num_columns)
-    groups = [metadata.row_group(place) for place in range(metadata.num_row_groups)]
-    chunks = [group.column(place) for group in groups for place in range(metadata.num_columns)]
+    groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+    chunks = [group.column(index) for group in groups for index in range(metadata.num_columns)]
     sizes = [chunk.total_uncompressed_size for chunk in chunks if not chunk.path_in_schema.endswith(".bytes")]
     check_table(path, size=sum(sizes), cells=sum(chunk.num_values for chunk in chunks))
     # A value that is repeated is stored once, so each row may be as large as its whole column is in the file.
@@ -143,7 +144,7 @@ def _batch_size(path: Path, metadata: Any) -> int:
 
 
 def _class_names(metadata: Mapping[bytes, bytes]) -> dict[str, list[str]]:
-    """The names of the classes in each column that Hugging Face calls a ClassLabel, or a list of them."""
+    """Return the class names of each column that Hugging Face calls a ClassLabel, or a list of them."""
     found = {}
     features = json.loads(metadata.get(b"huggingface", "{}")).get("info", {}).get("features") or {}
     for column, feature in features.items():
@@ -153,16 +154,17 @@ def _class_names(metadata: Mapping[bytes, bytes]) -> dict[str, list[str]]:
     return found
 
 
-def _named(code: Any, names: Sequence[str]) -> Any:
-    """The code -1 marks a row with no label."""
+def _class_name(code: Any, names: Sequence[str]) -> Any:
+    """Return the name of a class's index, or of each in a list. The index -1 marks a row with no label."""
     if isinstance(code, list):
-        return [_named(item, names) for item in code]
+        return [_class_name(item, names) for item in code]
     if not isinstance(code, int | float):
         return code
     return names[int(code)] if code >= 0 else None
 
 
-def _kept(image: bytes) -> str:
+def _save_embedded(image: bytes) -> str:
+    """Save a picture from inside a table to the cache, and return its path."""
     path = cache_dir() / EMBEDDED / f"{hashlib.sha256(image).hexdigest()[:32]}.png"
     if not path.exists() or path.read_bytes() != image:
         with atomic(path) as partial:
@@ -170,8 +172,11 @@ def _kept(image: bytes) -> str:
     return str(path)
 
 
+# Excel
+
+
 def _sheet(path: Path) -> list[tuple[int, list[str]]]:
-    """The filled rows of an Excel file's one filled sheet, with their numbers."""
+    """Read the filled rows of an Excel file's one filled sheet, with their numbers."""
     from openpyxl import load_workbook
 
     if path.suffix.lower() == ".xls":
@@ -199,18 +204,32 @@ def _sheet(path: Path) -> list[tuple[int, list[str]]]:
     return next(iter(sheets.values()), [])
 
 
+# JSON
+
+
+def is_json_table(path: Path) -> bool:
+    """Say whether a .json file holds an array of objects, or an object on each line."""
+    if path.suffix.lower() != ".json":
+        return False
+    with path.open("rb") as stream:
+        start = stream.read(1000) + stream.readline(limits.MAX_BYTES) + stream.read(1000)
+    start = start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff")
+    start = re.sub(rb"^\s*(//|```).*", b"", start)  # a table under a comment is found, and refused at that line
+    return bool(re.match(rb"\s*(\[\s*\{|\{[^\r\n]*\}[ \t]*[\r\n]\s*\{)", start))
+
+
 def read_json(path: Path) -> Any:
-    """A whole JSON file."""
-    return _parsed(path, _json_text(path))
+    """Read a whole JSON file."""
+    return _parse_json(path, _json_text(path))
 
 
 def _json_text(path: Path) -> str:
-    text = _decoded(path)
+    text = _decode(path)
     check_table(path, cells=sum(map(text.count, ",[{")))  # parsed, each value takes far more room than its text
     return text
 
 
-def _parsed(path: Path, text: str, first_line: int = 1) -> Any:
+def _parse_json(path: Path, text: str, first_line: int = 1) -> Any:
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:  # its `msg` is a fixed phrase, which quotes nothing
@@ -225,14 +244,14 @@ def _parsed(path: Path, text: str, first_line: int = 1) -> Any:
 def _json_records(path: Path) -> Records:
     text = _json_text(path)
     if re.match(r"\s*\[", text):
-        items = ((f"item {number}", item) for number, item in enumerate(_parsed(path, text), 1))
+        items = ((f"item {number}", item) for number, item in enumerate(_parse_json(path, text), 1))
     else:
         lines = enumerate(map(bytes.decode, _lines(path, text)), 1)
-        items = ((f"line {number}", _parsed(path, line, number)) for number, line in lines if line.strip())
+        items = ((f"line {number}", _parse_json(path, line, number)) for number, line in lines if line.strip())
     del text  # this makes room for the rows
     for place, item in items:
         try:
-            record = _flat(item)
+            record = _json_record(item)
         except (AttributeError, TypeError, KeyError):
             raise UserError(
                 f"{path} {place} is not a JSON object. Write one whole object on each line, or one array of them."
@@ -240,8 +259,8 @@ def _json_records(path: Path) -> Records:
         yield place, record
 
 
-def _flat(record: dict[str, Any]) -> dict[str, Any]:
-    """Label Studio's full export nests a task's columns. Each annotation that was not skipped is a vote."""
+def _json_record(record: dict[str, Any]) -> dict[str, Any]:
+    """Normalise an object's keys. Label Studio nests its columns, and each annotation not skipped is a vote."""
     if isinstance(record.get("data"), dict) and "annotations" in record:
         votes = [
             [choice for result in annotation["result"] for choice in result.get("value", {}).get("choices", [])]
