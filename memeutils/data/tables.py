@@ -34,6 +34,7 @@ def read_text(path: Path) -> str:
 
 
 def _decode(path: Path) -> str:
+    """Read a text file. Any encoding but Unicode and Windows-1252 would be a guess, and is refused."""
     try:
         check_table(path, size=path.stat().st_size)
         data = path.read_bytes()
@@ -42,7 +43,7 @@ def _decode(path: Path) -> str:
     found = UnicodeDammit(data, user_encodings=[json.detect_encoding(data), "cp1252"])
     if data and not (found.original_encoding or "").startswith(("utf", "cp1252")):
         raise UserError(f"{path} is not text in an encoding that we know. Save it as UTF-8.")
-    return (found.unicode_markup or "").rstrip("\x1a")
+    return (found.unicode_markup or "").rstrip("\x1a")  # old Windows programs end a file with this character
 
 
 def _lines(path: Path, text: str) -> list[bytes]:

@@ -5,7 +5,10 @@ import json
 import random
 from typing import NamedTuple
 
+import pandas as pd
 from helpers import noise_picture, write_jsonl
+
+from memeutils import load_dataset
 
 WORDS = ["kettle", "tuesday", "parrot", "ladder", "muffin", "comet", "slipper", "trumpet", "puddle", "cactus", "walrus"]
 SPLITS = ("train", "val", "test")
@@ -42,6 +45,22 @@ def plain(root, labels=(1, 0, 0), toys=TOYS, **more):
     table(root / "labels.csv", ["image", "text", "label", *more], rows)
     pictures(root, "{n}.png", toys)
     return root
+
+
+def posts():
+    return pd.DataFrame({"text": [t.text for t in TOYS], "label": [t.harmful for t in TOYS]})
+
+
+def captions(folder):
+    return [meme.caption for meme in sorted(load_dataset("", folder).memes, key=lambda meme: int(meme.id))]
+
+
+def splits_by(data, key):
+    found = {}
+    for split, memes in data.splits.items():
+        for meme in memes:
+            found.setdefault(key(meme), set()).add(split)
+    return found
 
 
 def mami(root):
@@ -85,7 +104,7 @@ def harmp_renamed(root):
 
 
 def pridemm(root):
-    rows = [[f"{t.n}.png", t.harmful, "2.0" * t.harmful, 1, 0, t.split, t.text] for t in TOYS]
+    rows = [[f"{t.n}.png", t.harmful, "2.0" if t.harmful else "", 1, 0, t.split, t.text] for t in TOYS]
     table(root / "PrideMM.csv", ["name", "hate", "target", "stance", "humour", "split", "text"], rows)
     pictures(root, "Images/{n}.png")
 
@@ -144,8 +163,6 @@ def joined_tables(root):
 
 def parquet(root):
     """As Hugging Face writes it: the pictures are inside the tables."""
-    import pandas as pd
-
     pictures(root, "{n}.png")
     for split in SPLITS:
         own = [t for t in TOYS if t.split == split]

@@ -2,23 +2,19 @@
 
 import json
 
-import layouts
 import pyarrow
 import pyarrow.parquet
 import pytest
-from helpers import command, noise_picture, write_jsonl
+from helpers import command, write_jsonl
 from layouts import TOYS, pictures, plain, table
 
 import memeutils
 from memeutils import UserError, load_dataset
+from memeutils.data import audit_dataset
+from memeutils.evaluation import split_counts
+from memeutils.settings import Settings
 
 EVERY_THIRD = list(range(0, 30, 3))
-
-
-@pytest.fixture
-def root(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    return tmp_path / "data"
 
 
 def harmful(data):
@@ -132,6 +128,7 @@ def test_shares_grades_and_names_become_a_binary_task(labels, positive, root):
     assert harmful(load_dataset("", plain(root, labels), positive_label=positive)) == EVERY_THIRD
 
 
+@pytest.mark.slow
 def test_grades_are_classes_until_the_notice_is_followed(root, capsys):
     assert load_dataset("", plain(root, [2, 0, 0, 3, 0, 0, 1, 0, 0])).classes == ("0", "1", "2", "3")
     assert '-p positive_label ">=1"' in capsys.readouterr().err
@@ -160,12 +157,17 @@ def test_labels_of_unknown_sense_are_refused(labels, positive, message, root):
 @pytest.mark.parametrize(
     "labels", [["none", "cats|dogs", "cats", ""], ["benign", "cats", "dogs", "NA"], [0, 1, 0, ""], [0, 1, 2, "n/a"]]
 )
-def test_an_empty_label_is_left_out_everywhere_and_is_no_missing_image(labels, root, capsys):
+def test_check_names_the_rows_with_an_empty_label(labels, root, capsys):
     plain(root, labels)
     expected = [f"{n}.png (no label)" for n in range(3, 30, 4)]
     assert command(capsys, "check", root)[1][0]["left_out"] == expected
     assert ", ".join(expected) in memeutils.data.audit_dataset("", root).summary()
-    run = memeutils.train("constant", load_dataset("", root))
+
+
+@pytest.mark.slow
+def test_the_notice_and_the_record_of_a_run_name_the_rows_with_no_label(root, capsys):
+    expected = [f"{n}.png (no label)" for n in range(3, 30, 4)]
+    run = memeutils.train("constant", load_dataset("", plain(root, [0, 1, 0, ""])))
     error = capsys.readouterr().err
     assert ", ".join(expected) in error and "missing" not in error
     assert list(run.record["data"]["left_out"]) == expected and sum(run.record["data"]["memes"].values()) == 23
@@ -178,28 +180,65 @@ def test_a_row_with_no_label_needs_no_split_and_no_picture_to_be_named(root):
     assert load_dataset("", root).left_out == left_out
 
 
-def test_harmp_keeps_a_second_target_and_names_the_row_with_no_level(root):
-    layouts.harmp(root)
-    lines = (root / "train_v1.jsonl").read_text().splitlines()
-    lines[0] = lines[0].replace('"society"', '"society", "individual"')
-    lines[3] = lines[3].replace("very harmful", "")
-    (root / "train_v1.jsonl").write_text("\n".join(lines))
+@pytest.mark.parametrize(
+    ("labels", "classes", "harmless"),
+    [
+        ([0, 1, 2], ("0", "1", "2"), False),
+        ([-1, 0, 1], ("-1", "0", "1"), False),
+        (["women", "men", "non-binary"], ("men", "non_binary", "women"), False),
+        (["negative", "neutral", "normal"], ("negative", "neutral", "normal"), False),
+        (["racist", "sexist", "Not hate"], ("not_hate", "racist", "sexist"), True),
+    ],
+)
+def test_a_class_is_harmless_only_if_its_name_says_so(labels, classes, harmless, root):
+    data = load_dataset("", plain(root, labels))
+    assert (data.classes, data.harmless, data.binary) == (classes, harmless, False)
+    if not harmless:
+        with pytest.raises(UserError, match="no harmless class"):
+            data.as_binary()
+
+
+@pytest.mark.parametrize(("labels", "message"), [([1], "Every row has the label '1'"), ([-1, 1], "'-1' and '1'")])
+def test_one_class_or_two_codes_of_unknown_sense_are_refused(labels, message, root):
+    with pytest.raises(UserError, match=message):
+        load_dataset("", plain(root, labels))
+
+
+@pytest.mark.slow
+def test_classes_named_like_the_predictions_own_columns(root, tiny):
+    data = load_dataset("", plain(root, ["id", "split", "gold", "memes"]))
+    memeutils.train("tfidf", data, encoder=tiny)
+    [run] = memeutils.load_runs("outputs")
+    assert run.ids() == [meme.id for meme in data.splits["test"]] and run.scores().shape[1] == 4
+    assert split_counts(run).iloc[:, 0].sum() == audit_dataset("", root).counts().iloc[:, 0].sum() == 30
+
+
+@pytest.mark.slow
+def test_nan_is_no_class_and_half_an_emoji_does_not_stop_training(root, tiny):
+    pictures(root, "{n}.png")
+    rows = [{"image": f"{t.n}.png", "text": f"{t.text} \ud83d", "label": t.harmful} for t in TOYS]
+    write_jsonl(root / "memes.jsonl", rows)
     data = load_dataset("", root)
-    assert (len(data.memes), data.left_out) == (29, ("3.png (no label)",))
-    assert data.memes[0].targets == ("society", "individual")
+    assert data.memes[0].caption.endswith(" \ufffd") and memeutils.train("tfidf", data, encoder=tiny).ids()
+    write_jsonl(root / "memes.jsonl", [*rows[:7], rows[7] | {"label": float("nan")}, *rows[8:]])
+    assert load_dataset("", root).left_out == ("7.png (no label)",)
 
 
-@pytest.mark.parametrize("absent", ["NA", "n/a", "NULL", "None"])
-def test_a_missing_target_is_no_target(absent, root):
-    rows = [[f"{t.n}.png", t.harmful, 1 if t.harmful else absent, t.split, t.text] for t in TOYS]
-    table(root / "PrideMM.csv", ["name", "hate", "target", "split", "text"], rows)
-    pictures(root, "Images/{n}.png")
-    assert {meme.targets for meme in load_dataset("", root).memes} == {(), ("individual",)}
+@pytest.mark.parametrize(
+    ("labels", "classes", "binary"),
+    [
+        (["Hateful", "not hateful"], ("not_hateful", "hateful"), True),
+        (["race|sex", "none", "sex"], ("none", "race", "sex"), False),
+        (["cats;dogs", "", "dogs"], ("none", "cats", "dogs"), False),
+    ],
+)
+def test_own_classes(tmp_path, labels, classes, binary):
+    data = load_dataset("", plain(tmp_path, labels))
+    assert (data.classes, data.binary) == (classes, binary)
 
 
-def test_a_folder_for_each_class_names_the_files_that_it_passes_over(root):
-    for one in TOYS:
-        noise_picture(root / ["not_rude", "rude"][one.harmful] / f"{one.n}.png", one.n)
-    for name in ("rude/clip.mp4", "rude/Thumbs.db", "rude/.DS_Store", "README.md"):
-        (root / name).write_bytes(b"other")
-    assert load_dataset("", root).left_out == ("rude/clip.mp4 (not a kind of picture that can be read)",)
+def test_two_unknown_classes_need_the_positive_one_named(tmp_path):
+    plain(tmp_path, ["rude", "polite"])
+    with pytest.raises(UserError, match="positive_label"):
+        load_dataset("", tmp_path)
+    assert load_dataset("", tmp_path, Settings(positive_label="rude")).outputs == ("rude",)

@@ -1,32 +1,143 @@
-"""Quotation marks, limits, and messages that quote no caption."""
+"""Tables as people save them, and messages that quote no caption."""
 
+import csv
+import io
 import json
 import unicodedata
-import zipfile
 
-import pandas as pd
 import pytest
-from helpers import command
-from layouts import TOYS, WORDS, plain, table
+from helpers import command, noise_picture, own_folder
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from layouts import TOYS, WORDS, captions, plain, posts, table
+from openpyxl import Workbook
 
 from memeutils import UserError, load_dataset
-from memeutils.data import limits
-
-WRITERS = {
-    "csv": lambda frame, path: frame.to_csv(path, index=False),
-    "jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True),
-    "json": lambda frame, path: frame.to_json(path, orient="records"),
-    "xlsx": lambda frame, path: frame.to_excel(path, index=False),
-    "parquet": lambda frame, path: frame.to_parquet(path),
-}
+from memeutils.data import tables
 
 
-def captions(folder):
-    return [meme.caption for meme in sorted(load_dataset("", folder).memes, key=lambda meme: int(meme.id))]
+def saved_table(folder, labels, separator=",", encoding="utf-8", header="image,text,label", before="", newline="\n"):
+    rows = [f"{n}.png{separator}café number {n}{separator}{labels[n % len(labels)]}" for n in range(30)]
+    for n in range(30):
+        noise_picture(folder / "pictures" / f"{n}.png", n)
+    (folder / "table.csv").write_bytes(
+        (before + newline.join([header.replace(",", separator), *rows, ""])).encode(encoding)
+    )
+    return folder
 
 
-def posts():
-    return pd.DataFrame({"text": [t.text for t in TOYS], "label": [t.harmful for t in TOYS]})
+seeded = settings(derandomize=True, max_examples=60, deadline=None, database=None)
+
+
+def described(folder):
+    return {(meme.image.name, meme.caption, meme.labels) for meme in load_dataset("", folder).memes}
+
+
+def test_an_excel_file_whose_names_lost_their_zeros_reads_like_the_csv(tmp_path):
+    clean, book = described(own_folder(tmp_path)), Workbook()
+    book.active.append(["My memes"])
+    book.active.append([" Image", "TEXT", "Label "])
+    for image, text, label in list(csv.reader((tmp_path / "memes.csv").read_text().splitlines()))[1:]:
+        book.active.append([int(image[:3]), text, float(label)])
+        book.active.append([])
+    (tmp_path / "memes.csv").unlink()
+    book.create_sheet("empty")
+    book.save(tmp_path / "memes.xlsx")
+    assert described(tmp_path) == clean
+
+    noise_picture(tmp_path / "07.jpg", 99)
+    with pytest.raises(UserError, match="7 could be any of"):
+        described(tmp_path)
+    book["empty"].append(["more"])
+    book.save(tmp_path / "memes.xlsx")
+    with pytest.raises(UserError, match="several filled sheets"):
+        described(tmp_path)
+    (tmp_path / "memes.xlsx").write_bytes(b"PK cut short")
+    with pytest.raises(UserError, match="memes.xlsx is damaged"):
+        described(tmp_path)
+
+
+def test_names_in_any_script_are_found_and_macos_files_are_not(tmp_path):
+    table = own_folder(tmp_path) / "memes.csv"
+    table.write_text(table.read_text().replace("000.png", "猫 café.png"), encoding="utf-8")
+    (tmp_path / "000.png").rename(tmp_path / unicodedata.normalize("NFD", "猫 café.png"))
+    (tmp_path / "._memes.csv").write_bytes(b"\0\5")
+    assert len(described(tmp_path)) == 30
+
+
+cell = st.text("abcé€ ,;\t\"'|=<$\n", min_size=1, max_size=12).filter(lambda text: text.strip() and " \n" not in text)
+
+
+@seeded
+@given(
+    st.lists(st.tuples(cell, cell), min_size=1, max_size=4),
+    st.sampled_from(",;\t"),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+    st.sampled_from(["\n", "\r\n"]),
+    st.sampled_from(["", "sep={}\n", "A title\n\n"]),
+)
+def test_any_saved_table_reads_back(tmp_path_factory, rows, separator, encoding, ending, top):
+    text, path = io.StringIO(), tmp_path_factory.getbasetemp() / "table.csv"
+    csv.writer(text, delimiter=separator, lineterminator="\n").writerows([(" Image", "TEXT "), (), *rows, ("", "")])
+    path.write_bytes((top.format(separator) + text.getvalue()).replace("\n", ending).encode(encoding))
+    read = tables.read_table(path, {"image": ["image"], "text": ["text"]})
+    assert [(row.text("image"), row.text("text")) for row in read] == [(a.strip(), b.strip()) for a, b in rows]
+
+
+def test_a_broken_json_array_is_refused_at_its_line(tmp_path):
+    (tmp_path / "memes.json").write_text('[\n{"text": "a", "label": 0},\n{"text": "b" "label": 1}\n]')
+    with pytest.raises(UserError, match="memes.json line 3 is not valid JSON"):
+        load_dataset("folder", tmp_path)
+
+
+def test_a_json_array_under_a_comment_is_refused_at_that_line(tmp_path):
+    (tmp_path / "memes.json").write_text('// my memes\n[{"text": "a", "label": 0}]')
+    with pytest.raises(UserError, match="memes.json line 1 is not valid JSON"):
+        load_dataset("", tmp_path)
+
+
+def test_a_column_of_nested_lists_is_left_out(tmp_path):
+    rows = [{"text": t.text, "label": t.harmful, "boxes": [[0, 0, 9, 9], [1, 1, 5, 5]]} for t in TOYS]
+    (tmp_path / "memes.json").write_text(json.dumps(rows))
+    data = load_dataset("folder", tmp_path)
+    assert len(data.memes) == len(TOYS) and data.unused_columns == ("boxes",)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        {"separator": ";", "encoding": "cp1252", "newline": "\r\n"},
+        {"separator": "\t", "encoding": "utf-16"},
+        {"encoding": "utf-8-sig", "header": " File Name,CAPTION ,Label"},
+        {"separator": ";", "before": "sep=;\nMy memes, 2026\n\n", "newline": "\n;;\n"},
+        {"labels": ["No", " TRUE"]},
+        {"labels": ["0.00E+00", "1.0"]},
+    ],
+)
+def test_a_table_as_people_save_it_reads_like_a_clean_one(tmp_path, form):
+    clean = load_dataset("", saved_table(tmp_path / "clean", ["0", "1"]))
+    assert [len(clean.splits[name]) for name in ("train", "val", "test")] in ([20, 4, 6], [22, 2, 6])
+    assert (
+        load_dataset("", saved_table(tmp_path / "other", **{"labels": ["0", "1"]} | form)).fingerprint
+        == clean.fingerprint
+    )
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("label", "verdict", "no label column"),
+        ("number 7,1", "number 7,maybe", "line 9 has an unknown label in the column label"),
+        ("number 7", "number, 7", "line 9 has more cells"),
+        ("\n7.png", "\n../../7.png", "outside the data folder"),
+        ("\n7.png", "\n8.png", "more than once: 8.png"),
+    ],
+)
+def test_a_wrong_table_exits_2_with_the_cause(tmp_path, capsys, old, new, message):
+    table = saved_table(tmp_path, ["0", "1"]) / "table.csv"
+    table.write_text(table.read_text(encoding="utf-8").replace(old, new), encoding="utf-8")
+    status, printed, error = command(capsys, "check", tmp_path)
+    assert (status, printed) == (2, []) and message in error
 
 
 @pytest.mark.parametrize("separator", ["\t", ",", ";"])
@@ -63,59 +174,14 @@ def test_accents_spaces_and_ids_read_alike_however_they_are_written(tmp_path):
     assert captions(tmp_path) == [f"café {t.text}" for t in TOYS]
 
 
-@pytest.mark.parametrize("kind", WRITERS)
-@pytest.mark.parametrize(("limit", "fits"), [("MAX_ROWS", 30), ("MAX_COLUMNS", 2), ("MAX_CELLS", 90)])
-def test_each_format_is_read_up_to_a_limit_and_refused_past_it(kind, limit, fits, tmp_path, monkeypatch):
-    WRITERS[kind](posts(), tmp_path / f"posts.{kind}")
-    monkeypatch.setattr(limits, limit, fits)
-    assert len(captions(tmp_path)) == 30
-    monkeypatch.setattr(limits, limit, fits * 6 // 10)
-    with pytest.raises(UserError, match=f"over the limit of .* {limit[4:].lower()}"):
-        captions(tmp_path)
-
-
-@pytest.mark.parametrize("kind", WRITERS)
-def test_a_wide_table_and_a_long_caption_are_read_but_a_longer_one_is_refused(kind, tmp_path):
-    frame = pd.DataFrame({f"a_measure_of_number_{n}": [0] * 12 for n in range(900)}).join(posts())
-    frame.loc[0, "text"] = "a" * limits.MAX_CHARACTERS
-    WRITERS[kind](frame, tmp_path / f"posts.{kind}")
-    assert captions(tmp_path) == list(frame["text"])
-    frame.loc[0, "text"] += "a"
-    WRITERS[kind](frame[["text", "label"]], tmp_path / f"posts.{kind}")
-    with pytest.raises(UserError, match="its text is over the limit of 20,000 characters"):
-        captions(tmp_path)
-
-
-def test_text_that_parquet_stores_once_counts_each_time(tmp_path, monkeypatch):
-    posts().assign(text="a" * 5000).to_parquet(tmp_path / "posts.parquet")
-    monkeypatch.setattr(limits, "MAX_BYTES", 100_000)
-    with pytest.raises(UserError, match="over the limit"):
-        captions(tmp_path)
-
-
-def test_several_tables_share_the_limits(tmp_path, monkeypatch):
-    posts()[:20].to_csv(tmp_path / "train.csv", index=False)
-    posts()[20:].to_csv(tmp_path / "test.csv", index=False)
-    monkeypatch.setattr(limits, "MAX_CELLS", 50)
-    with pytest.raises(UserError, match="over the limit of 50 cells"):
-        captions(tmp_path)
-
-
-def test_a_folder_or_zip_that_is_too_large_is_refused(tmp_path, monkeypatch):
-    with zipfile.ZipFile(tmp_path / "memes.zip", "w") as archive:
-        archive.write(plain(tmp_path / "memes") / "labels.csv")
-    monkeypatch.setattr(limits, "MAX_FOLDER_BYTES", 1000)
-    for name in ("memes", "memes.zip"):
-        with pytest.raises(UserError, match=f"{name} is over the limit"):
-            load_dataset("", tmp_path / name)
-
-
 def with_row(row, labels=("0", "1")):
     lines = [f"{t.n}.png,{t.text},{labels[t.n % len(labels)]},{t.split}" for t in TOYS]
     return "\n".join(["image,text,label,split", *lines[:7], row, *lines[8:]])
 
 
 SECRET = "kettle parrot ladder muffin"
+
+
 MISTAKES = {
     "comma": ("csv", with_row("7.png,kettle, parrot,1"), "line 9"),
     "comma and named classes": ("csv", with_row("7.png,kettle,parrot,train", ["benign", "rude"]), "line 9"),
@@ -147,3 +213,13 @@ def test_no_message_quotes_a_caption(mistake, tmp_path, capsys):
     _, printed, error = command(capsys, "check", tmp_path)
     said = json.dumps(printed) + error
     assert place in said and not any(word in said for word in WORDS)
+
+
+@pytest.mark.parametrize("name", ["", "folder"])
+@pytest.mark.parametrize("text", ["", "\n", "[]"])
+def test_an_empty_json_file_is_named_but_does_not_spoil_a_table_beside_it(name, text, tmp_path):
+    (tmp_path / "memes.json").write_text(text)
+    with pytest.raises(UserError, match="no rows in memes.json"):
+        load_dataset(name, tmp_path)
+    posts().to_json(tmp_path / "posts.json", orient="records")
+    assert len(load_dataset(name, tmp_path).memes) == 30

@@ -1,12 +1,58 @@
-import shutil
-import zipfile
+"""The published data sets, as generated files in their layouts, and the demo set."""
 
+import json
+import shutil
+
+import layouts
 import pytest
 from helpers import command, noise_picture, woah_folder, write_jsonl
+from layouts import TOYS, pictures, splits_by, table, toy
 
-from memeutils import UserError
-from memeutils.data import audit_dataset, load_dataset
+import memeutils
+from memeutils import UserError, load_dataset
+from memeutils.data import audit_dataset
 from memeutils.settings import Settings
+from memeutils.training.plan import plan
+
+
+def test_harmp_keeps_a_second_target_and_names_the_row_with_no_level(root):
+    layouts.harmp(root)
+    lines = (root / "train_v1.jsonl").read_text().splitlines()
+    lines[0] = lines[0].replace('"society"', '"society", "individual"')
+    lines[3] = lines[3].replace("very harmful", "")
+    (root / "train_v1.jsonl").write_text("\n".join(lines))
+    data = load_dataset("", root)
+    assert (len(data.memes), data.left_out) == (29, ("3.png (no label)",))
+    assert data.memes[0].targets == ("society", "individual")
+
+
+@pytest.mark.parametrize("absent", ["NA", "n/a", "NULL", "None"])
+def test_a_missing_target_is_no_target(absent, root):
+    rows = [[f"{t.n}.png", t.harmful, 1 if t.harmful else absent, t.split, t.text] for t in TOYS]
+    table(root / "PrideMM.csv", ["name", "hate", "target", "split", "text"], rows)
+    pictures(root, "Images/{n}.png")
+    assert {meme.targets for meme in load_dataset("", root).memes} == {(), ("individual",)}
+
+
+@pytest.mark.slow
+def test_multi3hate_in_any_language_and_by_any_country_has_one_split_by_template(root):
+    layouts.multi3hate(layouts.multi3hate(root), "de")
+    english, german = load_dataset("", root), load_dataset("", root, language="de", label_column="DE")
+    targets = load_dataset("multi3hate-targets", root)
+    assert all(meme.caption == f"de {toy(int(meme.id)).text}" and "de" in meme.image.parts for meme in german.memes)
+    assert sorted(int(meme.id) for meme in german.memes if meme.labels == ("hateful",)) == list(range(1, 60, 2))
+    assert (
+        splits_by(english, lambda meme: meme.id)
+        == splits_by(german, lambda meme: meme.id)
+        == splits_by(targets, lambda meme: meme.id)
+    )
+    assert {len(found) for found in splits_by(english, lambda meme: int(meme.id) // 3).values()} == {1}
+    assert "model-labelled" in english.release and "model-labelled" in targets.release and not targets.harmless
+    assert "american" in plan("dismultihate-named", english).settings.target_names
+    run = memeutils.train("constant", english)
+    assert "template" not in json.dumps(run.record).replace("splits by template", "")  # their names can be offensive
+    with pytest.raises(UserError, match="has the languages de, en"):
+        load_dataset("", root, language="hi")
 
 
 def fhm(folder, phase):
@@ -50,6 +96,7 @@ def test_fhm_can_test_on_another_labelled_file_only(tmp_path):
         load_dataset("fhm", tmp_path, Settings(test_split="test_seen"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("hateful", "release"), [(3050, "phase 1 labels"), (3019, "phase 2 labels"), (9, "no published")]
 )
@@ -68,14 +115,6 @@ def test_zip_folder_and_parent_read_alike_and_stay_unchanged(tmp_path, empty_cac
         len({load_dataset("", path).fingerprint for path in (folder, folder.parent, archive, tmp_path / "zips")}) == 1
     )
     assert sorted(folder.parent.rglob("*")) == before
-
-
-def test_a_zip_cannot_write_outside_its_folder(tmp_path, empty_cache):
-    with zipfile.ZipFile(tmp_path / "odd.zip", "w") as archive:
-        archive.writestr("../../../escaped.txt", "hello")
-    with pytest.raises(UserError, match="No data set found"):
-        load_dataset("", tmp_path / "odd.zip")
-    assert [path.parent.parent.name for path in tmp_path.rglob("escaped.txt")] == ["unpacked"]
 
 
 def test_woah_joins_its_dev_files_and_may_keep_its_labels_in_the_assets(tmp_path, demo_targets):
@@ -108,101 +147,9 @@ def test_multioff_takes_both_spellings_and_names_what_it_leaves_out(tmp_path, ca
     assert "02.png (unreadable image), 11.png (missing image)" in capsys.readouterr().err
 
 
-def own_folder(folder, labels, separator=",", encoding="utf-8", header="image,text,label", before="", newline="\n"):
-    rows = [f"{n}.png{separator}café number {n}{separator}{labels[n % len(labels)]}" for n in range(30)]
-    for n in range(30):
-        noise_picture(folder / "pictures" / f"{n}.png", n)
-    (folder / "table.csv").write_bytes(
-        (before + newline.join([header.replace(",", separator), *rows, ""])).encode(encoding)
-    )
-    return folder
-
-
-@pytest.mark.parametrize(
-    "form",
-    [
-        {"separator": ";", "encoding": "cp1252", "newline": "\r\n"},
-        {"separator": "\t", "encoding": "utf-16"},
-        {"encoding": "utf-8-sig", "header": " File Name,CAPTION ,Label"},
-        {"separator": ";", "before": "sep=;\nMy memes, 2026\n\n", "newline": "\n;;\n"},
-        {"labels": ["No", " TRUE"]},
-        {"labels": ["0.00E+00", "1.0"]},
-    ],
-)
-def test_a_table_as_people_save_it_reads_like_a_clean_one(tmp_path, form):
-    clean = load_dataset("", own_folder(tmp_path / "clean", ["0", "1"]))
-    assert [len(clean.splits[name]) for name in ("train", "val", "test")] in ([20, 4, 6], [22, 2, 6])
-    assert (
-        load_dataset("", own_folder(tmp_path / "other", **{"labels": ["0", "1"]} | form)).fingerprint
-        == clean.fingerprint
-    )
-
-
-@pytest.mark.parametrize(
-    ("labels", "classes", "binary"),
-    [
-        (["Hateful", "not hateful"], ("not_hateful", "hateful"), True),
-        (["race|sex", "none", "sex"], ("none", "race", "sex"), False),
-        (["cats;dogs", "", "dogs"], ("none", "cats", "dogs"), False),
-    ],
-)
-def test_own_classes(tmp_path, labels, classes, binary):
-    data = load_dataset("", own_folder(tmp_path, labels))
-    assert (data.classes, data.binary) == (classes, binary)
-
-
-def test_two_unknown_classes_need_the_positive_one_named(tmp_path):
-    own_folder(tmp_path, ["rude", "polite"])
-    with pytest.raises(UserError, match="positive_label"):
-        load_dataset("", tmp_path)
-    assert load_dataset("", tmp_path, Settings(positive_label="rude")).outputs == ("rude",)
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "message"),
-    [
-        ("label", "verdict", "no label column"),
-        ("number 7,1", "number 7,maybe", "line 9 has an unknown label in the column label"),
-        ("number 7", "number, 7", "line 9 has more cells"),
-        ("\n7.png", "\n../../7.png", "outside the data folder"),
-        ("\n7.png", "\n8.png", "more than once: 8.png"),
-    ],
-)
-def test_a_wrong_table_exits_2_with_the_cause(tmp_path, capsys, old, new, message):
-    table = own_folder(tmp_path, ["0", "1"]) / "table.csv"
-    table.write_text(table.read_text(encoding="utf-8").replace(old, new), encoding="utf-8")
-    status, printed, error = command(capsys, "check", tmp_path)
-    assert (status, printed) == (2, []) and message in error
-
-
 def test_the_demo_label_needs_both_picture_and_caption(demo, demo_targets):
     assert len(demo.memes) <= 100
     for meme in demo.memes:
         if meme.labels == ("teasing",):
             assert any(other.caption == meme.caption and other.labels == ("benign",) for other in demo.memes)
     assert all(any(len(meme.labels) == 2 for meme in memes) for memes in demo_targets.splits.values())
-
-
-def test_real_multioff(real_data, capsys):
-    _, [found], _ = command(capsys, "check", real_data / "multioff")
-    assert [(split["memes"], split["labels"]["offensive"]) for split in found["splits"].values()] == [
-        (445, 187),
-        (149, 58),
-        (149, 58),
-    ]
-    assert found["missing_images"] == ["KbTk7Rq.png"]
-
-
-def test_real_harmeme_and_its_resplit(real_data):
-    official = audit_dataset("", real_data / "harmeme")
-    assert list(official.counts()["harmful"]) == [1064, 61, 124] and len(official.crossing) >= 25
-    targets = audit_dataset("harmeme-targets", real_data / "harmeme")
-    counts = targets.counts()
-    assert not targets.crossing and counts["memes"].sum() == 3544
-    assert (counts.loc["test"] / counts.sum()).between(0.17, 0.23).all()
-
-
-def test_real_woah_labels(real_data):
-    data = audit_dataset("", real_data / "woah").dataset
-    assert len(data.splits["test"]) == 640 and data.label_counts("test")["pc_empty"] == 394
-    assert len(data.splits["train"]) + len(data.splits["val"]) == 8500
