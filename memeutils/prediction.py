@@ -176,7 +176,7 @@ def _submission(memes: Sequence[Meme], results: Sequence[Result]) -> str:
 def _spreadsheet(results: Sequence[Result]) -> pd.DataFrame:
     rows = []
     for result in results:
-        row = {name: result[name] for name in ("id", "image", "text") if name in result}
+        row: Result = {name: result[name] for name in ("id", "image", "text") if name in result}
         row["label"] = "|".join(result["labels"])
         rows.append(row | {f"score {name}": round(score, 8) for name, score in result["scores"].items()})
     return pd.DataFrame(rows)

@@ -33,7 +33,7 @@ def new_network(system: str, settings: Settings, frequencies: list[float], train
     if model.reads.needs_regions and not settings.use_regions:
         raise UserError(f"{system} cannot run without regions. Leave use_regions on, or choose another system.")
     published = model.published if checkpoint else None
-    if published:
+    if published and checkpoint:
         tensors = (published.reader or published.loader).read(checkpoint)
         config = _with_dropout(BertConfig(**published.loader.sizes(tensors, checkpoint)), settings)
         encoder = AutoModel.from_config(config, attn_implementation=ATTENTION)

@@ -3,7 +3,7 @@
 import os
 import pickle
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -70,9 +70,11 @@ def sweep(specs: Sequence[RunSpec], dataset: Dataset, out: str | Path, ray: str 
                 notice(f"{name} failed, and the others go on. {type(error).__name__}: {error}")
 
     single = [spec for spec in specs if spec.system not in result.waiting and not SYSTEMS[spec.system].members]
-    jobs = (
-        _on_ray(single, dataset, out, ray) if ray else [partial(train_or_reuse, spec, dataset, out) for spec in single]
-    )
+    jobs: Iterable[Callable[[], Run]]
+    if ray:
+        jobs = _on_ray(single, dataset, out, ray)
+    else:
+        jobs = [partial(train_or_reuse, spec, dataset, out) for spec in single]
     for spec, finish in zip(single, jobs, strict=True):
         collect(spec, finish)
     for spec in specs:
