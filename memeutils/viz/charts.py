@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 import seaborn as sns
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator
@@ -44,7 +45,8 @@ def learning_curves(runs: Sequence[Run]) -> Figure:
     for ax, (name, title) in zip(axes, panels.items(), strict=True):
         for index, (label, run) in enumerate(trained):
             curves = pd.DataFrame(run.record["curves"])
-            style = {"marker": "o", "markevery": [run.record["chosen_epoch"] - 1], "linestyle": DASHES[index % 4]}
+            kept = (curves["epoch"] == run.record["chosen_epoch"]).tolist()
+            style = {"marker": "o", "markevery": kept, "linestyle": DASHES[index % 4]}
             ax.plot(curves["epoch"], curves[name], label=label if ax is axes[0] else None, **style)
         ax.set(title=title, xlabel="epoch (dot: the one kept)")
         if name.endswith("loss") and ax.dataLim.ymax > 10 * ax.dataLim.ymin:  # a narrower one could have a single tick
@@ -129,7 +131,7 @@ def named_scores(systems: Mapping[str, Sequence[Run]], split: str = "test") -> F
 
 def shared_legend(figure: Figure, columns: int) -> Figure:
     """One legend under all the panels, with each label once."""
-    handles = {}
+    handles: dict[str, Artist] = {}
     for ax in figure.axes:
         lines, labels = ax.get_legend_handles_labels()
         handles.update(zip(labels, lines, strict=True))
