@@ -9,7 +9,6 @@ from helpers import command, noise_picture, own_folder, write_jsonl
 
 import memeutils
 from memeutils import UserError
-from memeutils.core.weights import SIGLIP
 from memeutils.data.demo import collage, view
 from memeutils.prediction import Predictor, predict
 from memeutils.preprocess import ocr
@@ -33,14 +32,12 @@ def trained(system, data, tmp_path, **overrides):
     ["constant", "tfidf", "fusion", "dismultihate-released", "dismultihate-named", "visualbert", "vilbert", "villa"]
     + ["cnn-text", "vlbert-w-rg-e"],
 )
-def test_a_moved_model_gives_a_raw_image_the_score_of_its_stored_run(system, tiny, few, vision_models, tmp_path):
-    embeds_text = system in ("fusion", "dismultihate-named")
-    picture_encoder = SIGLIP if embeds_text else vision_models[0]
-    run, folder = trained(system, few, tmp_path, encoder=tiny, trained_layers=1, picture_encoder=picture_encoder)
+def test_a_moved_model_gives_a_raw_image_the_score_of_its_stored_run(system, tiny, demo, tmp_path):
+    run, folder = trained(system, demo, tmp_path, encoder=tiny, trained_layers=1)
     predictor = Predictor(folder)
-    for meme, stored in list(zip(few.splits["test"], run.scores(), strict=True))[2:5]:
+    for meme, stored in list(zip(demo.splits["test"], run.scores(), strict=True))[12:15]:
         found = predictor(meme.image, meme.caption)
-        assert found["scores"] == pytest.approx(dict(zip(few.classes, stored, strict=True)), abs=1e-5)
+        assert found["scores"] == pytest.approx(dict(zip(demo.classes, stored, strict=True)), abs=1e-5)
     [why] = predict(folder, meme.image, text="oh a cat", explain=tmp_path / "why")
     why = why["explanation"]
     effects = {
