@@ -33,9 +33,9 @@ def test_rerun_gives_the_same_predictions_from_the_record_alone_and_names_what_d
 
 
 @pytest.mark.slow
-def test_an_ensemble_decides_as_its_members_do_and_can_be_run_again(tiny, few_targets, tmp_path):
+def test_an_ensemble_decides_as_its_members_do_and_can_be_run_again(tiny, demo_targets, tmp_path):
     values = {"encoder": tiny, "epochs": 1, "epoch_steps": 2}
-    run = memeutils.sweep("vlbert-w,vlbert-w-e,u-vlbert-w,ensemble", few_targets, tmp_path / "out", **values)[-1]
+    run = memeutils.sweep("vlbert-w,vlbert-w-e,u-vlbert-w,ensemble", demo_targets, tmp_path / "out", **values)[-1]
     assert np.array_equal(run.decisions(), run.scores() > run.record["threshold"]) and run.record["threshold_chosen"]
     [path] = (tmp_path / "out" / "results").rglob("ensemble*/seed0.json")
     again = memeutils.rerun(shutil.copy(path, tmp_path / "record.json"), tmp_path / "again")
