@@ -41,9 +41,10 @@ def test_phone_photos_are_listed_and_opened(tmp_path):
 def test_a_phone_photo_is_turned_upright_once_and_a_damaged_one_is_named(tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6
-    Image.new("RGB", (400, 120), "teal").rotate(90, expand=True).save(tmp_path / "a.heic", exif=exif.tobytes())
+    picture = Image.open(noise_picture(tmp_path / "noise.png", 0, (400, 120)))
+    picture.rotate(90, expand=True).save(tmp_path / "a.heic", exif=exif.tobytes())
     assert open_image(tmp_path / "a.heic").size == (400, 120)
-    (tmp_path / "cut.heic").write_bytes((tmp_path / "a.heic").read_bytes()[:-20])
+    (tmp_path / "cut.heic").write_bytes((tmp_path / "a.heic").read_bytes()[:-300])
     with pytest.raises(memeutils.UserError, match="cut.heic is damaged"):
         open_image(tmp_path / "cut.heic")
 

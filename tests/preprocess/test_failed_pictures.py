@@ -50,7 +50,7 @@ def test_it_is_neither_trained_on_nor_scored(system, stage, data, light, tmp_pat
     run = memeutils.train(
         system, data, tmp_path, use_caption=False, use_entities=False, use_demographics=False, **light
     )
-    assert list(run.record["data"]["left_out"]) == sorted(meme.image.name for meme in bad)
+    assert list(run.record["data"]["left_out"]) == sorted(f"{meme.image.name} (cannot be preprocessed)" for meme in bad)
     assert run.ids() == [meme.id for meme in data.splits["test"][1:]]
     assert run.record["trained_on"] == len(data.splits["train"]) - 1
     assert f"{bad[1].image.name} cannot be preprocessed (ValueError" in capsys.readouterr().err
