@@ -112,9 +112,7 @@ def test_the_whole_picture_is_siglips_own_embedding_and_serves_the_entities_too(
 
 @pytest.mark.slow
 @pytest.mark.parametrize("system", ["dismultihate", "fusion"])
-def test_a_model_keeps_its_encoder_even_for_memes_that_were_prepared_with_another(
-    system, demo, prepared, tiny, tmp_path
-):
+def test_a_model_keeps_its_encoder_and_never_reads_anothers_vectors(system, demo, prepared, tiny, tmp_path):
     values = {"picture_encoder": saved("Dinov2", tmp_path / "dino"), "encoder": tiny, "epochs": 1, "limit": 20}
     run = memeutils.train(system, demo, tmp_path / "out", use_caption=False, use_entities=False, **values)
     meme = next(meme for meme in demo.memes if meme.id == run.ids()[0])
@@ -122,9 +120,12 @@ def test_a_model_keeps_its_encoder_even_for_memes_that_were_prepared_with_anothe
     assert memeutils.Predictor(run.model_folder)(meme.image, meme.caption)["scores"]["teasing"] == pytest.approx(
         run.scores()[0, 1], abs=1e-5
     )
-    assert memeutils.load_model(run.model_folder).predict([prepared[meme.id]])[0].item() == pytest.approx(
-        run.scores()[0, 1], abs=1e-5
-    )
+    network = memeutils.load_model(run.model_folder)
+    if system == "fusion":  # it embeds the picture's file itself
+        assert network.predict([prepared[meme.id]])[0].item() == pytest.approx(run.scores()[0, 1], abs=1e-5)
+    else:
+        with pytest.raises(UserError, match="reads regions from dino"):
+            network.predict([prepared[meme.id]])
 
 
 def test_a_text_model_is_refused(tiny):
