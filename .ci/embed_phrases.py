@@ -1,11 +1,11 @@
 """Embed the default vocabulary, the faces' prompts and the demo set's words, which spares SigLIP's text tower."""
 
 import numpy as np
+from memeutils.models.dismultihate_named import PROMPT
 
 from memeutils.core.files import digest
 from memeutils.core.weights import SIGLIP, revision
 from memeutils.data import load_dataset
-from memeutils.models.dismultihate_named import PROMPT
 from memeutils.preprocess import entities, people, siglip
 
 phrases = [f"a photo of {phrase}." for phrase in entities.read_vocabulary(entities.VOCABULARY)]

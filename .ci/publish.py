@@ -15,9 +15,9 @@ from memeutils.core.options import listed
 from memeutils.evaluation import claims_table, comparable, load_runs, papers, pool_folds
 from memeutils.evaluation.comparisons import mean_score
 from memeutils.evaluation.grouping import unmodified
+from memeutils.evaluation.latents import information_by_seed, retrieval
 from memeutils.evaluation.names import DATA, data_title, full_titles, readable
-from memeutils.evaluation.tables import COIN, FLOOR, cell, coin_floors, titles_for
-from memeutils.evaluation.units import information_by_seed, retrieval
+from memeutils.evaluation.tables import MAJORITY_BASELINE, RANDOM_BASELINE, cell, random_baseline_scores, titles_for
 from memeutils.viz.sections import summary
 
 ROOT = Path(__file__).parents[1]
@@ -50,9 +50,9 @@ def scores(columns, names):
         systems = SYSTEMS[data, "cpu", folds]
         titles = full_titles(systems)
         first = next(iter(systems.values()))[0]
-        column = {FLOOR: f"{100 * first.metrics()[metric]['floor']:.1f}"}
-        if metric in coin_floors(first):
-            column[COIN] = f"{100 * coin_floors(first)[metric]:.1f}"
+        column = {MAJORITY_BASELINE: f"{100 * first.metrics()[metric]['floor']:.1f}"}
+        if metric in random_baseline_scores(first):
+            column[RANDOM_BASELINE] = f"{100 * random_baseline_scores(first)[metric]:.1f}"
         leading = names[0]
         if leading in systems and metric in papers.figures_for(systems[leading][0]):
             column[f"{readable(leading)}, the paper's figure"] = papers.figures_for(systems[leading][0])[metric]

@@ -57,9 +57,9 @@ def measure(args: argparse.Namespace) -> Results:
 def figures(args: argparse.Namespace) -> Results:
     """Draw the manual's figures: a demo meme on its way through the kit, and the published results."""
     import memeutils
+    from benchmarks import drawings
     from memeutils.evaluation import load_runs, pool_folds
     from memeutils.preprocess import Pipeline
-    from memeutils.viz import lessons, overview
     from memeutils.viz.style import as_png, use_style
 
     use_style()
@@ -69,10 +69,10 @@ def figures(args: argparse.Namespace) -> Results:
     meme = Pipeline(run.experiment.settings).prepare(demo.splits["test"][0].image)
     published = pool_folds(load_runs(shipped("results")))
     drawn = {
-        args.folder / "journey.png": lessons.journey(meme, dict(zip(run.classes, run.scores()[0], strict=True))),
-        args.folder / "scores.png": overview.scores(published),
-        args.folder / "units.png": overview.units_and_groups(published),
-        args.folder / "claims.png": overview.claims(published),
+        args.folder / "journey.png": drawings.journey(meme, dict(zip(run.classes, run.scores()[0], strict=True))),
+        args.folder / "scores.png": drawings.scores(published),
+        args.folder / "units.png": drawings.units_and_groups(published),
+        args.folder / "claims.png": drawings.claims(published),
     }
     for path, figure in drawn.items():
         with atomic(path) as draft:  # `viz.style.save` would refuse to replace the figures that are committed

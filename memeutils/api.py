@@ -92,7 +92,7 @@ def evaluate(
     settings.pop("limit", None)  # it samples this data. The model's own limit tells which memes it was trained on
     scorer = Scorer(Path(model).expanduser(), system, settings)
     if not isinstance(data, Dataset):
-        data = audit_dataset(dataset, data, reading).without_bad()
+        data = audit_dataset(dataset, data, reading, for_training=False).without_unusable_images()
         check_complete(data, reading)
         if data.left_out:
             notice(f"left out: {some(data.left_out, 20)}.")

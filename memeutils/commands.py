@@ -67,14 +67,14 @@ def preprocess(args: Namespace) -> Results:
 def train(args: Namespace) -> Results:
     session = _session(args)
 
-    from memeutils.evaluation.tables import coin_floors, score_table
+    from memeutils.evaluation.tables import random_baseline_scores, score_table
 
     trained = session.run_one(session.data)
     result = {
         "model": str(trained.model_folder),
         "metrics": _metrics(trained),
         "intervals": {split: trained.metrics(split) for split in ("val", "test")},
-        "coin_floors": coin_floors(trained),
+        "coin_floors": random_baseline_scores(trained),
         "threshold": trained.threshold,
     }
     title = f"Test scores on {session.data.name} ({session.data.release}):"
@@ -117,12 +117,12 @@ def compare(args: Namespace) -> Results:
 
 
 def evaluate(args: Namespace) -> Results:
-    from memeutils.evaluation.tables import tested_table
+    from memeutils.evaluation.tables import evaluation_table
 
     given = _parameters(args)
     data = given.pop("data_dir", "")
     found = memeutils.evaluate(args.model, data, args.by, args.split, args.map, system=args.system, **given)
-    lines = [f"Scores on {found['data']}, split: {found['split']}", tested_table(found).to_string()]
+    lines = [f"Scores on {found['data']}, split: {found['split']}", evaluation_table(found).to_string()]
     if found["left_out_as_trained_on"]:
         lines.append(f"Left out, since the model was made with them: {found['left_out_as_trained_on']} memes.")
     yield found, "\n".join(lines)

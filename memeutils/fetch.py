@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from memeutils.augment.text import wordnet_files
+from memeutils.augment.texts import wordnet_files
 from memeutils.core.files import atomic
 from memeutils.core.messages import notice
 from memeutils.core.weights import DETR, MINILM, NO_ENCODER, SIGLIP, fetched_dir, model_folder

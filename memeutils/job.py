@@ -12,7 +12,7 @@ import nbformat
 import papermill
 from nbconvert.preprocessors import CoalesceStreamsPreprocessor
 
-from memeutils.augment.similar import similar_files
+from memeutils.augment.images import similar_files
 from memeutils.core.files import shipped
 from memeutils.core.messages import UserError, some, unknown
 from memeutils.core.outputs import check_replaceable, write_output

@@ -17,7 +17,15 @@ from memeutils.evaluation.grouping import by_system, comparable, origin, version
 from memeutils.evaluation.names import SMOKE, data_title, full_titles
 from memeutils.evaluation.run import Run
 from memeutils.evaluation.store import load_runs
-from memeutils.evaluation.tables import COIN, FLOOR, PAPERS_FIGURES, cell, main_metric, seed_table, titles_for
+from memeutils.evaluation.tables import (
+    MAJORITY_BASELINE,
+    PAPERS_FIGURES,
+    RANDOM_BASELINE,
+    cell,
+    main_metric,
+    seed_table,
+    titles_for,
+)
 
 DIFFERENCE_COLUMNS = ["difference", "low", "high", "corrected p", "why no interval", "sides differ in"]
 SMALL_TYPE = "{\\scriptsize\\setlength{\\tabcolsep}{3pt}\n%s}"  # It makes a LaTeX table fit the page.
@@ -111,7 +119,9 @@ def _block(systems: dict[str, list[Run]], baseline: str, metric: str) -> Block:
     gains = differences(pairs, metric)
     best_first = sorted(systems, key=lambda name: -np.nan_to_num(mean_score(systems[name], metric)["value"]))
     table = seed_table(runs, [metric, "f1", "auroc", "macro_auroc"]).join(gains[DIFFERENCE_COLUMNS].round(4))
-    table = table.loc[[name for name in (FLOOR, COIN, *best_first) if name in table.index]].rename_axis("system")
+    table = table.loc[
+        [name for name in (MAJORITY_BASELINE, RANDOM_BASELINE, *best_first) if name in table.index]
+    ].rename_axis("system")
     titles = full_titles(systems)
     table.insert(0, "name", [titles.get(name, name) for name in table.index])
 

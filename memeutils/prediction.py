@@ -16,8 +16,7 @@ from memeutils.data.fhm import meme_id
 from memeutils.data.load import data_settings
 from memeutils.data.scoring import loose_memes
 from memeutils.data.tables import whole_characters
-from memeutils.evaluation.export import as_csv
-from memeutils.evaluation.submissions import as_submission
+from memeutils.evaluation.export import as_csv, as_submission
 from memeutils.preprocess import Prepared
 from memeutils.settings import checked_values
 from memeutils.training.scorer import Scorer
@@ -184,7 +183,7 @@ def _spreadsheet(results: Sequence[Result]) -> pd.DataFrame:
 
 def _explain(scorer: Scorer, meme: Prepared, result: Result, path: Path, reveal: bool) -> dict[str, Any]:
     """A binary model's harmful class is explained, and otherwise the `label`."""
-    from memeutils.explain.occlusion import occlusion, without_words
+    from memeutils.explain import occlusion, without_words
     from memeutils.viz.occlusion import effects
     from memeutils.viz.style import as_png
 

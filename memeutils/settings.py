@@ -5,7 +5,7 @@ The defaults are the `cpu` profile. Values resolve in this order: the defaults, 
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar
+from typing import Any
 
 from memeutils.core.messages import UserError, unknown
 from memeutils.core.options import checked, choice, code, number
@@ -295,7 +295,6 @@ class Settings(Architecture, FineTuning, Loop, Learning, Tags, Text, Augmentatio
 
     own: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """The keyword arguments of a user's own model."""
-    for_training: ClassVar[bool] = True
     any_cached_precision: bool = False
     """Whether cache entries that do not state their precision will do. `core/upgrade.py` sets it for old models."""
 

@@ -12,9 +12,10 @@ import pandas as pd
 from PIL import Image
 
 from memeutils.cli import main
-from memeutils.evaluation import Run, RunSpec
+from memeutils.evaluation import Run
+from memeutils.evaluation.spec import RunSpec
 from memeutils.evaluation.store import Store, save_run
-from memeutils.models.batch import Labels
+from memeutils.models.base import Labels
 from memeutils.preprocess.prepared import Features, Person, Prepared
 from memeutils.settings import Settings
 from memeutils.training.loop import Labelled

@@ -9,7 +9,7 @@ from helpers import fake_run, store
 
 import memeutils
 from memeutils import UserError
-from memeutils.evaluation.tables import COIN, FLOOR
+from memeutils.evaluation.tables import MAJORITY_BASELINE, RANDOM_BASELINE
 
 
 def stored(folder, system, strength, seeds=(0, 1), memes=60):
@@ -28,7 +28,13 @@ def test_compare_sorts_by_score_counts_a_copy_once_and_keeps_other_memes_apart(t
         stored(tmp_path / "a", system, strength)
     shutil.copytree(tmp_path / "a", tmp_path / "copy")
     table = memeutils.compare([tmp_path / "a", tmp_path / "copy"], "bert")
-    assert list(table["name"]) == [FLOOR, COIN, "VL-BERT +W+RG", "Text-only classifier", "my_50%.Net"]
+    assert list(table["name"]) == [
+        MAJORITY_BASELINE,
+        RANDOM_BASELINE,
+        "VL-BERT +W+RG",
+        "Text-only classifier",
+        "my_50%.Net",
+    ]
     assert list(table["seeds"][2:]) == [2] * 3 and list(np.sign(table["difference"].dropna())) == [1, -1]
 
     stored(tmp_path / "b", "bert", 1, seeds=[2], memes=50)

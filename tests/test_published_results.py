@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from benchmarks import drawings
 from memeutils.core.files import shipped
 from memeutils.evaluation import load_runs, pool_folds
 from memeutils.evaluation.grouping import unmodified
-from memeutils.viz import overview, sections
+from memeutils.viz import sections
 
 ROOT = Path(__file__).parents[1]
 
@@ -53,11 +54,11 @@ def test_the_summary_names_the_main_claims_that_were_decided():
 @pytest.mark.slow
 def test_the_overview_is_sorted_by_score_and_has_readable_names():
     runs = pool_folds([run for data in ("harmeme", "multi3hate") for run in load_runs(shipped("results") / data)])
-    for ax in overview.scores(runs).axes:
+    for ax in drawings.scores(runs).axes:
         dots = {y: x for line in ax.lines if line.get_marker() == "o" for x, y in line.get_xydata()}
         assert len(dots) > 1 and sorted(dots) == sorted(dots, key=dots.get, reverse=True)
         assert not any("dismultihate" in label.get_text() for label in ax.get_yticklabels())
-    titles = [ax.get_title() for ax in overview.units_and_groups(runs).axes[:2]]
+    titles = [ax.get_title() for ax in drawings.units_and_groups(runs).axes[:2]]
     assert titles == [
         "the paper's loss",
         "with the balance term",

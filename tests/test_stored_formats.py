@@ -9,7 +9,7 @@ from helpers import fake_prepared
 
 from memeutils import UserError
 from memeutils.core import cache
-from memeutils.evaluation import load_run
+from memeutils.evaluation.store import load_run
 from memeutils.training.saved import load_model
 
 STORED = Path(__file__).with_name("stored")

@@ -40,7 +40,7 @@ class Audit:
 
     def as_json(self) -> dict[str, Any]:
         """Return what `memeutils check --json` prints."""
-        data, usable = self.dataset, self.without_bad()
+        data, usable = self.dataset, self.without_unusable_images()
         return {
             "dataset": data.name,
             "release": data.release,
@@ -91,7 +91,7 @@ class Audit:
 
     def usable(self) -> Dataset:
         """Return the data set to train on, and name what is left out. Refuse one that cannot be trained on."""
-        data = self.without_bad()
+        data = self.without_unusable_images()
         if data.left_out:
             notice(f"{len(data.left_out)} left out: {some(data.left_out, 20)}. `memeutils check` lists them all.")
         bad = [meme.image.name for meme in (*self.missing, *self.unreadable)]
@@ -108,7 +108,7 @@ class Audit:
             raise UserError(f"Every usable training meme of {data.name} has the same label. Add some of another class.")
         return data
 
-    def without_bad(self) -> Dataset:
+    def without_unusable_images(self) -> Dataset:
         """Return the data set without the memes whose image is missing or unreadable."""
         data = self.dataset
         bad = {*self.missing, *self.unreadable}

@@ -53,14 +53,14 @@ class Dataset:
     unlabelled: Mapping[str, tuple[Meme, ...]] = field(default_factory=dict)
     duplicates: tuple[tuple[str, ...], ...] = ()
     left_out: tuple[str, ...] = ()  # each as "name (reason)"
-    carved_validation: bool = False  # validation is our own tenth of the published training split
+    made_validation_split: bool = False  # validation is our own tenth of the published training split
     generated: bool = False  # harmless, so it may be shown unblurred
     harmless: bool = True  # whether there is a harmless class
     columns: Mapping[str, str] = field(default_factory=dict)  # the table's column for each role, such as `text`
     unused_columns: tuple[str, ...] = ()
     lost: tuple[int, int] = (0, 0)  # how many labelled memes have no usable image, out of how many
     origin: str = ""  # of a user's own data: a hash that tells it from other data of the same name
-    carved_test: bool = False  # the data came without a test split, so we held one out
+    made_test_split: bool = False  # the data came without a test split, so we held one out
     table: Any = field(default=None, compare=False)  # the pandas frame that it was read from, by id
 
     def __repr__(self) -> str:

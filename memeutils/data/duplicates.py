@@ -82,14 +82,6 @@ def letters(meme: Meme) -> str:
     return re.sub(r"[\W_]+", "", (meme.caption or "").casefold())[:1000]
 
 
-def similar_pictures(memes: Sequence[Meme], hashes: Mapping[str, Signature]) -> Iterator[tuple[Meme, Meme]]:
-    """Yield each pair of memes whose pictures look alike."""
-    pictured = _pictured(memes, hashes)
-    for index, near in _earlier_neighbours(pictured, hashes):
-        for other in near:
-            yield pictured[other], pictured[index]
-
-
 def groups_by(memes: Iterable[Meme], key: Callable[[Meme], Hashable]) -> Groups:
     """Group the memes that have the same key. An empty key joins nothing."""
     groups = defaultdict(list)

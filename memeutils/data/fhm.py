@@ -99,4 +99,6 @@ def _assemble(name: str, files: Files, test: str, classes: tuple[str, ...], rele
     splits = {**hold_out(train, val=0.1), "test": tuple(meme for meme in files[test] if meme.labels)}
     release = f"{release}; tested on {test}"
     binary = classes == CLASSES
-    return Dataset(name, splits, classes, binary, release, root, unlabelled, left_out=left_out, carved_validation=True)
+    return Dataset(
+        name, splits, classes, binary, release, root, unlabelled, left_out=left_out, made_validation_split=True
+    )

@@ -146,7 +146,7 @@ def fold_of(dataset: Dataset, folds: int, fold: int, spare_test: bool = False) -
     if not fold:
         raise UserError("folds needs a sweep, or a single fold. Use `memeutils sweep`, or add -p fold 1.")
     related = _related(dataset.memes)
-    keeps_related = dataset.carved_validation or len(crossing(related, dataset)) <= len(related) / 10
+    keeps_related = dataset.made_validation_split or len(crossing(related, dataset)) <= len(related) / 10
     groups = merged(groups_of(dataset), related if keeps_related else ())
     memes = (*dataset.splits["train"], *dataset.splits["val"]) if spare_test else dataset.memes
     remaining = memes
@@ -161,7 +161,7 @@ def fold_of(dataset: Dataset, folds: int, fold: int, spare_test: bool = False) -
     splits = split_groups([meme for meme in memes if meme.id not in held_out], groups, {"val": 0.1})
     if not (test and splits["val"]):
         raise UserError(f"{dataset.name} has too few memes or groups for {folds} folds. Lower folds.")
-    return replace(dataset, splits=splits | {"test": test}, unlabelled={}, carved_validation=False)
+    return replace(dataset, splits=splits | {"test": test}, unlabelled={}, made_validation_split=False)
 
 
 def subsample(dataset: Dataset, limit: int) -> Dataset:

@@ -21,10 +21,10 @@ from memeutils.evaluation.comparisons import (
     what_differs,
 )
 from memeutils.evaluation.grouping import by_system, comparable, follows_plan, planned_settings
+from memeutils.evaluation.latents import ami_difference
 from memeutils.evaluation.names import DATA, changed_settings, data_title, encoder_of
 from memeutils.evaluation.run import Run
 from memeutils.evaluation.tables import BINARY, MULTILABEL, cell
-from memeutils.evaluation.units import ami_difference
 
 HOLDS = "holds"
 FAILS = "does not hold"

@@ -117,11 +117,6 @@ def holm(p: Sequence[float]) -> np.ndarray:
     return values
 
 
-def detectable_accuracy(memes: int, disagreement: float = 0.25) -> float:
-    """From a test set's size alone, for two systems that disagree on that share of it. Seeds are not counted."""
-    return DETECTABLE * float(np.sqrt(disagreement / memes))
-
-
 # The same, on runs
 
 

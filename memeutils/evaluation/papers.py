@@ -1,7 +1,5 @@
 """The papers' own figures. None of them was measured by this kit."""
 
-import pandas as pd
-
 from memeutils.evaluation.run import Run
 
 _WOAH = {  # VL-BERT+, Table 2: micro F1 and micro AUROC
@@ -59,15 +57,6 @@ SCORES: dict[str, dict[str, dict[str, float]]] = {  # in percent, by data set an
     },
     "woah": {system: {"f1": f1, "auroc": auroc} for system, (f1, auroc) in _WOAH.items()},
 }
-WOAH_DEV = {  # the system scored on it, its memes, and how many have each class, in the order of `data.fhm.PROTECTED`
-    "dev_seen": ("visualbert", 500, (254, 22, 26, 78, 95, 56)),
-    "dev_all": ("vlbert-w-rg-e", 640, (394, 22, 26, 78, 95, 56)),
-}
-TEST_MEMES = {"multioff": 149, "harmeme": 354, "fhm": 500, "woah": 640}
-_COUNTS = {  # DisMultiHate, Table 1: negatives and positives
-    "fhm": {"train (ours: train and val)": (5450, 3050), "validation (ours: test)": (250, 250)},
-    "multioff": {"train": (258, 187), "val": (91, 58), "test": (91, 58)},
-}
 
 
 def figures_for(run: Run) -> dict[str, float]:
@@ -75,10 +64,3 @@ def figures_for(run: Run) -> dict[str, float]:
     if run.experiment.settings.folds:
         return {}
     return SCORES.get(run.record["data"]["name"], {}).get(run.experiment.system, {})
-
-
-def paper_counts(dataset: str) -> pd.DataFrame | None:
-    """DisMultiHate's Table 1, for the data sets that it covers."""
-    if dataset not in _COUNTS:
-        return None
-    return pd.DataFrame.from_dict(_COUNTS[dataset], orient="index", columns=["negative", "positive"])

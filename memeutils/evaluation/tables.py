@@ -16,8 +16,8 @@ from memeutils.evaluation.metrics import floors
 from memeutils.evaluation.names import encoder_of
 from memeutils.evaluation.run import Run
 
-FLOOR = "majority-class baseline"
-COIN = "random baseline"
+MAJORITY_BASELINE = "majority-class baseline"
+RANDOM_BASELINE = "random baseline"
 PAPERS_FIGURES = "the paper's figures"
 BINARY = {"f1": "weighted F1", "precision": "precision", "recall": "recall", "auroc": "AUROC", "accuracy": "accuracy"}
 MULTILABEL = {"f1": "micro F1", "auroc": "micro AUROC", "macro_auroc": "macro AUROC"}
@@ -47,7 +47,7 @@ def cell(score: Mapping[str, Any], sign: str = "") -> str:
     return f"{value:{sign}.{digits}f} [{low:{sign}.{digits}f}, {high:{sign}.{digits}f}]"
 
 
-def coin_floors(run: Run, split: str = "test") -> dict[str, float]:
+def random_baseline_scores(run: Run, split: str = "test") -> dict[str, float]:
     """Return the random baseline's scores, for the metrics in which it beats the majority-class baseline."""
     gold = run.gold(split)
     priors = run.record["data"]["frequencies"]
@@ -62,7 +62,7 @@ def finding(run: Run, metric: str = "auroc", split: str = "test") -> str:
     title = titles_for(run)[metric]
     if np.isnan(score["value"]):
         return f"{run.name} has no {title}: the {split} split holds one class only."
-    random = coin_floors(run, split)
+    random = random_baseline_scores(run, split)
     baseline = random.get(metric, score["floor"])
     if np.isnan(score["low"]):
         relation = "compare"
@@ -74,7 +74,7 @@ def finding(run: Run, metric: str = "auroc", split: str = "test") -> str:
         relation = "that interval includes"
     return (
         f"{run.name} scores {title} {cell(score)} on {len(run.ids(split))} {split} memes; "
-        f"{relation} the {COIN if metric in random else FLOOR} of {100 * baseline:.1f}."
+        f"{relation} the {RANDOM_BASELINE if metric in random else MAJORITY_BASELINE} of {100 * baseline:.1f}."
     )
 
 
@@ -86,13 +86,13 @@ def score_table(runs: Sequence[Run], split: str = "test", by_class: bool = False
     runs = on_shared_memes(runs)
     first = runs[0]
     titles = {f"auroc_{name}": name for name in first.classes} if by_class else titles_for(first)
-    rows = {FLOOR: _majority_row(first, titles, split)}
+    rows = {MAJORITY_BASELINE: _majority_row(first, titles, split)}
     for label, run in zip(labels_of(runs), runs, strict=True):
         scores = run.metrics(split)
         row = {title: cell(scores[metric]) for metric, title in titles.items()}
         rows[label] = row | {"encoder": encoder_of(run)} | _papers_figures(run, titles, split)
     if random := _random_row(first, titles, split):
-        rows[COIN] = random
+        rows[RANDOM_BASELINE] = random
     return pd.DataFrame(rows.values(), index=list(rows)).fillna("")
 
 
@@ -102,7 +102,7 @@ def seed_table(runs: Sequence[Run], metrics: Sequence[str] = (), split: str = "t
     check_same_memes([seeds[0] for seeds in systems.values()], split)
     first = next(iter(systems.values()))[0]
     titles = {metric: title for metric, title in titles_for(first).items() if not metrics or metric in metrics}
-    rows: dict[str, dict[str, Any]] = {FLOOR: {"seeds": "", **_majority_row(first, titles, split)}}
+    rows: dict[str, dict[str, Any]] = {MAJORITY_BASELINE: {"seeds": "", **_majority_row(first, titles, split)}}
     for name, seeds in systems.items():
         row: dict[str, Any] = {"seeds": len(seeds), "encoder": encoder_of(seeds[0])}
         for metric, title in titles.items():
@@ -112,7 +112,7 @@ def seed_table(runs: Sequence[Run], metrics: Sequence[str] = (), split: str = "t
                 row[title] += f" ± {100 * score['spread']:.1f}"
         rows[name] = row | _papers_figures(seeds[0], titles, split)
     if random := _random_row(first, titles, split):
-        rows[COIN] = random
+        rows[RANDOM_BASELINE] = random
     return pd.DataFrame(rows.values(), index=list(rows), dtype=object).fillna("")
 
 
@@ -122,7 +122,11 @@ def _majority_row(run: Run, titles: Mapping[str, str], split: str) -> dict[str, 
 
 
 def _random_row(run: Run, titles: Mapping[str, str], split: str) -> dict[str, str]:
-    return {titles[metric]: _percent(score) for metric, score in coin_floors(run, split).items() if metric in titles}
+    return {
+        titles[metric]: _percent(score)
+        for metric, score in random_baseline_scores(run, split).items()
+        if metric in titles
+    }
 
 
 def _papers_figures(run: Run, titles: Mapping[str, str], split: str) -> dict[str, str]:
@@ -134,7 +138,7 @@ def _percent(score: float) -> str:
     return "n/a" if np.isnan(score) else f"{100 * score:.1f}"
 
 
-def tested_table(result: Mapping[str, Any]) -> pd.DataFrame:
+def evaluation_table(result: Mapping[str, Any]) -> pd.DataFrame:
     """Tabulate what `evaluate` returned. Each score has its interval, and then the higher of the two baselines."""
     overall = result["intervals"]["test"]
     binary = "accuracy" in overall

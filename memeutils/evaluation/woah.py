@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -104,17 +103,3 @@ def write_submissions(run: Run, folder: Path) -> None:
             }
             lines.append(json.dumps(row) + "\n")
         write_text(folder / f"{name}.jsonl", "".join(lines))
-
-
-def beside_published(runs: Sequence[Run], predictions_file: Path) -> list[Run]:
-    """The organisers' predictions as a run, and our runs cut down to the test memes that those cover."""
-    rows = _by_id(read_table(predictions_file, {"id": ["id"], "pc": ["pred_pc"]}), keep_repeats=False)
-    covered = runs[0].rows("test") & runs[0].predictions["id"].isin(rows).to_numpy()
-    if not covered.any():
-        return []
-
-    ours = [run.only(covered) for run in runs]
-    theirs = ours[0].predictions.copy()
-    theirs.iloc[:, 3:] = [_probabilities(rows[name][0], "pc", runs[0].classes) for name in theirs["id"]]
-    experiment = replace(runs[0].experiment, system="the organisers' published baseline")
-    return [Run(experiment, theirs, {**runs[0].record, "single_label": False}), *ours]

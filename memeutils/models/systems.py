@@ -159,17 +159,5 @@ SYSTEMS = {
 
 # Lists for the notebooks
 
-FOURTEEN_UPDATES = {"epochs": 7, "epoch_steps": 2, "choose_epoch": "last"}  # all that MultiOFF's authors gave theirs
-VLBERT_ADDITIONS = {  # the row with one thing, and the row without it
-    "race and gender": ("vlbert-w-rg", "vlbert-w"),
-    "emotion": ("vlbert-w-e", "vlbert-w"),
-    "emotion, to +RG": ("vlbert-w-rg-e", "vlbert-w-rg"),
-    **{
-        f"{what}, to {tags}": (f"{prefix}-{row}", row)
-        for prefix, what in {"u": "undersampling", "i": "new pictures", "t": "new texts", "it": "both"}.items()
-        for row, tags in {"vlbert-w": "+W", "vlbert-w-rg": "+RG"}.items()
-    },
-}
-BINARY_SYSTEMS = ("constant", "bert", "dismultihate", "dismultihate-released", "dismultihate-no-disentangle")  # 03
 TARGET_SYSTEMS = ("constant", "bert", "visualbert", "fusion", *VLBERT_ROWS, "ensemble")  # notebook 04
 CASE_STUDY_SYSTEMS = ("dismultihate", "dismultihate-no-disentangle", "dismultihate-balanced", "dismultihate-named")

@@ -4,8 +4,6 @@
 `backends.py` chooses what does each step. The other files hold those back ends, with one file for each subject.
 """
 
-from memeutils.preprocess import people as faces  # for benchmarks/tricks.py
-from memeutils.preprocess import stages as clock  # for benchmarks/scale.py
 from memeutils.preprocess.pipeline import Pipeline
 from memeutils.preprocess.prepared import Prepared
 

@@ -33,13 +33,13 @@ class Pipeline:
     def __init__(self, settings: Settings | None = None) -> None:
         self.settings = settings or Settings()
         self.backends = Backends(self.settings)
-        self.clock = Timer()
+        self.timer = Timer()
 
     # One meme
 
     def stages(self, image: str | Path, caption: str | None = None) -> Stages:
         """Return one image's separate stages, none of which has run yet."""
-        return Stages(Path(image), caption, self.backends, self.clock)
+        return Stages(Path(image), caption, self.backends, self.timer)
 
     def prepare(self, image: str | Path, caption: str | None = None) -> Prepared:
         """Preprocess one image. Its text is read unless a caption is given."""
@@ -103,7 +103,7 @@ class Pipeline:
         """Give a meme an altered copy of its cleaned picture. It gets new regions, and keeps its patches and tags."""
 
         def new_stages() -> Stages:
-            return CleanStages(picture, "", self.backends, self.clock)
+            return CleanStages(picture, "", self.backends, self.timer)
 
         stages = new_stages()
         boxes = [(0, 0, *prepared.size), *prepared.patches, *(person.box for person in prepared.people)]

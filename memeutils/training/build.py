@@ -34,7 +34,7 @@ def new_network(system: str, settings: Settings, frequencies: list[float], train
         raise UserError(f"{system} cannot run without regions. Leave use_regions on, or choose another system.")
     published = model.published if checkpoint else None
     if published and checkpoint:
-        tensors = (published.reader or published.loader).read(checkpoint)
+        tensors = published.loader.read(checkpoint)
         config = _with_dropout(BertConfig(**published.loader.sizes(tensors, checkpoint)), settings)
         encoder = AutoModel.from_config(config, attn_implementation=ATTENTION)
     else:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from memeutils.augment.combine import SOURCES
+from memeutils.augment.augmenter import SOURCES
 from memeutils.core.backend import Backend
 from memeutils.core.messages import UserError, some
 from memeutils.core.outputs import check_writable
@@ -14,7 +14,8 @@ from memeutils.data import Dataset
 from memeutils.evaluation.spec import RunSpec
 from memeutils.evaluation.store import Store
 from memeutils.models.systems import SYSTEMS
-from memeutils.preprocess import Pipeline, vgg
+from memeutils.preprocess import Pipeline
+from memeutils.preprocess.picture_encoder import VGG16_FILE
 from memeutils.settings import Settings
 from memeutils.training.build import checkpoint_file, new_network, starting_weights
 from memeutils.training.inputs import prepare_for
@@ -30,7 +31,7 @@ REPLACEMENTS = {  # by stage: the file that would replace its stand-in, and wher
     "perceived race and gender": "res34_fair_align_multi_7_20190809.pt, linked from github.com/dchen236/FairFace",
     "entities": "*.entity.jsonl, from github.com/aggarwalpiush/HateMemeDetection, or -p entities google",
     "similar images": "no file was published; use -p similar google with your own key",
-    "picture vector": f"{vgg.FILE}, torchvision's ImageNet weights",
+    "picture vector": f"{VGG16_FILE}, torchvision's ImageNet weights",
 }
 
 

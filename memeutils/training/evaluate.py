@@ -22,7 +22,7 @@ def evaluate_on(scorer: Scorer, data: Dataset, by: str = "", split: str = "", ma
         raise unknown("split", split, ["all", *data.splits])
     training_data = _as_in_training(scorer, data)
     data = training_data or data
-    has_test_split = training_data is not None or (bool(data.splits["test"]) and not data.carved_test)
+    has_test_split = training_data is not None or (bool(data.splits["test"]) and not data.made_test_split)
     scored_split = split or ("test" if has_test_split else "all")
     mapped = in_classes(data, scorer.classes, scorer.binary, mapping)
     candidates = mapped.memes if scored_split == "all" else mapped.splits[scored_split]
@@ -101,7 +101,7 @@ def _held_out(
         notice(f"with --split {split}, memes that the model was trained on are scored too, if there are any.")
         return list(memes)
     seen = scorer.seen() or (hashes_by_split(training_data) if training_data else None)
-    if seen is None and data.carved_test and list(data.classes) == scorer.classes:
+    if seen is None and data.made_test_split and list(data.classes) == scorer.classes:
         raise UserError(
             "This model is from an earlier release, which did not record its training memes, and these may be among "
             "them. Train it again, or give --split all if they are other memes."

@@ -45,7 +45,7 @@ def training_data(spec: RunSpec, dataset: Dataset) -> TrainingData:
         augmented = undersample(augmented, settings.undersample, spec.seed)
     train = list(augmented.splits["train"])
     added = len(train) - len(dataset.splits["train"])
-    includes_validation = settings.all_of_train and dataset.carved_validation
+    includes_validation = settings.all_of_train and dataset.made_validation_split
     if includes_validation:
         train += dataset.splits["val"]
     return TrainingData(dataset, train, prepared, backends, added, includes_validation)

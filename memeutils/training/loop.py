@@ -16,7 +16,7 @@ from memeutils.core.devices import mixed_precision, use_bfloat16
 from memeutils.core.files import atomic
 from memeutils.core.messages import UserError, notice, progress
 from memeutils.evaluation.metrics import auroc
-from memeutils.models.batch import Batch, Labels, prediction_loss
+from memeutils.models.base import Batch, Labels, prediction_loss
 from memeutils.settings import Settings
 from memeutils.training.batches import Example, micro_batches
 from memeutils.training.frozen_layers import frozen_layers_cached

@@ -17,10 +17,10 @@ from memeutils.core.files import digest, file_digest
 from memeutils.core.messages import notice
 from memeutils.data import Dataset
 from memeutils.data.splits import groups_of
+from memeutils.evaluation.latents import name_dimensions
 from memeutils.evaluation.metrics import THRESHOLD
 from memeutils.evaluation.run import Run, with_best_threshold
 from memeutils.evaluation.spec import DataRecord, Record, RunSpec
-from memeutils.evaluation.units import name_units
 from memeutils.models import tokenize, truncation
 from memeutils.models.systems import SYSTEMS
 from memeutils.preprocess import Prepared
@@ -126,7 +126,7 @@ def latent_names(network: Network, data: TrainingData, examples: Sequence[Exampl
         return list(names)
     step = 1 + len(data.train) // NAMING_MEMES
     tags = [{tag for patch in data.prepared[meme.id].entities for tag in patch} for meme in data.train[::step]]
-    return name_units(network.outputs(examples[::step])[1]["visual_latent"], tags)["name"].tolist()
+    return name_dimensions(network.outputs(examples[::step])[1]["visual_latent"], tags)["name"].tolist()
 
 
 def _describe_data(dataset: Dataset, fingerprint: str) -> DataRecord:

@@ -8,7 +8,7 @@ from memeutils.core.devices import pick_device, use_bfloat16
 from memeutils.core.messages import UserError, notice
 from memeutils.data import Dataset, load_dataset
 from memeutils.data.load import DEMOS, READERS
-from memeutils.evaluation.contrasts import precision_of
+from memeutils.evaluation.comparisons import precision_of
 from memeutils.evaluation.run import Run
 from memeutils.evaluation.spec import DataRecord, Record, RunSpec
 from memeutils.evaluation.store import DamagedRun, Store, load_record, load_run

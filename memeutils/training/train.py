@@ -14,7 +14,7 @@ from memeutils.data import Dataset, Meme
 from memeutils.evaluation.run import Run
 from memeutils.evaluation.spec import RunSpec
 from memeutils.evaluation.store import Store, reserve_name
-from memeutils.models.batch import Labels
+from memeutils.models.base import Labels
 from memeutils.models.systems import SYSTEMS
 from memeutils.settings import Settings
 from memeutils.training.build import new_network

@@ -6,7 +6,7 @@ from memeutils.viz.charts import (
     forest,
     learning_curves,
     roc_curves,
-    scores_beside_floor,
+    scores_beside_baseline,
     units_by_target,
 )
 from memeutils.viz.gallery import HIDDEN, draw, memes, outline, pictures

@@ -18,12 +18,12 @@ from memeutils.evaluation.grouping import by_system, labels_of
 from memeutils.evaluation.names import data_title, encoders_note, full_titles
 from memeutils.evaluation.tables import (
     BINARY,
-    COIN,
-    FLOOR,
+    MAJORITY_BASELINE,
     MULTILABEL,
+    RANDOM_BASELINE,
     cell,
-    coin_floors,
     main_metric,
+    random_baseline_scores,
 )
 from memeutils.viz.gallery import fitted
 from memeutils.viz.style import COLOURS, new_figure
@@ -102,7 +102,7 @@ def confusion_matrices(run: Run, split: str = "test") -> Figure:
     return figure
 
 
-def scores_beside_floor(runs: Sequence[Run], split: str = "test") -> Figure:
+def scores_beside_baseline(runs: Sequence[Run], split: str = "test") -> Figure:
     """A forest plot: each system's mean and interval, its seeds, the baselines and any figure of the paper's."""
     return named_scores(by_system(runs), split)
 
@@ -152,10 +152,10 @@ def scores_on(ax: Axes, systems: Sequence[Sequence[Run]], metric: str, split: st
         if len(seeds) > 1:
             each = [100 * run.resampled(split)[metric][0] for run in seeds]
             ax.plot(each, [row] * len(each), "|", color="black", label="one seed")
-    ax.axvline(scores["floor"][0], color="grey", linestyle="--", label=FLOOR)
-    random_baseline = coin_floors(systems[0][0], split).get(metric)
+    ax.axvline(scores["floor"][0], color="grey", linestyle="--", label=MAJORITY_BASELINE)
+    random_baseline = random_baseline_scores(systems[0][0], split).get(metric)
     if random_baseline:
-        ax.axvline(100 * random_baseline, color="grey", linestyle=":", label=COIN)
+        ax.axvline(100 * random_baseline, color="grey", linestyle=":", label=RANDOM_BASELINE)
     theirs = [papers.figures_for(seeds[0]).get(metric, np.nan) for seeds in systems]
     if np.isfinite(theirs).any() and split == "test":
         ax.plot(theirs, scores.index, "D", color=COLOURS[3], label="the paper's figure")

@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from memeutils.evaluation import Run, best_on_validation, tables, units
+from memeutils.evaluation import Run, best_on_validation, tables
 from memeutils.evaluation.claims import FAILS, HOLDS, NARROWLY, NOT_TESTED, UNDECIDED
 from memeutils.evaluation.comparisons import FEW_SEEDS
 from memeutils.evaluation.export import export_table
 from memeutils.evaluation.grouping import by_system, version_notes
+from memeutils.evaluation.latents import beside_targets, information_by_seed
 from memeutils.evaluation.names import data_title, encoders_note, full_titles
 from memeutils.viz import charts
 from memeutils.viz.report import folded, picture, table, text
@@ -143,11 +144,11 @@ def _inside(systems: dict[str, list[Run]], stem: Path, source: str) -> list[str]
     latents = {}
     targets: list[str] = []
     for system, seeds in systems.items():
-        found = units.beside_targets(seeds[0])
+        found = beside_targets(seeds[0])
         if found:
             latents[system], targets = found
     if latents:
-        bits = pd.concat({system: units.information_by_seed(systems[system]) for system in latents})
+        bits = pd.concat({system: information_by_seed(systems[system]) for system in latents})
         bits.index = [f"{system}, seed {seed}" for system, seed in bits.index]
         parts.append(table(bits.round(3), f"What the latent dimensions tell of a meme's target, in {source}."))
         figure = charts.units_by_target(latents, targets)

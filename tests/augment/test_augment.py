@@ -7,10 +7,10 @@ import pytest
 from helpers import noise_picture
 
 from memeutils import UserError
-from memeutils.augment import Augmenter, text, undersample
+from memeutils.augment import Augmenter, texts, undersample
+from memeutils.augment.images import add_effects
 from memeutils.augment.sampling import balanced_order
-from memeutils.augment.similar import add_effects
-from memeutils.augment.text import TextAugmenter
+from memeutils.augment.texts import TextAugmenter
 from memeutils.core import cache
 from memeutils.data.demo import photograph
 from memeutils.data.duplicates import signature
@@ -30,7 +30,7 @@ def test_effects_are_seeded_and_move_nothing():
 @pytest.mark.slow
 @pytest.mark.parametrize("backend", ["wordnet", "mlm"])
 def test_text_changes_but_for_negations_and_groups_and_its_links_follow(backend, empty_cache):
-    if backend == "wordnet" and not text._wordnet_ready():
+    if backend == "wordnet" and not texts._wordnet_ready():
         pytest.skip("NLTK_DATA does not hold WordNet")
     guarded = TextAugmenter(Settings(text_augmenter=backend))
     links = tuple(int(index >= SENTENCE.index("women")) for index in range(len(SENTENCE)))

@@ -11,7 +11,7 @@ from layouts import TOYS, pictures, plain, table
 import memeutils
 from memeutils import UserError, load_dataset
 from memeutils.data import audit_dataset
-from memeutils.evaluation import split_counts
+from memeutils.evaluation.tables import split_counts
 from memeutils.settings import Settings
 
 EVERY_THIRD = list(range(0, 30, 3))

@@ -9,10 +9,11 @@ from made_up_runs import system
 from sklearn.metrics import adjusted_mutual_info_score as ami
 
 from memeutils.core.files import shipped
-from memeutils.evaluation import claims_table, difference, information_by_seed, load_runs, pool_folds
+from memeutils.evaluation import claims_table, load_runs, pool_folds
 from memeutils.evaluation.claims import verdict
-from memeutils.evaluation.comparisons import Estimate
+from memeutils.evaluation.comparisons import Estimate, difference
 from memeutils.evaluation.grouping import follows_plan, unmodified
+from memeutils.evaluation.latents import information_by_seed
 from memeutils.training.plan import plan
 
 

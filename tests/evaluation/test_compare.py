@@ -85,7 +85,7 @@ def test_a_modified_model_is_never_listed_under_the_plain_name_and_its_encoder_i
         "Text-only classifier on roberta-base",
     }
     assert score_table(runs)["encoder"].iloc[3] == seed_table(runs)["encoder"].iloc[3] == "roberta-base"
-    labels = charts.scores_beside_floor(runs).axes[0].get_yticklabels()
+    labels = charts.scores_beside_baseline(runs).axes[0].get_yticklabels()
     assert {label.get_text() for label in labels} == set(table["name"])
 
 

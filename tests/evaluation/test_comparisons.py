@@ -12,8 +12,8 @@ from statsmodels.stats.multitest import multipletests
 
 from memeutils import UserError
 from memeutils.data.splits import fold_of
-from memeutils.evaluation import difference, differences, seed_table, simulate
-from memeutils.evaluation.comparisons import draws, estimate, mean_score
+from memeutils.evaluation import differences, seed_table, simulate
+from memeutils.evaluation.comparisons import difference, draws, estimate, mean_score
 from memeutils.evaluation.simulation import true_auroc
 from memeutils.training.plan import plan
 

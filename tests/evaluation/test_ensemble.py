@@ -3,10 +3,7 @@
 import numpy as np
 import pytest
 from helpers import fake_run
-from sklearn import metrics as sk
-from statsmodels.stats.contingency_tables import SquareTable
 
-from memeutils.evaluation import against, bowker
 from memeutils.evaluation.ensemble import ensemble, vote
 
 CLASSES = ("none", "a", "b")
@@ -29,15 +26,3 @@ def test_the_ensemble_is_chosen_on_validation():
     assert joint.record["members"] == ["1", "2", "3"]
     assert joint.scores() == pytest.approx((2 * unsure + wrong) / 3)
     assert joint.metrics()["f1"]["value"] == 1  # from the votes: the mean probabilities prefer the wrong class
-
-
-def test_bowker_equals_statsmodels_and_is_corrected_for_the_number_of_comparisons():
-    rng = np.random.default_rng(0)
-    first, second = rng.choice(3, 90), rng.choice(3, 90, p=[0.5, 0.3, 0.2])
-    theirs = SquareTable(sk.confusion_matrix(first, second), shift_zeros=False).symmetry()
-    assert bowker(first, second, 3) == pytest.approx((theirs.statistic, theirs.df, theirs.pvalue))
-    runs = [
-        fake_run(["a"] * 90, np.eye(3)[labels], CLASSES, name)
-        for name, labels in zip("xyz", (first, second, first), strict=True)
-    ]
-    assert list(against(runs[0], runs)["corrected p"]) == pytest.approx([2 * theirs.pvalue, 1])

@@ -8,12 +8,10 @@ import pytest
 from helpers import fake_run, store
 
 from memeutils import UserError
-from memeutils.evaluation import (
-    load_run,
-    load_runs,
-    split_counts,
-)
+from memeutils.evaluation import load_runs
 from memeutils.evaluation.export import export_table
+from memeutils.evaluation.store import load_run
+from memeutils.evaluation.tables import split_counts
 
 
 def test_a_stored_run_comes_back_whole_and_its_ids_stay_text(tmp_path):

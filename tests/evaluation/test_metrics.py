@@ -11,7 +11,7 @@ from sklearn.metrics import f1_score
 
 from memeutils.evaluation import finding, metrics, pool_folds, score_table, seed_table
 from memeutils.evaluation.run import best_threshold
-from memeutils.evaluation.tables import COIN, FLOOR, cell
+from memeutils.evaluation.tables import MAJORITY_BASELINE, RANDOM_BASELINE, cell
 from memeutils.training.plan import plan
 
 CLASSES = ("none", "a", "b")
@@ -80,7 +80,8 @@ def test_on_multioffs_counts_the_random_baseline_is_the_higher_one():
     run.record["data"]["frequencies"] = [258 / 445, 187 / 445]
     for table in (score_table([run]), seed_table([run])):
         assert (
-            table.loc[[FLOOR, COIN], "weighted F1"].tolist() == ["46.3", "52.1"] and table.loc[COIN, "accuracy"] == ""
+            table.loc[[MAJORITY_BASELINE, RANDOM_BASELINE], "weighted F1"].tolist() == ["46.3", "52.1"]
+            and table.loc[RANDOM_BASELINE, "accuracy"] == ""
         )
     assert finding(run, "f1").endswith("random baseline of 52.1.")
 

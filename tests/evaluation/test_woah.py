@@ -1,11 +1,9 @@
 """The shared task's scorer."""
 
-import numpy as np
 import pytest
-from helpers import command, fake_run, write_jsonl
+from helpers import command, write_jsonl
 
 from memeutils import UserError
-from memeutils.evaluation import beside_published
 from memeutils.evaluation.woah import score
 
 CLASSES = ("none", "a", "b")
@@ -36,11 +34,3 @@ def test_missing_predictions_are_named_unless_counting_officially(tmp_path, caps
     write_jsonl(predictions, [{"id": n, "pred_pc": {"a": 1}} for n in range(11, 15)])
     with pytest.raises(UserError, match="line 1: pred_pc needs a number for each of a, b"):
         score(gold, predictions)
-
-
-def test_published_predictions_are_compared_only_on_the_memes_they_cover(tmp_path):
-    file = write_jsonl(
-        tmp_path / "p.jsonl", [{"id": n, "pred_pc": {"b": 0.3, "a": 0.2, "none": 0.1}} for n in (2, 0, 0)]
-    )
-    theirs, ours = beside_published([fake_run(["none", "a", "b"], np.eye(3), CLASSES)], file)
-    assert theirs.ids() == ours.ids() == ["0", "2"] and theirs.scores().tolist() == [[0.1, 0.2, 0.3]] * 2

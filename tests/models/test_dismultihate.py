@@ -8,11 +8,12 @@ from helpers import fake_prepared, fake_run
 
 import memeutils
 from memeutils.core.weights import MINILM
-from memeutils.evaluation import information_by_seed, matching_state
-from memeutils.models import read_text
+from memeutils.evaluation import matching_state
+from memeutils.evaluation.latents import information_by_seed
 from memeutils.models.base import Labels, prediction_loss
 from memeutils.models.dismultihate import DisMultiHate, gumbel_noise, matching_loss, straight_through
 from memeutils.models.dismultihate_variants import imbalance
+from memeutils.models.encoders import read_text
 from memeutils.training.build import new_network
 from memeutils.training.plan import plan
 
@@ -134,7 +135,7 @@ def test_the_balancing_term_prefers_sure_and_spread_units_to_one_unit_and_to_dou
 def test_the_papers_loss_collapses_and_the_balanced_one_does_not(demo, tmp_path):
     papers, balanced = memeutils.sweep("dismultihate,dismultihate-balanced", demo, tmp_path)
     assert matching_state(papers) == "collapsed" != matching_state(balanced)
-    assert information_by_seed([balanced], [])["AMI"][0] > 0.3 and balanced.metrics()["auroc"]["value"] > 0.9
+    assert information_by_seed([balanced])["AMI"][0] > 0.3 and balanced.metrics()["auroc"]["value"] > 0.9
 
 
 def test_a_loss_that_has_not_learnt_is_told_from_one_that_has_collapsed():

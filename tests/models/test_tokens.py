@@ -10,7 +10,8 @@ from transformers import AutoTokenizer
 
 import memeutils
 from memeutils.core.weights import MINILM
-from memeutils.models import dismultihate_layout, tokenize, truncation, vlbert_layout
+from memeutils.models import dismultihate_layout, tokenize, truncation
+from memeutils.models.tokens import vlbert_layout
 from memeutils.settings import Settings
 from memeutils.training.plan import plan
 

@@ -15,7 +15,7 @@ from notebook_code import functions_of
 import memeutils
 from memeutils import Meme, explain, viz
 from memeutils.data.dataset import BLANK
-from memeutils.evaluation import information, name_units
+from memeutils.evaluation import information, name_dimensions
 from memeutils.training.build import new_network
 from memeutils.training.plan import plan
 
@@ -85,7 +85,7 @@ def test_retrieval_stands_beside_chance(study):
 
 
 def test_a_dimension_is_named_by_the_tag_that_fits_it_not_by_the_commonest():
-    table = name_units(np.eye(3)[np.arange(60) % 2], [{"meme", "cat" if i % 2 else "dog"} for i in range(60)])
+    table = name_dimensions(np.eye(3)[np.arange(60) % 2], [{"meme", "cat" if i % 2 else "dog"} for i in range(60)])
     assert table.to_dict("list") == {"memes": [30, 30, 0], "name": ["dog", "cat", "(unnamed)"], "fit": [1, 1, 0]}
 
 

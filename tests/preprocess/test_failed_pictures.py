@@ -11,7 +11,7 @@ from vision_models import saved
 
 import memeutils
 from memeutils import UserError
-from memeutils.augment import combine
+from memeutils.augment import augmenter
 from memeutils.preprocess import Pipeline
 from memeutils.preprocess.ocr import RapidOcr
 from memeutils.preprocess.stages import Stages
@@ -78,9 +78,12 @@ def test_missing_and_failed_pictures_count_together(light, tmp_path, monkeypatch
 
 @pytest.mark.slow
 def test_a_failed_augmentation_costs_only_its_copy(data, light, tmp_path, monkeypatch, capsys):
-    harmful, alter = [meme for meme in data.splits["train"] if meme.labels != data.classes[:1]], combine.altered_picture
+    harmful, alter = (
+        [meme for meme in data.splits["train"] if meme.labels != data.classes[:1]],
+        augmenter.altered_picture,
+    )
     monkeypatch.setattr(
-        combine, "altered_picture", lambda x, seed: 1 / 0 if x.image == harmful[0].image else alter(x, seed)
+        augmenter, "altered_picture", lambda x, seed: 1 / 0 if x.image == harmful[0].image else alter(x, seed)
     )
     run = memeutils.train("dismultihate", data, tmp_path, augment="i", similar="off", **light)
     assert run.record["trained_on"] == len(data.splits["train"]) + len(harmful) - 1

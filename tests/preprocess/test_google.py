@@ -10,7 +10,7 @@ from helpers import noise_picture
 from PIL import Image
 
 from memeutils import UserError
-from memeutils.augment import similar
+from memeutils.augment import images
 from memeutils.data import Dataset, Meme
 from memeutils.preprocess import Pipeline, google, ocr, stages
 from memeutils.preprocess.google import WebDetection, entities_in, similar_in
@@ -122,14 +122,14 @@ def test_a_bad_key_is_reported_at_once_and_never_shown(server, status):
 def test_the_pipeline_and_similar_images_share_their_answers(server, tmp_path, monkeypatch):
     train, test = (Meme(str(n), noise_picture(tmp_path / f"{n}.png", n), "", ("yes",)) for n in range(2))
     web = {"held-out": test.image.read_bytes(), "new": noise_picture(tmp_path / "web.png", 5).read_bytes()}
-    monkeypatch.setattr(similar, "download", lambda url: web[url.rpartition("/")[2]])
+    monkeypatch.setattr(images, "download", lambda url: web[url.rpartition("/")[2]])
     pipeline = Pipeline(
         resolve("quick", {"entities": "google", "similar": "google", "demographics": "off", "ocr": "rapidocr"})
     )
     prepared = pipeline.prepare_all([train, test])
     assert prepared["0"].entities == (("Cat", "sleepy cat"),) and [call["images"] for call in server.calls] == [2]
     data = Dataset("toy", {"train": (train,), "val": (), "test": (test,)}, ("no", "yes"), True, "", tmp_path)
-    found, _ = similar.SimilarPictures(data, prepared, pipeline)(train)
+    found, _ = images.SimilarPictures(data, prepared, pipeline)(train)
     assert found.image.read_bytes() == web["new"]
     assert [call["images"] for call in server.calls] == [2, 1]  # the one more is for the new picture's own entities
 

@@ -87,7 +87,7 @@ def test_the_cache_never_serves_one_precision_as_the_other(demo, empty_cache):
         vectors = Vectors(resolve("quick", {"precision": precision, "detector": "detr", "detector_size": 64}))
         keys.append(vectors.pipeline.prepare(meme.image, meme.caption).key)
         vectors.of_file(meme.image)
-        computed.append(set(vectors.pipeline.clock.images))
+        computed.append(set(vectors.pipeline.timer.images))
     assert computed[1] == {"regions", "patch_vectors", "entities", "face_vectors", "demographics", "picture_vector"}
     assert computed[2] == set() and keys[0] == keys[2] != keys[1]
 
@@ -107,7 +107,7 @@ def test_the_whole_picture_is_siglips_own_embedding_and_serves_the_entities_too(
     prepared = pipeline.prepare(meme.image, meme.caption)
     theirs = siglip.embed_pictures([prepared.cleaned()], "cpu", side)
     assert siglip.normalise(prepared.features().whole) == pytest.approx(theirs, abs=2e-3)
-    assert "cat" in prepared.entities[0] and "patch_vectors" not in pipeline.clock.images
+    assert "cat" in prepared.entities[0] and "patch_vectors" not in pipeline.timer.images
 
 
 @pytest.mark.slow

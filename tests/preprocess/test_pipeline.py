@@ -81,7 +81,7 @@ def test_a_change_recomputes_only_its_stage_and_what_follows(tmp_path, empty_cac
     def computed(**overrides):
         pipeline = Pipeline(resolve("quick", {"ocr": "rapidocr", "demographics": "off", **overrides}))
         pipeline.prepare(image, "words")
-        return set(pipeline.clock.images)
+        return set(pipeline.timer.images)
 
     everything = computed()
     assert computed() == set()

@@ -13,8 +13,8 @@ from helpers import command, own_folder
 
 import memeutils
 from memeutils.core import cache
-from memeutils.evaluation import by_system, load_run
-from memeutils.evaluation.store import Store
+from memeutils.evaluation import by_system
+from memeutils.evaluation.store import Store, load_run
 from memeutils.models.systems import SYSTEMS
 from memeutils.settings import FIELDS
 from memeutils.training.plan import plan

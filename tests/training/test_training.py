@@ -69,7 +69,7 @@ def test_test_labels_play_no_part_in_training(tiny, demo, tmp_path):
 def test_the_authors_protocol_takes_all_of_train_and_the_last_epoch(tiny, demo, tmp_path):
     overrides = {"encoder": tiny, "epochs": 2, "all_of_train": True, "choose_epoch": "last"}
     record = train_or_reuse(
-        plan("bert", "demo", "quick", 0, overrides), replace(demo, carved_validation=True), tmp_path
+        plan("bert", "demo", "quick", 0, overrides), replace(demo, made_validation_split=True), tmp_path
     ).record
     assert (record["trained_on"], record["chosen_epoch"]) == (72, 2) and "validation memes too" in " ".join(
         record["notes"]

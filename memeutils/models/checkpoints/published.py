@@ -58,7 +58,6 @@ class Published:
     required: bool = False  # without its checkpoint, this would be another system under a false name
     vocabulary: str = BERT
     tokenizer: Callable[[Path], Any] | None = None  # if the file brings its own words
-    reader: Loader | None = None  # if the file is in another format than the loader's own
     knows_regions: bool = True  # it was pre-trained on a detector's, so it cannot read `picture_encoder`'s
 
     def find(self, choice: str, assets: str) -> Path | None:

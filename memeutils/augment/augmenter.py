@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 
+from memeutils.augment.images import SimilarPictures, altered_picture
 from memeutils.augment.sampling import has_target
-from memeutils.augment.similar import SimilarPictures, altered_picture
-from memeutils.augment.text import TextAugmenter
+from memeutils.augment.texts import TextAugmenter
 from memeutils.core.backend import OFF, Backend
 from memeutils.core.files import digest
 from memeutils.core.messages import UserError, progress

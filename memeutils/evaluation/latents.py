@@ -24,7 +24,7 @@ LEARNT = 0.2  # Above this value of Cohen's kappa, the matching counts as learnt
 UNNAMED = "(unnamed)"
 
 
-def name_units(latents: np.ndarray, tags: Sequence[Collection[str]]) -> pd.DataFrame:
+def name_dimensions(latents: np.ndarray, tags: Sequence[Collection[str]]) -> pd.DataFrame:
     """Name each dimension by the tag that best tells its memes from the others. Give it training memes only.
 
     `fit` is the correlation of having the dimension with having the tag: 1 if they are the same memes, 0 if unrelated.
@@ -59,7 +59,7 @@ def matching_state(run: Run) -> str:
 # Do the dimensions follow the targets?
 
 
-def beside_targets(run: Run, others: Sequence[Run] = ()) -> tuple[np.ndarray, list[str]] | None:
+def beside_targets(run: Run) -> tuple[np.ndarray, list[str]] | None:
     """Return the visual latents of the test memes that have a target, and those targets, if the run has both."""
     has_target, targets = _test_targets(run)
     if "visual_latent" not in run.arrays or not targets:
@@ -112,7 +112,7 @@ def _entropy(counts: np.ndarray) -> float:
     return entr(counts / counts.sum()).sum()
 
 
-def information_by_seed(seeds: Seeds, others: Sequence[Run] = ()) -> pd.DataFrame:
+def information_by_seed(seeds: Seeds) -> pd.DataFrame:
     """Give a row of `information` to each seed and fold of a system that has visual latents and targets."""
     rows, index = [], []
     for run in seeds:
@@ -124,13 +124,6 @@ def information_by_seed(seeds: Seeds, others: Sequence[Run] = ()) -> pd.DataFram
                 rows.append(row)
                 index.append(run.experiment.seed)
     return pd.DataFrame(rows, index=pd.Index(index, name="seed"))
-
-
-def untrained(vectors: np.ndarray, units: int, targets: Sequence[str], draws: int = 50) -> float:
-    """The control to beat: the mean AMI of units that are random projections of the memes' standardised vectors."""
-    vectors, rng = (vectors - vectors.mean(axis=0)) / (vectors.std(axis=0) + 1e-9), np.random.default_rng(0)
-    chosen = (vectors @ rng.normal(size=(draws, vectors.shape[1], units))).argmax(axis=2)
-    return float(np.mean([adjusted_mutual_info_score(targets, found) for found in chosen]))
 
 
 def ami_difference(first: Seeds, second: Seeds) -> Estimate:

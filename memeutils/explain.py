@@ -1,23 +1,30 @@
-"""What moved a score, for any model: leave one thing out, and score the meme again.
+"""What a saved model's scores depend on: for one meme by occlusion, and for a test split by shuffling.
 
-An `effect` is how much lower the log-odds are without that thing. Log-odds, since a probability near 1 hardly moves.
+Occlusion leaves one thing out, and scores the meme again. Its `effect` is how much lower the log-odds are without that
+thing. Log-odds are used, since a probability near 1 hardly moves.
 """
 
+import random
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from PIL import Image
 from scipy.special import logit
 
 from memeutils.core.boxes import Box, as_boxes, as_tuples, rescale
 from memeutils.core.images import open_image
 from memeutils.data.dataset import BLANK
+from memeutils.evaluation import Run
+from memeutils.evaluation.comparisons import draws, estimate, holm
+from memeutils.evaluation.tables import cell
 from memeutils.preprocess import Prepared
+from memeutils.training.network import Network
 from memeutils.training.scorer import Scorer
 
 GREY = (128, 128, 128)
@@ -105,3 +112,41 @@ def _without_regions(meme: Prepared, box: Box) -> Prepared:
     found, centres = meme.features(), as_boxes(meme.regions).reshape(-1, 2, 2).mean(axis=1)
     inside = np.all((centres >= box[:2]) & (centres <= box[2:]), axis=1)
     return replace(meme, features=lambda: found._replace(regions=found.regions * ~inside[:, None]))
+
+
+# Which of its inputs a model uses: give each test meme another one's, and see how far the AUROC drops.
+
+
+def shuffled(
+    run: Run, network: Network, memes: Sequence[Prepared], seed: int = 0, metric: str = "auroc"
+) -> pd.DataFrame:
+    """The AUROC when each test meme gets another's picture, caption or tags. No drop means that the part is not used.
+
+    The intervals are for this one trained model, and do not count the seeds.
+    """
+    order = random.Random(seed).sample(range(len(memes)), len(memes))
+    lender = {index: order[position - 1] for position, index in enumerate(order)}  # a ring: no meme keeps its own
+    others = [memes[lender[index]] for index in range(len(memes))]
+    new_captions, new_tags = [], []
+    for meme, other in zip(memes, others, strict=True):
+        new_captions.append(replace(meme, caption=other.caption, caption_patches=(0,) * len(other.caption)))
+        new_tags.append(replace(meme, entities=other.entities, people=other.people))
+    versions = {
+        "pictures": network.batcher.examples(memes, pictures=others),
+        "captions": network.batcher.examples(new_captions),
+        "tags": network.batcher.examples(new_tags, pictures=memes),
+    }
+
+    original = run.only(run.rows("test"))
+    rows, p_values = {}, []
+    for part, examples in versions.items():
+        logits, _ = network.outputs(examples)
+        predictions = original.predictions.copy()
+        predictions.iloc[:, 3:] = network.probabilities(logits).round(8)
+        changed = replace(original, predictions=predictions)
+        drop = estimate(draws([original], metric), draws([changed], metric))
+        rows[part] = [cell(changed.metrics()[metric]), 100 * drop.value, 100 * drop.low, 100 * drop.high]
+        p_values.append(drop.p)
+    table = pd.DataFrame.from_dict(rows, orient="index", columns=["AUROC", "drop", "low", "high"])
+    table["corrected p"] = holm(p_values)
+    return table.rename_axis("shuffled")

@@ -1,20 +1,24 @@
-"""Three figures that tell the results at a glance: the scores, the latent dimensions and the claims."""
+"""The manual's figures: the published scores, latent dimensions and claims, and one demo meme's way through the kit."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from memeutils.evaluation import Run, units
+from memeutils.evaluation import Run
 from memeutils.evaluation.claims import claims_table
 from memeutils.evaluation.comparisons import mean_score
 from memeutils.evaluation.grouping import comparable, unmodified
+from memeutils.evaluation.latents import beside_targets
 from memeutils.evaluation.names import data_title, encoder_of, encoders_note, full_titles
 from memeutils.evaluation.tables import main_metric, titles_for
+from memeutils.preprocess import Prepared
+from memeutils.viz import gallery
 from memeutils.viz.charts import scores_on, shared_legend, units_on
-from memeutils.viz.sections import COLOURS, REACH, encoders
-from memeutils.viz.style import new_figure
+from memeutils.viz.sections import COLOURS as VERDICT_COLOURS
+from memeutils.viz.sections import REACH, encoders
+from memeutils.viz.style import COLOURS, new_figure
 
 
 def scores(runs: Sequence[Run]) -> Figure:
@@ -49,7 +53,7 @@ def units_and_groups(runs: Sequence[Run]) -> Figure:
     figure = new_figure(9, 2.1 * len(folds[0]))
     columns = figure.subplots(len(folds[0]), 2, sharex=True, sharey="row").T
     for axes, models, title in zip(columns, folds, titles.values(), strict=True):
-        for ax, pair in zip(axes, (units.beside_targets(run) for run in models), strict=True):
+        for ax, pair in zip(axes, (beside_targets(run) for run in models), strict=True):
             assert pair
             units_on(ax, *pair)
             ax.label_outer()
@@ -64,7 +68,7 @@ def claims(runs: Sequence[Run]) -> Figure:
     table = claims_table(runs).query("main")
     figure = new_figure(10, 1.4 + 0.28 * len(table))
     ax, rows = figure.subplots(), np.arange(len(table))
-    colours = [COLOURS[verdict] for verdict in table["verdict"]]
+    colours = [VERDICT_COLOURS[verdict] for verdict in table["verdict"]]
     ax.axvline(0, color="grey")
     ax.plot(table["margin"], rows, "|", color="black", markersize=12, label="margin")
     ax.hlines(rows, table["low"], table["high"], color=colours)
@@ -88,3 +92,22 @@ def claims(runs: Sequence[Run]) -> Figure:
     ax.set(xlim=(-REACH, REACH), ylim=(len(table) - 0.5, -0.5), xlabel="gain in points, with its 95 % interval")
     ax.set_title(f"encoder: {encoders(table)}", fontsize=9)
     return shared_legend(figure, 1)
+
+
+# The README's figure of a meme on its way through the kit.
+
+
+def journey(meme: Prepared, scores: Mapping[str, float]) -> Figure:
+    """A harmless meme, from its pixels to a model's scores."""
+    figure = new_figure(10, 2.3)
+    raw, cleaned, parts, answer = figure.subplots(1, 4)
+    gallery.draw(raw, meme.image, "1. a meme (generated)", True)
+    gallery.draw(cleaned, meme.cleaned(), "2. its text is read and removed", True, f"“{meme.caption}”")
+    gallery.draw(parts, meme.cleaned(), "3. regions and tags", True, ", ".join(meme.entities[0][:3]), meme.size)
+    for box in meme.regions:
+        gallery.outline(parts, box, COLOURS[9])
+    answer.bar_label(answer.barh(list(scores), list(scores.values()), 0.6, color=COLOURS[0]), fmt=" %.2f")
+    answer.set(xlim=(0, 1.2), xticks=[], box_aspect=0.8)
+    answer.set_title("4. VL-BERT+: what does it tease?", fontsize=9)
+    answer.grid(False)
+    return figure
