@@ -10,7 +10,7 @@ from memeutils.evaluation import Run
 from memeutils.evaluation.claims import claims_table
 from memeutils.evaluation.comparisons import mean_score
 from memeutils.evaluation.grouping import comparable, unmodified
-from memeutils.evaluation.latents import beside_targets
+from memeutils.evaluation.latents import beside_targets, by_fold
 from memeutils.evaluation.names import data_title, encoder_of, encoders_note, full_titles
 from memeutils.evaluation.tables import main_metric, titles_for
 from memeutils.preprocess import Prepared
@@ -49,7 +49,7 @@ def units_and_groups(runs: Sequence[Run]) -> Figure:
     """Every fold of Multi3Hate's first seed, under the paper's loss and the balanced one."""
     systems = unmodified([run for run in runs if run.record["data"]["name"] == "multi3hate"])
     titles = {"dismultihate": "the paper's loss", "dismultihate-balanced": "with the balance term"}
-    folds = [units.by_fold(systems[name][0]) for name in titles]
+    folds = [by_fold(systems[name][0]) for name in titles]
     figure = new_figure(9, 2.1 * len(folds[0]))
     columns = figure.subplots(len(folds[0]), 2, sharex=True, sharey="row").T
     for axes, models, title in zip(columns, folds, titles.values(), strict=True):

@@ -70,7 +70,7 @@ def sweep(specs: Sequence[RunSpec], dataset: Dataset, out: str | Path, ray: str 
                 notice(f"{name} failed, and the others go on. {type(error).__name__}: {error}")
 
     single = [spec for spec in specs if spec.system not in result.waiting and not SYSTEMS[spec.system].members]
-    jobs: Iterable[Callable[[], Run]]
+    jobs: Iterable[Any]  # for each spec, a function that gives its run
     if ray:
         jobs = _on_ray(single, dataset, out, ray)
     else:
