@@ -1,6 +1,6 @@
 """`compare`: stored runs as a table and a forest plot for a paper. Runs on different test memes get a block each."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -42,7 +42,12 @@ class Block(NamedTuple):
 
 @each_notice_once()
 def compare(
-    runs: str | Path | Sequence[Run | str | Path], baseline: str = "", metric: str = "", out: str | Path = ""
+    runs: str | Path | Sequence[Run | str | Path],
+    baseline: str = "",
+    metric: str = "",
+    out: str | Path = "",
+    split: str = "test",
+    names: Mapping[str, str] | None = None,
 ) -> pd.DataFrame:
     """Each system's test scores with their intervals, best first, and its paired difference from the baseline.
 

@@ -54,7 +54,7 @@ def upgrade_record(stored: dict[str, Any], path: Path) -> dict[str, Any]:
         "smoke": False,
         **stored,
         **_upgrade_spec(stored),
-        "data": {"groups": data["duplicates"], "targets": {}, "harmless": True, "left_out": [], **data},
+        "data": {"groups": data["duplicates"], "targets": {}, "harmless": True, "left_out": [], "parts": [], **data},
         "backend_details": _backend_details(stored),
     }
     if "members" in record:
@@ -69,7 +69,8 @@ def _upgrade_spec(stored: Mapping[str, Any]) -> dict[str, Any]:
             settings["trained_layers"] = 0
         if system.startswith("dismultihate"):
             settings["region_rate"] = settings["latent_rate"] = settings["new_layer_rate"]
-    return {"experiment": stored["experiment"] | {"settings": settings}, "ignored": stored.get("ignored", [])}
+    spec = stored["experiment"] | {"settings": settings}
+    return {"experiment": spec, "ignored": stored.get("ignored", []), "grid": stored.get("grid", [])}
 
 
 def upgrade_model(stored: dict[str, Any], folder: Path) -> dict[str, Any]:

@@ -57,6 +57,11 @@ class Run:
         arrays = {name: values[rows] for name, values in self.arrays.items()}
         return replace(self, predictions=self.predictions.iloc[rows], arrays=arrays)
 
+    def parts(self) -> dict[str, "Run"]:
+        """Return a run for each of the data sets that were joined, by its name. There are none for a single one."""
+        part_of = self.predictions["id"].str.partition("/")[0].to_numpy()
+        return {part: self.only(part_of == part) for part in self.record["data"].get("parts", ())}
+
     def ids(self, split: str = "test") -> list[str]:
         return self.predictions["id"][self.rows(split)].tolist()
 

@@ -16,6 +16,7 @@ class RunSpec:
     settings: Settings
     slug: str = ""  # the settings that the user changed and that the system reads, such as `epochs=2,mu=0.5`
     ignored: Set[str] = field(default=frozenset(), compare=False, repr=False)  # the settings that it does not read
+    grid: tuple[str, ...] = field(default=(), compare=False)  # those that a grid varied, if it is a cell of one
 
     @property
     def name(self) -> str:
@@ -30,12 +31,13 @@ class RunSpec:
 
     def as_json(self) -> dict[str, Any]:
         spec = {"system": self.system, "profile": self.profile, "seed": self.seed, "slug": self.slug}
-        return {"experiment": spec | {"settings": portable(self.settings)}, "ignored": sorted(self.ignored)}
+        spec["settings"] = portable(self.settings)
+        return {"experiment": spec, "ignored": sorted(self.ignored), "grid": list(self.grid)}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "RunSpec":
-        spec = stored["experiment"]
-        return cls(**spec | {"settings": Settings(**spec["settings"])}, ignored=frozenset(stored["ignored"]))
+        spec = stored["experiment"] | {"settings": Settings(**stored["experiment"]["settings"])}
+        return cls(**spec, ignored=frozenset(stored["ignored"]), grid=tuple(stored["grid"]))
 
 
 class DataRecord(TypedDict):
@@ -54,6 +56,7 @@ class DataRecord(TypedDict):
     duplicates: Sequence[Sequence[str]]
     groups: Sequence[Sequence[str]]  # duplicates and named groups, which the bootstrap draws together
     targets: Mapping[str, Sequence[str]]  # by id
+    parts: NotRequired[Sequence[str]]  # the data sets that were joined, if several were. Then an id is PART/ID
 
 
 class Record(TypedDict):
@@ -70,6 +73,7 @@ class Record(TypedDict):
     threshold_chosen: bool  # on validation
     smoke: bool  # it took only a few steps, to show that the code works
     trained_on: int  # memes, after augmentation
+    trained_on_data: NotRequired[str]  # of a run that `evaluate` stored: the data that its model was trained on
     token_limit: NotRequired[int]
     truncation: dict[str, dict[str, int]]  # what that limit cut from the training memes
     curves: list[dict[str, float]]  # the losses and the validation AUROC of each epoch

@@ -84,7 +84,10 @@ class Store:
             notice(f"training {self._title(spec)} again, since a file of its saved model is missing or damaged.")
             return None
         notice(f"reusing the finished run {self._title(spec)}.")
-        return replace(stored, experiment=spec, model_folder=self.path("models", spec))
+        grid = tuple(dict.fromkeys(stored.experiment.grid + spec.grid))
+        if grid != stored.experiment.grid:  # A grid takes a finished run as one of its cells.
+            write_json(self.record_path(spec), json.loads(self.record_path(spec).read_bytes()) | {"grid": grid})
+        return replace(stored, experiment=replace(spec, grid=grid), model_folder=self.path("models", spec))
 
     def save(self, run: Run, write_model: Callable[[Path], None]) -> Run:
         """Store a run and its model. Predictions for unlabelled memes go to submission files, and not into the run."""
@@ -196,7 +199,7 @@ def _is_superseded(path: Path, folder: Path) -> bool:
 
 
 def _spec_and_record(stored: dict[str, Any]) -> tuple[RunSpec, Any]:
-    not_in_record = ("format", "experiment", "ignored", "rows", "arrays")
+    not_in_record = ("format", "experiment", "ignored", "grid", "rows", "arrays")
     return RunSpec.from_json(stored), {name: value for name, value in stored.items() if name not in not_in_record}
 
 
