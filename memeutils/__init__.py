@@ -21,7 +21,8 @@ _MODULES = {
     "prediction": ["predict", "Predictor"],
     "training.saved": ["load_model"],
     "training.custom": ["add_system"],
-    "models": ["Model", "Batch", "Output"],
+    "models": ["Model", "Batch", "Output", "Reads"],
+    "models.dismultihate": ["DisMultiHate"],
     "notebook": ["start"],
     "core.messages": ["UserError"],
 }

@@ -98,7 +98,15 @@ def initialise_at_class_priors(layer: Any, labels: Labels) -> None:
 
 @dataclass(frozen=True)
 class Reads:
-    """Which fields of a `Batch` a model looks at."""
+    """Which fields of a `Batch` a model looks at, as its attribute `reads`. The kit computes no others.
+
+    By default these are the tokens and the regions. With `vectors="embeddings"`, `Batch.vectors` joins the frozen
+    embeddings of the picture, the caption and the tags. The settings say which of the last two are used.
+
+    >>> only_embeddings = memeutils.Reads(text=None, regions=False, vectors="embeddings")
+    >>> only_embeddings.regions, memeutils.DisMultiHate.reads.regions
+    (False, True)
+    """
 
     text: Layout | None = dismultihate_layout  # how the caption and the tags become tokens
     regions: bool = True

@@ -60,7 +60,15 @@ class AttendedRegions(nn.Module):
 
 
 class DisMultiHate(Model):
-    """The paper's model. To try another matching loss, make a subclass that overrides `matching_loss`."""
+    """The model of Lee et al. 2021. To try another matching loss, make a subclass that overrides `matching_loss`.
+
+    >>> class Squared(memeutils.DisMultiHate):
+    ...     def matching_loss(self, v_p, l_s):
+    ...         return (v_p.sigmoid() - l_s).square().sum(dim=1).mean()
+    >>> memeutils.add_system("squared", Squared, epochs=1)
+    >>> memeutils.train("squared", demo, mu=0.5).experiment.name
+    'squared@mu=0.5'
+    """
 
     setting_names = FINE_TUNED | MATCHING | {"latent_rate", "region_rate", "plain_start", "quiet_tags"}
     reads = Reads(dismultihate_layout)
