@@ -18,7 +18,12 @@ from memeutils.core.messages import UserError, each_notice_once
 # The options that several commands share.
 OPTIONS: dict[str, dict[str, Any]] = {
     "--dataset": {"help": "demo, folder, or a known one such as multioff (default: detected)"},
-    "--data-dir": {"help": "your copy of the data: the zip, the unpacked folder or its parent", "metavar": "DIR"},
+    "--data-dir": {
+        "help": "your copy of the data: the zip, the unpacked folder or its parent. train and sweep take several",
+        "action": "append",
+        "default": [],
+        "metavar": "DIR",
+    },
     "--profile": {"help": "quick, cpu or paper (default: quick for the demo set, else cpu)"},
     "--assets": {"help": "a folder of published checkpoints, tags, features and labels", "metavar": "DIR"},
     "--allow-stand-ins": {"help": "let the paper profile use stand-ins", "action": "store_true", "default": None},
@@ -49,15 +54,16 @@ def parser() -> argparse.ArgumentParser:
     run.add_argument("--systems", "--system", metavar="A,B", help="names or FILE.py:Class, or all")
     run.add_argument("--seeds", "--seed", metavar="0,1")
 
-    check = add_command(commands.check, "audit a data set", ["--dataset", "--assets", "-p"])
-    check.add_argument("data_dir", metavar="DIR")
+    check = add_command(commands.check, "audit a data set", ["--dataset", "--data-dir", "--assets", "-p"])
+    check.add_argument("folders", nargs="*", metavar="DIR", help="the data, or several data sets to be joined")
 
     summary = "find the text, patches, regions and tags of images"
-    preprocess = add_command(commands.preprocess, summary, ["--profile", "--assets", "-p"])
+    preprocess = add_command(commands.preprocess, summary, ["--dataset", "--profile", "--assets", "-p"])
     preprocess.add_argument("images", nargs="+", type=Path, metavar="IMAGE", help="files, or folders of them")
     preprocess.add_argument(
         "--out", dest="cleaned_dir", type=Path, metavar="DIR", help="gets each picture without its text"
     )
+    preprocess.add_argument("--table", type=Path, metavar="FILE.parquet", help="gets each meme's text, tags and vector")
 
     train = add_command(commands.train, "train one system", FOR_TRAINING)
     train.add_argument("--system", dest="systems", required=True, metavar="NAME", help="or FILE.py:Class")
@@ -67,9 +73,16 @@ def parser() -> argparse.ArgumentParser:
     sweep.add_argument("--systems", "--system", required=True, metavar="A,B", help="names or FILE.py:Class, or all")
     sweep.add_argument("--seeds", metavar="0,1")
     sweep.add_argument("--folds", metavar="K", help="cross-validate, in place of the data set's own splits")
+    sweep.add_argument(
+        "--grid", action="append", default=[], metavar="NAME=V1,V2", help="train with each value. Repeat it for more"
+    )
 
     compare = add_command(commands.compare, "make a paper's table and a forest plot of stored runs")
-    compare.add_argument("folders", nargs="+", type=Path, metavar="FOLDER", help="output folders, or parts of them")
+    compare.add_argument("folders", nargs="+", type=Path, metavar="FOLDER", help="output folders, or tables of scores")
+    compare.add_argument("--split", default="test", help="test, or val to rank the cells of a grid")
+    compare.add_argument(
+        "--name", action="append", default=[], metavar="SYSTEM=TITLE", help="a system's title. Repeat it for more"
+    )
     compare.add_argument("--baseline", default="", metavar="SYSTEM", help="what the others are compared with")
     compare.add_argument("--metric", default="", help="of the differences: auroc, f1, accuracy or macro_auroc")
     compare.add_argument("--out", required=True, type=Path, metavar="DIR", help="gets compare.tex, .md, .csv and .png")
@@ -79,6 +92,7 @@ def parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--by", default="", metavar="COLUMN", help="also for each value of this column, or of A,B")
     evaluate.add_argument("--split", default="", help="all, train, val or test (default: test, if the data has one)")
     evaluate.add_argument("--map", default="", metavar="A=B,...", help="the model's class for each of the data's")
+    evaluate.add_argument("--out", default="", metavar="DIR", help="gets a run with each meme's score, for compare")
 
     shared = ["--model", "--system", "--assets", "-p"]
     predict = add_command(commands.predict, "score new memes with a saved model (a research model)", shared)

@@ -1,8 +1,9 @@
 """What each command does. Heavy libraries are imported inside them, so that `--help` answers at once."""
 
+import re
 import shutil
 from argparse import Namespace
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import memeutils
@@ -16,7 +17,8 @@ if TYPE_CHECKING:
     from memeutils.session import Session
 
 # The options that stand for a parameter, as `-p NAME VALUE` would give it.
-FLAGS = ("dataset", "data_dir", "profile", "out_dir", "assets", "allow_stand_ins", "systems", "seeds", "folds", "ray")
+FLAGS = ("dataset", "profile", "out_dir", "assets", "allow_stand_ins", "systems", "seeds", "folds", "ray")
+JOIN_DATA = ("train", "sweep", "check", "rerun")  # the commands that take several data sets
 Results = Iterator[tuple[Any, str]]  # what to print: with --json, and without
 
 
@@ -41,18 +43,23 @@ def run(args: Namespace) -> Results:
 def check(args: Namespace) -> Results:
     from memeutils.data import audit_dataset
 
+    args.data_dir = args.folders + args.data_dir
     given = _parameters(args)
-    name, folder = given.pop("dataset", ""), given.pop("data_dir")
-    audit = audit_dataset(name, folder, _settings(given))
+    name, folders = given.pop("dataset", ""), given.pop("data_dir", "")
+    if not folders:
+        raise UserError("check needs a data set. Give its folder or zip.")
+    audit = audit_dataset(name, folders, _settings(given))
     yield audit.as_json(), f"{audit.summary()}\n\n{audit.counts().to_string()}"
 
 
 def preprocess(args: Namespace) -> Results:
-    settings = _settings(_parameters(args))
+    given = _parameters(args)
+    dataset = given.pop("dataset", "")
+    settings = _settings(given)
 
     from memeutils.preprocess.files import preprocess_files
 
-    for prepared in preprocess_files(args.images, settings, args.cleaned_dir):
+    for prepared in preprocess_files(args.images, settings, args.cleaned_dir, args.table, dataset):
         found = prepared.as_json()
         lines = [
             found["image"],
@@ -82,23 +89,34 @@ def train(args: Namespace) -> Results:
 
 
 def sweep(args: Namespace) -> Results:
+    grid = {name.replace("-", "_"): values for name, values in _pairs(args.grid, "--grid NAME=V1,V2").items()}
     session = _session(args)
 
     from memeutils.evaluation.export import export_table
     from memeutils.evaluation.grouping import pool_folds
     from memeutils.evaluation.tables import seed_table
+    from memeutils.paper import DIFFERENCE_COLUMNS
 
-    stem = session.out / "tables" / f"sweep_{session.data.name}"
+    kind = "validation" if grid else "sweep"
+    stem = session.out / "tables" / f"{kind}_{session.data.name}"
     check_replaceable(stem.with_name(stem.name + suffix) for suffix in (".csv", ".md", ".tex"))
-    done = session.sweep(session.chosen(), session.data)
+    done = session.sweep(session.chosen(), session.data, grid)
     runs = pool_folds(done.runs)
+    split = "val" if grid else "test"  # nobody should choose a cell by its test score
+    if grid:
+        runs = done.runs  # each fold has validation memes of its own
     result = {
-        "runs": [{"name": run.experiment.name, "seed": run.experiment.seed, "test": run.metrics()} for run in runs],
+        "runs": [{"name": run.experiment.name, "seed": run.experiment.seed, split: run.metrics(split)} for run in runs],
         "needs_checkpoint": done.waiting,
         "failed": {name: str(error) for name, error in done.failed.items()},
     }
     lines = list(done.waiting.values())
-    if runs:
+    if runs and grid:
+        table = memeutils.compare(runs, split="val").drop(columns=["name", *DIFFERENCE_COLUMNS], errors="ignore")
+        export_table(table, stem)
+        advice = "`memeutils compare` gives the test scores of each system's best cell."
+        lines.insert(0, f"Validation scores, best first:\n{table.to_string()}\n{advice}")
+    elif runs:
         table = seed_table(runs)
         export_table(table, stem)
         lines.insert(0, table.to_string())
@@ -110,7 +128,8 @@ def sweep(args: Namespace) -> Results:
 
 
 def compare(args: Namespace) -> Results:
-    table = memeutils.compare(args.folders, args.baseline, args.metric, args.out)
+    names = _pairs(args.name, "--name SYSTEM=TITLE")
+    table = memeutils.compare(args.folders, args.baseline, args.metric, args.out, args.split, names)
     result = {"files": sorted(map(str, args.out.glob("compare*"))), "rows": table.reset_index().to_dict("records")}
     shown = table.drop(columns=["name", "sides differ in"]).round(3).to_string(na_rep="")
     yield result, f"{shown}\nWritten, with what else differs between the systems: {some(result['files'])}"
@@ -121,10 +140,13 @@ def evaluate(args: Namespace) -> Results:
 
     given = _parameters(args)
     data = given.pop("data_dir", "")
-    found = memeutils.evaluate(args.model, data, args.by, args.split, args.map, system=args.system, **given)
+    given |= {"system": args.system, "out": args.out}
+    found = memeutils.evaluate(args.model, data, args.by, args.split, args.map, **given)
     lines = [f"Scores on {found['data']}, split: {found['split']}", evaluation_table(found).to_string()]
     if found["left_out_as_trained_on"]:
         lines.append(f"Left out, since the model was made with them: {found['left_out_as_trained_on']} memes.")
+    if args.out:
+        lines.append(f"Stored: {found['run']}")
     yield found, "\n".join(lines)
 
 
@@ -211,7 +233,25 @@ def init(args: Namespace) -> Results:
 def _parameters(args: Namespace) -> dict[str, Any]:
     """All that was given as `-p NAME VALUE`, or by an option that stands for a parameter."""
     flags = {name: getattr(args, name) for name in FLAGS if getattr(args, name, None) is not None}
-    return flags | {name.replace("-", "_"): value for name, value in args.p}
+    pairs = [(name.replace("-", "_"), value) for name, value in args.p]
+    parameters = flags | dict(pairs)
+    folders = getattr(args, "data_dir", []) + [value for name, value in pairs if name == "data_dir"]
+    if len(folders) > 1 and args.function.__name__ not in JOIN_DATA:
+        raise UserError(f"{args.function.__name__} takes one --data-dir, and not {len(folders)}. Run it once for each.")
+    if folders:
+        parameters["data_dir"] = folders if len(folders) > 1 else folders[0]
+    return parameters
+
+
+def _pairs(options: Sequence[str], form: str) -> dict[str, str]:
+    """The values of a repeated `NAME=VALUE`. A name may be a run's, with its own signs: `bert@epochs=2,mu=1`."""
+    pairs = {}
+    for option in options:
+        found = re.fullmatch(r"([^=@]+(?:@[^=]+=[^=,]+(?:,[^=]+=[^=,]+)*)?)=(.+)", option)
+        if not found or found[1] in pairs:
+            raise UserError(f"Cannot use {option!r}. Write {form}, and give each name once.")
+        pairs[found[1]] = found[2]
+    return pairs
 
 
 def _settings(parameters: dict[str, Any]) -> Settings:

@@ -20,7 +20,7 @@ from memeutils.evaluation.run import Run
 from memeutils.evaluation.spec import RunSpec
 from memeutils.evaluation.store import DamagedRun, Store
 from memeutils.models.systems import SYSTEMS
-from memeutils.session import PARAMETERS, Session
+from memeutils.session import PARAMETERS, Grid, Session
 from memeutils.settings import FIELDS, Data, Machine, names_in
 from memeutils.training.lesson import Lesson
 from memeutils.training.network import Network
@@ -41,6 +41,8 @@ class NotebookSession(Session):
     def __post_init__(self) -> None:
         if str(self.overrides.get("folds", 0)) != "0":
             raise UserError("The notebooks use the data set's own splits. For folds, use `memeutils sweep --folds K`.")
+        if not isinstance(self.data_dir, str):
+            raise UserError("The notebooks take one data_dir. To train on several, use `memeutils train` or `sweep`.")
 
     @property
     def may_show(self) -> bool:
@@ -54,8 +56,8 @@ class NotebookSession(Session):
         name = WITH_TARGETS.get(self.data.name)
         return load_dataset(name, self.data_dir, self.settings) if name else self.data
 
-    def sweep(self, systems: Sequence[str], dataset: Dataset, **settings: Any) -> Sweep:
-        done = super().sweep(systems, dataset, **settings)
+    def sweep(self, systems: Sequence[str], dataset: Dataset, grid: Grid = None, /, **settings: Any) -> Sweep:
+        done = super().sweep(systems, dataset, grid, **settings)
         return replace(done, runs=[titled(run) for run in done.runs])
 
     def beside_defaults(self, runs: Sequence[Run], dataset: Dataset, main: Run) -> list[Run]:

@@ -1,6 +1,6 @@
 """The parameters of a notebook, a command or a call, checked and turned into a data set, settings and runs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
@@ -8,18 +8,20 @@ from typing import Any, Self
 
 from memeutils.core.assets import name_unused
 from memeutils.core.messages import UserError, each_notice_once, notice, some, unknown
-from memeutils.core.options import converted, listed, number
+from memeutils.core.options import as_text, converted, listed, number
 from memeutils.data import Audit, Dataset, audit_dataset
 from memeutils.data.splits import subsample
 from memeutils.evaluation.run import Run
 from memeutils.evaluation.spec import RunSpec
 from memeutils.evaluation.store import with_free_name
 from memeutils.models.systems import SYSTEMS
-from memeutils.settings import FIELDS, NOT_STORED, Settings, resolve
+from memeutils.settings import FIELDS, NOT_STORED, Data, Settings, names_in, resolve
 from memeutils.training.checks import check_complete, check_output_folder, check_stand_ins, find_files
 from memeutils.training.custom import IN_A_FILE, own_setting_names, systems_named
-from memeutils.training.plan import plan_all
+from memeutils.training.plan import plan_grid
 from memeutils.training.sweep import Sweep, sweep
+
+Grid = Mapping[str, Any] | None  # the values of each setting, of which every combination is trained
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Session:
 
     dataset: str = ""
     """`--dataset`: the name of a known data set. By default it is detected."""
-    data_dir: str = ""
+    data_dir: str | tuple[str, ...] = ""
     """`--data-dir`: your copy of the data. Without it, the harmless demo set is used."""
     profile: str = ""
     """`--profile`: `quick`, `cpu` or `paper`. By default it is `quick` for the demo set, and otherwise `cpu`."""
@@ -59,7 +61,9 @@ class Session:
             raise UserError("overrides must be a dictionary. On a command line, give each setting as -p NAME VALUE.")
         values: dict[str, Any] = {}
         for name, value in parameters.items():
-            if name in PARAMETERS:
+            if name == "data_dir" and isinstance(value, list | tuple) and len(value) > 1:
+                values[name] = tuple(map(str, value))
+            elif name in PARAMETERS:
                 values[name] = converted(name, value, PARAMETERS[name].type, PARAMETERS[name].metadata)
             elif name != "overrides":
                 overrides = {**overrides, name: value}
@@ -77,6 +81,25 @@ class Session:
                 raise UserError(f"{name} is both a parameter of the kit and a setting of your model. Rename yours.")
         _ = session.settings, session.seed_numbers  # each refuses a wrong value
         return session
+
+    def _values_in(self, grid: Mapping[str, Any]) -> dict[str, list[Any]]:
+        """A grid gives the values of each setting as a list, or joined by commas. A wrong name is refused."""
+        known = [*FIELDS, *own_setting_names()]
+        values = {}
+        for name, given in grid.items():
+            if name in NOT_STORED | names_in(Data) | PARAMETERS.keys():
+                raise UserError(
+                    f"A grid varies settings of the model, and {name} is not one. Give it outside the grid."
+                )
+            if name not in known:
+                raise unknown("parameter", name, known)
+            if name in self.overrides:
+                raise UserError(f"{name} is given both in the grid and by itself. Leave out one of them.")
+            is_list = isinstance(given, Iterable) and not isinstance(given, str)
+            values[name] = list(given) if is_list else listed(as_text(given))
+            if not values[name]:
+                raise UserError(f"The grid has no values for {name}. Give some, as in --grid {name}=V1,V2.")
+        return values
 
     @cached_property
     def settings(self) -> Settings:
@@ -117,19 +140,22 @@ class Session:
             return list(default)
         return [name for name in asked if family is None or name in family]
 
-    def plan(self, systems: Sequence[str], dataset: Dataset, **settings: Any) -> list[RunSpec]:
-        """The specs for every seed and fold, in the order that they run."""
-        return plan_all(systems, dataset, self.profile, self.seed_numbers or [None], {**self.overrides, **settings})
+    def plan(self, systems: Sequence[str], dataset: Dataset, grid: Grid = None, /, **settings: Any) -> list[RunSpec]:
+        """The specs for every seed, fold and cell of the grid, in the order that they run."""
+        overrides = {**self.overrides, **settings}
+        return plan_grid(
+            systems, dataset, self.profile, self.seed_numbers or [None], overrides, self._values_in(grid or {})
+        )
 
     def check_stand_ins(self, systems: Sequence[str]) -> None:
         check_stand_ins(self.plan(systems, self.data), self.data, self.allow_stand_ins)
 
     @each_notice_once()
-    def sweep(self, systems: Sequence[str], dataset: Dataset, **settings: Any) -> Sweep:
+    def sweep(self, systems: Sequence[str], dataset: Dataset, grid: Grid = None, /, **settings: Any) -> Sweep:
         """Train the systems, or reuse their finished runs. The result lists what failed or needs a checkpoint."""
-        specs = self.plan(systems, dataset, **settings)
+        specs = self.plan(systems, dataset, grid, **settings)
         read = NOT_STORED.union(*(spec.settings_read for spec in specs))
-        unread = [name for name in {**self.overrides, **settings} if name not in read]
+        unread = [name for name in {**self.overrides, **(grid or {}), **settings} if name not in read]
         if unread and specs:
             notice(f"{some(unread)}: not read by {some(systems, 4)}, so it changes nothing.")
         check_stand_ins(specs, dataset, self.allow_stand_ins)

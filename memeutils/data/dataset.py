@@ -62,6 +62,8 @@ class Dataset:
     origin: str = ""  # of a user's own data: a hash that tells it from other data of the same name
     made_test_split: bool = False  # the data came without a test split, so we held one out
     table: Any = field(default=None, compare=False)  # the pandas frame that it was read from, by id
+    parts: tuple[str, ...] = ()  # the names of the data sets that it joins, if it joins several. Then an id is PART/ID
+    part_folders: tuple[Path, ...] = ()
 
     def __repr__(self) -> str:
         sizes = ", ".join(f"{len(memes)} {split}" for split, memes in self.splits.items())
@@ -78,6 +80,11 @@ class Dataset:
     def memes(self) -> tuple[Meme, ...]:
         """Every labelled meme."""
         return tuple(meme for split in SPLITS for meme in self.splits[split])
+
+    @property
+    def folders(self) -> tuple[Path, ...]:
+        """The folders that it was read from, which are never written to."""
+        return (self.root, *self.part_folders)
 
     @property
     def held_out(self) -> dict[str, tuple[Meme, ...]]:

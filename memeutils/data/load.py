@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from memeutils.core.files import common_folder, digest
 from memeutils.core.messages import UserError, unknown
 from memeutils.core.options import checked
 from memeutils.data.audit import Audit, audit
+from memeutils.data.combine import combine, separate_folders
 from memeutils.data.dataset import Dataset
 from memeutils.data.demo import demo_dataset
 from memeutils.data.folder import find_folder, read_folder
@@ -29,12 +30,14 @@ READERS = {
 }
 DEMOS = ("demo", "demo-targets")
 SETTINGS = {name: FIELDS[name] for name in names_in(Data) | {"assets"}}
+Folders = str | Path | Sequence[str | Path]
 
 
-def load_dataset(name: str = "", data_dir: str | Path = "", settings: Settings | None = None, **more: Any) -> Dataset:
+def load_dataset(name: str = "", data_dir: Folders = "", settings: Settings | None = None, **more: Any) -> Dataset:
     """A data set ready to use: audited, and without unusable memes. `more` are settings, such as `label_column`.
 
     With a folder and no name, its kind is detected. With neither, it is the harmless demo set.
+    A list of folders gives one data set, in which each keeps its splits and an id is `PART/ID`.
 
     >>> data = memeutils.load_dataset("demo-targets")
     >>> len(data.memes), data.classes
@@ -46,7 +49,7 @@ def load_dataset(name: str = "", data_dir: str | Path = "", settings: Settings |
 
 def audit_dataset(
     name: str = "",
-    data_dir: str | Path = "",
+    data_dir: Folders = "",
     settings: Settings | None = None,
     *,
     for_training: bool = True,
@@ -65,7 +68,20 @@ def audit_dataset(
         return audit(demo_dataset(targets=name == "demo-targets"))
     if name in DEMOS:
         raise UserError(f"The data set {name} is generated and reads no folder. Leave out the name or the folder.")
-    source = Source(data_dir, for_training)
+    folders = separate_folders(as_folders(data_dir))
+    if len(folders) == 1:
+        return audit(_read(name, Source(folders[0], for_training), settings))
+    _check_settings("folder", Settings(data_name=settings.data_name))  # the name is that of the whole
+    unnamed = replace(settings, data_name="")
+    whole = combine({folder: _read(name, Source(folder, for_training), unnamed) for folder in folders})
+    return audit(replace(whole, name=settings.data_name or whole.name))
+
+
+def as_folders(given: Folders) -> list[str | Path]:
+    return [given] if isinstance(given, str | os.PathLike) else list(given)
+
+
+def _read(name: str, source: Source, settings: Settings) -> Dataset:
     name = name or _detect(source)
     _check_settings(name, settings)
     reader = READERS[name]
@@ -76,7 +92,7 @@ def audit_dataset(
         raise UserError(
             f"{source.given} does not hold {name}, which needs {reader.expects}. Check the folder and the name."
         )
-    return audit(replace(reader.read(source, marker, settings), name=settings.data_name or name))
+    return replace(reader.read(source, marker, settings), name=settings.data_name or name)
 
 
 def load_frame(frame: pd.DataFrame, data_dir: str | Path = "", **more: Any) -> Dataset:

@@ -1,6 +1,7 @@
 """What is refused before the long work: a run that cannot succeed, and a stand-in that the user has not accepted."""
 
 import sys
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -42,14 +43,31 @@ def check_run(spec: RunSpec, dataset: Dataset, out: Path) -> None:
         raise UserError(f"{system} is made of other systems' runs. Train it with `memeutils train` or `sweep`.")
     check_output_folder(out, dataset)
     check_complete(dataset, settings)
+    if dataset.parts and settings.assets and needs_pipeline(SYSTEMS[system].model, settings):
+        _check_file_names(dataset, settings)
     starting_weights(system, settings)
     if Store(out, dataset.name).path("models", spec).exists():
         return  # then the pictures have been preprocessed before
     if SYSTEMS[system].own:
         network = new_network(system, settings, [0.5] * len(dataset.outputs))
         network.predict(list(prepare_for(network.model_class, dataset.memes[:2], settings)[0].values()))
-    elif checkpoint_file(system, settings) or settings.encoder != MINILM:
-        new_network(system, settings, [0.5])  # it refuses a checkpoint or an encoder that does not fit
+    elif spec.grid or checkpoint_file(system, settings) or settings.encoder != MINILM:
+        new_network(system, settings, [0.5])  # it refuses a size, a checkpoint or an encoder that does not fit
+        prepare_for(SYSTEMS[system].model, [], settings)  # and this a back end that cannot be had
+
+
+def _check_file_names(dataset: Dataset, settings: Settings) -> None:
+    """Published tags and features know a picture by its file's name alone, so two parts must not share one."""
+    pipeline = Pipeline(settings)
+    published = {Path(name).stem for names in pipeline.backends.files.facts.values() for name in names}
+    in_parts = {(meme.image.stem, meme.id.partition("/")[0]) for meme in dataset.used}
+    shared = [name for name, count in Counter(name for name, _ in in_parts).items() if count > 1]
+    clashes = sorted(name for name in shared if name in published or pipeline.precomputed)
+    if clashes:
+        raise UserError(
+            f"Several of the data sets have pictures called {some(clashes, 3)}, which the files under --assets "
+            "cannot tell apart. Rename one set's pictures, or leave those files out."
+        )
 
 
 def check_complete(dataset: Dataset, settings: Settings) -> None:
@@ -59,10 +77,13 @@ def check_complete(dataset: Dataset, settings: Settings) -> None:
             f"{lost} of {listed} images are missing or unreadable ({some(dataset.left_out, 3)}). Put them under "
             f"{dataset.root}, or go on without those memes with -p allow_missing true."
         )
+    for part in dataset.parts:
+        if not any(meme.id.startswith(f"{part}/") for meme in dataset.splits["test"]):
+            raise UserError(f"{part} has no usable test meme. Check it with `memeutils check`, or raise limit.")
 
 
 def check_output_folder(out: Path, dataset: Dataset) -> None:
-    if out.resolve().is_relative_to(dataset.root.resolve()):
+    if any(out.resolve().is_relative_to(folder.resolve()) for folder in dataset.folders):
         raise UserError(
             f"The output folder {out} lies inside the data folder, which is never changed. Choose another --out."
         )
@@ -73,7 +94,7 @@ def check_stand_ins(specs: Sequence[RunSpec], dataset: Dataset, allowed: bool) -
     """List the stand-ins of the `paper` profile's runs, and stop unless they are allowed."""
     found: dict[str, Backend] = {}
     instead = dict(REPLACEMENTS)
-    for spec in {spec.system: spec for spec in specs if spec.profile == "paper"}.values():
+    for spec in {spec.name: spec for spec in specs if spec.profile == "paper"}.values():
         model, settings = SYSTEMS[spec.system].model, spec.settings
         if needs_pipeline(model, settings) and "regions" not in found:
             found |= Pipeline(settings).backends.by_stage(dataset.memes)

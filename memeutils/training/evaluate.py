@@ -1,6 +1,7 @@
 """A saved model, tested on a data set."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,20 @@ from memeutils.data.scoring import in_classes, values_of
 from memeutils.data.splits import fold_of, groups_of, subsample
 from memeutils.evaluation import metrics
 from memeutils.preprocess import Prepared
+from memeutils.training.checks import check_output_folder
+from memeutils.training.saved import training_record
 from memeutils.training.scorer import Scorer
 from memeutils.training.seen import hashes_by_split, unseen
+from memeutils.training.transfer import Tested, store_transfer
 
 
-def evaluate_on(scorer: Scorer, data: Dataset, by: str = "", split: str = "", mapping: str = "") -> dict[str, Any]:
-    """The model's scores on the whole of a split, and `by` each value of some columns."""
+def evaluate_on(
+    scorer: Scorer, data: Dataset, by: str = "", split: str = "", mapping: str = "", out: Path | None = None
+) -> dict[str, Any]:
+    """The model's scores on the whole of a split, and `by` each value of some columns. `out` gets them as a run."""
+    if out:
+        check_output_folder(out, data)
+        training_record(scorer.path)  # it refuses a model that has none
     if split not in ("", "all", *data.splits):
         raise unknown("split", split, ["all", *data.splits])
     training_data = _as_in_training(scorer, data)
@@ -54,7 +63,7 @@ def evaluate_on(scorer: Scorer, data: Dataset, by: str = "", split: str = "", ma
 
     overall = measure(slice(None))
     by_value = {value: measure(rows) for value, rows in rows_by_value.items()}
-    return {
+    result = {
         "data": f"{data.name} ({data.release})",
         "split": scored_split,
         "left_out_as_trained_on": len(candidates) - len(held_out),
@@ -64,6 +73,10 @@ def evaluate_on(scorer: Scorer, data: Dataset, by: str = "", split: str = "", ma
         "intervals": {"test": overall, "by": by_value},
         "memes": {"test": len(memes), "by": {value: len(rows) for value, rows in rows_by_value.items()}},
     }
+    if out:
+        tested = Tested(data, mapped, candidates, memes, scores, predicted, priors)
+        result["run"] = str(store_transfer(scorer, tested, out))
+    return result
 
 
 def _rows_by_value(data: Dataset, memes: Sequence[Meme], columns: Sequence[str]) -> dict[str, list[int]]:

@@ -1,5 +1,6 @@
 """From a system's name and the user's settings to a `RunSpec`: its settings, those that it ignores, and its name."""
 
+import itertools
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -54,7 +55,7 @@ def plan(
 
     defaults = replace(spec, settings=replace(resolve(profile, *layers), own=own_settings(system, {})[0])).settings_read
     changed = {name: value for name, value in spec.settings_read.items() if value != defaults[name]}
-    return replace(spec, slug=",".join(f"{name}={_in_a_name(changed[name])}" for name in sorted(changed)))
+    return replace(spec, slug=slug_of(changed))
 
 
 def plan_all(
@@ -76,6 +77,24 @@ def plan_all(
     return [
         plan(name, dataset, profile, seed, {**overrides, **fold}) for seed in seeds for name in names for fold in folds
     ]
+
+
+def plan_grid(
+    systems: Sequence[str],
+    dataset: str | Dataset,
+    profile: str,
+    seeds: Sequence[int | None],
+    overrides: Mapping[str, Any],
+    grid: Mapping[str, Sequence[Any]],
+) -> list[RunSpec]:
+    """The specs of every cell of a grid. Cells that differ only in what a system ignores are one run of it."""
+    cells = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
+    specs: dict[tuple[str, int], RunSpec] = {}
+    for seed, cell in itertools.product(seeds, cells):
+        for spec in plan_all(systems, dataset, profile, [seed], {**overrides, **cell}):
+            specs.setdefault((spec.name, spec.seed), spec)
+    read = {(spec.system, name) for spec in specs.values() for name in spec.settings_read}
+    return [replace(spec, grid=tuple(name for name in grid if (spec.system, name) in read)) for spec in specs.values()]
 
 
 def settings_read(model: type[Model], settings: Settings) -> set[str]:
@@ -130,6 +149,10 @@ def _starts_from_a_checkpoint(model: type[Model], settings: Settings) -> bool:
         return model.published.find(settings.checkpoint, settings.assets) is not None
     except UserError:  # a wrong path is reported when the model is to be trained
         return False
+
+
+def slug_of(changed: Mapping[str, Any]) -> str:
+    return ",".join(f"{name}={_in_a_name(changed[name])}" for name in sorted(changed))
 
 
 def _in_a_name(value: Any) -> str:

@@ -15,7 +15,7 @@ import pandas as pd
 from memeutils.core.devices import pick_device, use_bfloat16
 from memeutils.core.files import digest, file_digest
 from memeutils.core.messages import notice
-from memeutils.data import Dataset
+from memeutils.data import Dataset, Meme
 from memeutils.data.splits import groups_of
 from memeutils.evaluation.latents import name_dimensions
 from memeutils.evaluation.metrics import THRESHOLD
@@ -83,7 +83,7 @@ def describe_run(
     record = Record(
         key=key_of(spec, sources),
         made_from=sources,
-        data=_describe_data(data.dataset, sources["data"]),
+        data=describe_data(data.dataset, sources["data"], data.dataset.frequencies),
         started_from=str(weights or ""),
         backends={stage: str(backend) for stage, backend in data.backends.items()},
         backend_details={stage: asdict(backend) for stage, backend in details.items()},
@@ -107,17 +107,24 @@ def describe_run(
 
 def _predictions(network: Network, data: TrainingData, seed: int) -> tuple[pd.DataFrame, dict[str, np.ndarray]]:
     """A row for each meme that is scored, and its latents."""
-    dataset, rows, scores, latents = data.dataset, [], [], []
-    for split, memes in dataset.held_out.items():
-        for meme in memes:
-            gold = str(int(dataset.classes[1] in meme.labels)) if dataset.binary else "|".join(meme.labels)
-            rows.append({"id": meme.id, "split": split, "gold": gold})
+    dataset, scores, latents = data.dataset, [], []
+    for memes in dataset.held_out.values():
         split_scores, split_latents = network.predict([data.prepared[meme.id] for meme in memes], seed)
         scores.append(split_scores)
         latents.append(split_latents)
-    columns = ["score"] if dataset.binary else [f"class {x}" if x in rows[0] else x for x in dataset.classes]
-    table = pd.concat([pd.DataFrame(rows), pd.DataFrame(np.vstack(scores).round(8), columns=columns)], axis=1)
+    table = prediction_table(dataset, dataset.held_out, np.vstack(scores))
     return table, {name: np.concatenate([part[name] for part in latents]) for name in latents[0]}
+
+
+def prediction_table(dataset: Dataset, splits: Mapping[str, Sequence[Meme]], scores: np.ndarray) -> pd.DataFrame:
+    """A run's table, from the memes of each split and their scores, which are (memes, outputs)."""
+    rows = []
+    for split, memes in splits.items():
+        for meme in memes:
+            gold = str(int(dataset.classes[1] in meme.labels)) if dataset.binary else "|".join(meme.labels)
+            rows.append({"id": meme.id, "split": split, "gold": gold})
+    columns = ["score"] if dataset.binary else [f"class {x}" if x in rows[0] else x for x in dataset.classes]
+    return pd.concat([pd.DataFrame(rows), pd.DataFrame(scores.round(8), columns=columns)], axis=1)
 
 
 def latent_names(network: Network, data: TrainingData, examples: Sequence[Example]) -> list[str]:
@@ -129,7 +136,7 @@ def latent_names(network: Network, data: TrainingData, examples: Sequence[Exampl
     return name_dimensions(network.outputs(examples[::step])[1]["visual_latent"], tags)["name"].tolist()
 
 
-def _describe_data(dataset: Dataset, fingerprint: str) -> DataRecord:
+def describe_data(dataset: Dataset, fingerprint: str, priors: Sequence[float]) -> DataRecord:
     return DataRecord(
         name=dataset.name,
         release=dataset.release,
@@ -138,12 +145,13 @@ def _describe_data(dataset: Dataset, fingerprint: str) -> DataRecord:
         binary=dataset.binary,
         harmless=dataset.harmless,
         classes=dataset.classes,
-        frequencies=dataset.frequencies,
+        frequencies=priors,
         memes={split: len(memes) for split, memes in dataset.splits.items()},
         left_out=dataset.left_out,
         duplicates=dataset.duplicates,
         groups=groups_of(dataset),
         targets=_targets(dataset),
+        parts=dataset.parts,
     )
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from memeutils.core.devices import pick_device, use_bfloat16
 from memeutils.core.messages import UserError, notice
 from memeutils.data import Dataset, load_dataset
-from memeutils.data.load import DEMOS, READERS
+from memeutils.data.load import DEMOS, READERS, Folders, as_folders
 from memeutils.evaluation.comparisons import precision_of
 from memeutils.evaluation.run import Run
 from memeutils.evaluation.spec import DataRecord, Record, RunSpec
@@ -25,11 +25,13 @@ class Rerun(NamedTuple):
     largest_change: float | None  # of a probability, if the record's predictions lie beside it and are of these memes
 
 
-def run_again(path: Path, out: Path, data: Dataset | str | Path, system: str, machine: dict[str, Any]) -> Rerun:
+def run_again(path: Path, out: Path, data: Dataset | Folders, system: str, machine: dict[str, Any]) -> Rerun:
     """`machine` has the settings that no record holds, such as `assets` and `device`."""
     if not path.is_file():
         raise UserError(f"There is no record at {path}. Give a run's seed<k>.json, from under results/.")
     spec, record = load_record(path)
+    if "trained_on_data" in record:
+        raise UserError("This run is a saved model's test on other data. To repeat it, use `memeutils evaluate`.")
     machine = checked_values(machine)
     if stored := [name for name in machine if name in STORED]:
         raise UserError(f"A rerun takes {stored[0]} from the record. To change it, use `memeutils train`.")
@@ -55,11 +57,15 @@ def run_again(path: Path, out: Path, data: Dataset | str | Path, system: str, ma
     return Rerun(run, known_before + known_after, _largest_change(path, run))
 
 
-def _load_data(then: DataRecord, folder: str | Path, settings: Settings) -> Dataset:
+def _load_data(then: DataRecord, folder: Folders, settings: Settings) -> Dataset:
     name = then["name"].removesuffix("-binary")
     if not folder and not then["generated"]:
         raise UserError(f"A record holds no memes and no paths. Give your copy of {name} as --data-dir.")
-    data = load_dataset(name if name in (*DEMOS, *READERS) else "folder", folder, settings)
+    parts = then.get("parts", ())
+    if len(as_folders(folder)) != max(1, len(parts)):
+        raise UserError(f"The run was trained on {' and '.join(parts) or name}. Give one --data-dir for each data set.")
+    kind = name if name in (*DEMOS, *READERS) else "folder"
+    data = load_dataset("" if parts else kind, folder, settings)
     return replace(data.as_binary() if then["binary"] else data, name=then["name"])
 
 

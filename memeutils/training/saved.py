@@ -13,10 +13,12 @@ from torch import Tensor
 from memeutils.core.backend import backends_in
 from memeutils.core.files import atomic, write_json
 from memeutils.core.messages import UserError, unknown
-from memeutils.core.upgrade import MODEL_FORMAT, frozen_weights, upgrade_model
+from memeutils.core.upgrade import MODEL_FORMAT, RUN_FORMAT, frozen_weights, upgrade_model
 from memeutils.core.weights import load_whole, read_checkpoint
 from memeutils.data import Dataset
-from memeutils.evaluation.spec import Record
+from memeutils.evaluation.run import Run
+from memeutils.evaluation.spec import Record, RunSpec
+from memeutils.evaluation.store import load_record
 from memeutils.models.encoders import ATTENTION
 from memeutils.models.systems import SYSTEMS
 from memeutils.settings import FIELDS, Settings, portable
@@ -27,11 +29,11 @@ from memeutils.training.network import Network
 from memeutils.training.seen import write_seen
 from memeutils.training.user_code import copy_under
 
-WEIGHTS, VOCABULARY = "model.safetensors", "vocabulary.txt"
+WEIGHTS, VOCABULARY, RECORD = "model.safetensors", "vocabulary.txt", "run.json"
 
 
-def save_model(network: Network, folder: Path, record: Record, latent_names: Sequence[str], dataset: Dataset) -> None:
-    settings = network.settings
+def save_model(network: Network, folder: Path, run: Run, latent_names: Sequence[str], dataset: Dataset) -> None:
+    settings, record = network.settings, run.record
     encoder = network.encoder.config.to_dict()
     encoder.pop("_name_or_path", None)  # it may be a folder of this machine
     with atomic(folder) as partial:
@@ -53,17 +55,22 @@ def save_model(network: Network, folder: Path, record: Record, latent_names: Seq
             "encoder": encoder,
             "special_tokens": network.tokenizer.special_tokens_map,
         }
-        _write_description(partial, record, description)
+        _write_description(partial, run, description)
 
 
-def save_ensemble(members: Sequence[Path], folder: Path, record: Record) -> None:
+def save_ensemble(members: Sequence[Path], folder: Path, run: Run) -> None:
     """It holds copies of its members, best first, so that it too can be moved."""
     with atomic(folder) as partial:
         names = [shutil.copytree(member, partial / f"member{rank}").name for rank, member in enumerate(members)]
-        _write_description(partial, record, {"members": names, "votes": not record["threshold_chosen"]})
+        _write_description(partial, run, {"members": names, "votes": not run.record["threshold_chosen"]})
 
 
-def _write_description(folder: Path, record: Record, description: Mapping[str, Any]) -> None:
+def _write_description(folder: Path, run: Run, description: Mapping[str, Any]) -> None:
+    record = run.record
+    no_ids: dict[str, Any] = {"left_out": [], "duplicates": [], "groups": [], "targets": {}}  # a model may be shared
+    write_json(
+        folder / RECORD, {"format": RUN_FORMAT, **run.experiment.as_json(), **record, "data": record["data"] | no_ids}
+    )
     sizes = {file.relative_to(folder).as_posix(): file.stat().st_size for file in folder.rglob("*") if file.is_file()}
     of_run = {"key": record["key"], "made_from": record["made_from"], "threshold": record["threshold"]}
     write_json(folder / "model.json", {"format": MODEL_FORMAT, **of_run, **description, "files": sizes})
@@ -81,6 +88,18 @@ def describe_model(folder: Path) -> dict[str, Any]:
         return upgrade_model(dict(json.loads((folder / "model.json").read_bytes())), folder)
     except (OSError, ValueError, TypeError, KeyError) as error:
         raise UserError(f"{folder} is not a saved model: it has no readable model.json. Check the path.") from error
+
+
+def training_record(folder: Path) -> tuple[RunSpec, Record]:
+    """How a saved model was trained, from its own copy of its run's record or else from the output folder."""
+    folder = folder.resolve()
+    place = Path(*folder.parts[-4:]).with_suffix(".json")  # data, profile, name and seed
+    for path in (folder / RECORD, Path(*folder.parts[:-5], "results", place)):
+        if path.is_file():
+            spec, record = load_record(path)
+            if record["key"] == describe_model(folder).get("key"):
+                return spec, record
+    raise UserError(f"{folder} has no record of its training. Give it where it was trained, or leave out --out.")
 
 
 def load_model(folder: str | Path, system: str = "", **settings: Any) -> Network:

@@ -42,6 +42,7 @@ class Scored(NamedTuple):
 
 class Scorer:
     def __init__(self, folder: Path, system: str, settings: dict[str, Any]) -> None:
+        self.path, self.given = folder, settings
         whole = describe_model(folder)
         members = [folder / Path(name).name for name in whole.get("members", ["."])]
         self.networks = [_load_for_scoring(member, system, settings) for member in members]

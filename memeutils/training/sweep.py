@@ -18,7 +18,7 @@ from memeutils.evaluation.spec import RunSpec
 from memeutils.evaluation.store import Store
 from memeutils.models.systems import SYSTEMS
 from memeutils.training.build import NeedsCheckpoint, checkpoint_file
-from memeutils.training.checks import check_output_folder
+from memeutils.training.checks import check_output_folder, check_run
 from memeutils.training.inputs import training_data
 from memeutils.training.saved import save_ensemble
 from memeutils.training.train import train_or_reuse
@@ -70,6 +70,9 @@ def sweep(specs: Sequence[RunSpec], dataset: Dataset, out: str | Path, ray: str 
                 notice(f"{name} failed, and the others go on. {type(error).__name__}: {error}")
 
     single = [spec for spec in specs if spec.system not in result.waiting and not SYSTEMS[spec.system].members]
+    with blaming_own_files():
+        for spec in {spec.name: spec for spec in single if spec.grid}.values():
+            check_run(spec, dataset, out)  # a wrong value in the last cell is refused before the first is trained
     jobs: Iterable[Any]  # for each spec, a function that gives its run
     if ray:
         jobs = _on_ray(single, dataset, out, ray)
@@ -84,7 +87,8 @@ def sweep(specs: Sequence[RunSpec], dataset: Dataset, out: str | Path, ray: str 
 
 
 def _store_ensemble(spec: RunSpec, planned: Sequence[RunSpec], runs: Sequence[Run], out: Path) -> Run:
-    """Its members share its fold, and come at the same place in their system's list of seeds as it does."""
+    """Its members share its fold and its cell of a grid, and have its place in their system's list of seeds."""
+    cell = {name: value for name, value in spec.settings_read.items() if name in spec.grid}
 
     def place_of_seed(item: RunSpec) -> int:
         return list(dict.fromkeys(other.seed for other in planned if other.system == item.system)).index(item.seed)
@@ -95,13 +99,14 @@ def _store_ensemble(spec: RunSpec, planned: Sequence[RunSpec], runs: Sequence[Ru
         if run.experiment.system in SYSTEMS[spec.system].members
         and place_of_seed(run.experiment) == place_of_seed(spec)
         and run.experiment.settings.fold == spec.settings.fold
+        and all(run.experiment.settings_read.get(name, value) == value for name, value in cell.items())
     ]
     voted = ensemble(members, spec)
     folders = [run.model_folder for run in best_on_validation(members)[:MEMBERS] if run.model_folder]
     store = Store(out, voted.record["data"]["name"])
     with store.locked(spec):
         finished = store.find(spec, voted.record["made_from"])
-        return finished or store.save(voted, lambda folder: save_ensemble(folders, folder, voted.record))
+        return finished or store.save(voted, lambda folder: save_ensemble(folders, folder, voted))
 
 
 # Ray does the scheduling, and runs a task again if its machine is lost.

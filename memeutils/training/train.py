@@ -44,7 +44,7 @@ def train_or_reuse(spec: RunSpec, dataset: Dataset, out: str | Path) -> Run:
         own = SYSTEMS[spec.system].own
         if own and own.code:
             own.code.keep_copy(store.out)
-        return store.save(run, lambda folder: save_model(network, folder, run.record, names, data.dataset))
+        return store.save(run, lambda folder: save_model(network, folder, run, names, data.dataset))
 
 
 def train_within_memory(spec: RunSpec, data: TrainingData, checkpoint: Checkpoint) -> tuple[Network, History, Labelled]:
