@@ -152,7 +152,7 @@ def search_by_name():
         names = listed(run.experiment.settings.target_names)
         groups = [[group.replace("_", " ") for group in run.record["data"]["targets"][meme]] for meme in run.ids()]
         queries = dict(zip(names, np.eye(len(names)), strict=True))
-        tables.append(retrieval(queries, run.arrays["visual_latent"], groups, 10))
+        tables.append(retrieval(queries, run.arrays["visual_latent"][run.rows("test")], groups, 10))
     table = pd.concat(tables)
     precision = table["precision at k"].groupby(level=0).mean()
     return (

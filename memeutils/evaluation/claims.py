@@ -22,9 +22,9 @@ from memeutils.evaluation.comparisons import (
 )
 from memeutils.evaluation.grouping import by_system, comparable, follows_plan, planned_settings
 from memeutils.evaluation.latents import ami_difference
-from memeutils.evaluation.names import DATA, changed_settings, data_title, encoder_of
+from memeutils.evaluation.names import BINARY, DATA, MULTILABEL, changed_settings, data_title, encoder_of
 from memeutils.evaluation.run import Run
-from memeutils.evaluation.tables import BINARY, MULTILABEL, cell
+from memeutils.evaluation.tables import cell
 
 HOLDS = "holds"
 FAILS = "does not hold"
@@ -82,9 +82,13 @@ class Comparison(NamedTuple):
 
 
 def claims_table(runs: Sequence[Run]) -> pd.DataFrame:
-    """Give each claim a row, with gains in points. Demo runs and folds that are for choosing settings do not count."""
+    """Give each claim a row, with gains in points. No score decides which runs are compared.
+
+    Demo runs, folds that are for choosing settings, and models that were trained on other data do not count.
+    """
     real = [run for run in runs if not run.record["data"]["generated"] and not run.experiment.settings.spare_test]
-    groups = [list(by_system(group).values()) for group in comparable(real)]
+    trained_here = [run for run in real if "trained_on_data" not in run.record]
+    groups = [list(by_system(group).values()) for group in comparable(trained_here)]
     claims = pd.read_csv(shipped("results") / "claims.csv", comment="#", keep_default_na=False)
     rows = []
     for fields in claims.to_dict("records"):

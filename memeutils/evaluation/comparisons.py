@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import stats
 
 from memeutils.core.messages import notice
-from memeutils.evaluation.grouping import backend_revisions, check_same_memes, on_shared_memes, origin
+from memeutils.evaluation.grouping import Systems, backend_revisions, check_same_memes, on_shared_memes, origin
 from memeutils.evaluation.metrics import interval, why_no_interval
 from memeutils.evaluation.names import encoder_of
 from memeutils.evaluation.run import Run
@@ -137,6 +137,12 @@ def mean_score(runs: Seeds, metric: str, split: str = "test") -> dict[str, Any]:
     return {"value": mean.value, "low": low, "high": high, "why": mean.why, "floor": baseline, "spread": spread}
 
 
+def best_first(systems: Systems, metric: str, split: str = "test") -> Systems:
+    """Sort systems by their mean score. Equal ones come in the order of their names."""
+    means = {name: np.nan_to_num(draws(seeds, metric, split)[:, 0].mean()).round(12) for name, seeds in systems.items()}
+    return {name: systems[name] for name in sorted(systems, key=lambda name: (-means[name], name))}
+
+
 def difference(first: Seeds, second: Seeds, metric: str, split: str = "test") -> Estimate:
     """Estimate the first system's mean score minus the second's."""
     runs = on_shared_memes([*first, *second])
@@ -200,6 +206,8 @@ def differences_from(systems: Mapping[str, Seeds], reference: str, metric: str) 
 
 def what_differs(first: Seeds, second: Seeds) -> str:
     """List each fact on which the sides differ, such as `max_tokens 64 vs 128`, and then those that only one has."""
+    if "outside" in first[0].record or "outside" in second[0].record:
+        return ""  # Nothing is known of how outside predictions were made.
     expected = set()  # These hashes differ as a matter of course.
     if first[0].experiment.system != second[0].experiment.system:
         expected |= {"model's code", "weights", "tokenizer"}
@@ -256,6 +264,8 @@ def _made_with(run: Run) -> dict[str, Any]:
     for name, value in origin(run).items():
         if name in record["made_from"]:
             facts[name] = str(value)[:8]
+    if "trained_on_data" in record:
+        facts["trained on"] = record["trained_on_data"]
     if precision := precision_of(record):
         facts["precision"] = precision
     if "votes" in run.arrays:

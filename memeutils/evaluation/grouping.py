@@ -15,6 +15,8 @@ from memeutils.evaluation.names import SMOKE, changed_settings, short_name
 from memeutils.evaluation.run import Run
 from memeutils.settings import checked_values
 
+Systems = dict[str, list[Run]]  # each system's seeds, by its name
+
 
 def origin(run: Run) -> dict[str, Any]:
     """Return what runs must share to count as seeds of one system: code, data, preprocessing, weights and settings."""
@@ -66,19 +68,20 @@ def pool_folds(runs: Sequence[Run]) -> list[Run]:
 
 
 def _as_one_run(folds: Sequence[Run]) -> Run:
-    parts = [run.only(run.rows("test")) for run in folds]
-    first = parts[0]
-    predictions = pd.concat([run.predictions for run in parts], ignore_index=True)
-    sizes = [len(run.predictions) for run in parts]
-    arrays = {name: np.concatenate([run.arrays[name] for run in parts]) for name in first.arrays}
-    arrays["thresholds"] = np.repeat([[run.threshold] for run in parts], sizes, axis=0)
-    arrays["folds"] = np.repeat(np.arange(1, len(parts) + 1), sizes)
+    """Join the folds' rows. A meme may be a validation meme in several folds, and then has a row for each."""
+    first = folds[0]
+    predictions = pd.concat([run.predictions for run in folds], ignore_index=True)
+    sizes = [len(run.predictions) for run in folds]
+    arrays = {name: np.concatenate([run.arrays[name] for run in folds]) for name in first.arrays}
+    arrays["thresholds"] = np.repeat([[run.threshold] for run in folds], sizes, axis=0)
+    arrays["folds"] = np.repeat(np.arange(1, len(folds) + 1), sizes)
 
     slug = ",".join(change for change in first.experiment.slug.split(",") if not change.startswith("fold="))
-    spec = replace(first.experiment, slug=slug, settings=replace(first.experiment.settings, fold=0))
+    grid = tuple(dict.fromkeys(name for run in folds for name in run.experiment.grid))
+    spec = replace(first.experiment, slug=slug, grid=grid, settings=replace(first.experiment.settings, fold=0))
     record = first.record.copy()
     if "preprocessing" in record["made_from"]:
-        hashes = [run.record["made_from"]["preprocessing"] for run in parts]
+        hashes = [run.record["made_from"]["preprocessing"] for run in folds]
         record["made_from"] = record["made_from"] | {"preprocessing": digest(hashes)}
     whole = replace(first, experiment=spec, predictions=predictions, record=record, arrays=arrays)
     return whole.only(np.argsort(predictions["id"].to_numpy(), kind="stable"))
@@ -90,29 +93,59 @@ def _as_one_run(folds: Sequence[Run]) -> Run:
 def comparable(runs: Sequence[Run]) -> list[list[Run]]:
     """Group the runs that share their data, profile and way of splitting. Real data comes first; folds are pooled."""
     groups: dict[tuple[Any, ...], list[Run]] = {}
-    for run in pool_folds(runs):
+    # A model from other data comes last, since it joins the runs whose test memes it has scored.
+    for run in sorted(pool_folds(runs), key=lambda run: len(run.ids()) if "trained_on_data" in run.record else 0):
         data = run.record["data"]
+        source = (data["generated"], data["name"], run.experiment.profile)
         splitting = (run.experiment.settings.folds, run.experiment.settings.spare_test)
-        key = (data["generated"], data["name"], run.experiment.profile, splitting, data["fingerprint"])
-        groups.setdefault(key, []).append(run)
-    for group in groups.values():
-        group.sort(key=lambda run: bool(run.record["started_from"]))  # A system that learns nothing comes first.
+        if "trained_on_data" not in run.record:
+            groups.setdefault((source, splitting, data["fingerprint"]), []).append(run)
+            continue
+        hosts = [group for key, group in groups.items() if key[0] == source and _can_join(run, group[0])]
+        for group in hosts:
+            group.append(_on_memes_of(run, group[0]))
+        if not hosts:
+            groups[source, splitting, data["fingerprint"], len(groups)] = [run]
+    for group in groups.values():  # A system that learns nothing comes first.
+        group.sort(key=lambda run: ("trained_on_data" in run.record, bool(run.record["started_from"])))
     return [on_shared_memes(groups[key]) for key in sorted(groups)]
 
 
+def _can_join(run: Run, host: Run) -> bool:
+    same_data = run.record["data"]["fingerprint"] == host.record["data"]["fingerprint"] and run.binary == host.binary
+    same_classes = run.binary or run.classes == host.classes
+    return same_data and same_classes and len(set(run.ids()) & set(host.ids())) > len(host.ids()) / 2
+
+
+def _on_memes_of(run: Run, host: Run) -> Run:
+    """Cut a run that `evaluate` stored down to another's test memes, in their order and with their folds."""
+    positions = pd.Index(run.predictions["id"]).get_indexer(host.ids())
+    run = run.only(positions[positions >= 0])
+    folds = host.folds()
+    arrays = run.arrays if folds is None else run.arrays | {"folds": folds[positions >= 0]}
+    record = run.record.copy()
+    record["data"] = host.record["data"].copy()
+    record["data"]["left_out"] = [*record["data"]["left_out"], *np.array(host.ids())[positions < 0].tolist()]
+    return replace(run, record=record, arrays=arrays)
+
+
 def on_shared_memes(runs: Sequence[Run]) -> list[Run]:
-    """Drop the memes that some of the runs left out because a picture could not be used."""
+    """Drop the memes that some of the runs left out, since a picture could not be used or a model had trained on it."""
     fingerprints = {run.record["data"]["fingerprint"] for run in runs}
     left_out = {name for run in runs for name in run.record["data"]["left_out"]}
     if len(fingerprints) != 1 or not left_out:
         return list(runs)
-    memes = [set(run.predictions["id"]) for run in runs]
-    shared = set.intersection(*memes)
-    missing = len(set.union(*memes) - shared)
-    if not 0 < missing <= len(left_out):  # Either no meme is missing, or more than the pictures can explain.
+    missing: set[str] = set()
+    for split in ("val", "test"):
+        if memes := [set(run.ids(split)) for run in runs if run.ids(split)]:
+            missing |= set.union(*memes) - set.intersection(*memes)
+    if not 0 < len(missing) <= len(left_out):  # Either no meme is missing, or more than were left out.
         return list(runs)
 
-    note = f"Some runs left out {missing} meme(s) for their pictures, so all are scored on the memes that they share."
+    note = (
+        f"Some runs left out {len(missing)} meme(s), for their pictures or as their model had trained on them. "
+        "All are scored on the memes that they share."
+    )
     notice(note)
     groups = runs[0].record["data"]["groups"]  # The same groups give the same resamples.
     trimmed = []
@@ -120,7 +153,7 @@ def on_shared_memes(runs: Sequence[Run]) -> list[Run]:
         record = run.record.copy()
         record["data"] = {**record["data"], "groups": groups}
         record["shared_memes"] = note
-        trimmed.append(replace(run.only(run.predictions["id"].isin(shared).to_numpy()), record=record))
+        trimmed.append(replace(run.only(~run.predictions["id"].isin(missing).to_numpy()), record=record))
     return trimmed
 
 
@@ -139,10 +172,10 @@ def check_same_memes(runs: Sequence[Run], split: str = "test") -> None:
 # The seeds of a system
 
 
-def by_system(runs: Sequence[Run]) -> dict[str, list[Run]]:
+def by_system(runs: Sequence[Run]) -> Systems:
     """Gather each system's seeds under its short name. The folds of a cross-validation count as one run."""
     runs = on_shared_memes(pool_folds(runs))
-    systems: dict[str, list[Run]] = {}
+    systems: Systems = {}
     for name, run in zip(_distinct_names(runs), runs, strict=True):
         systems.setdefault(name, []).append(run)
     for seeds in systems.values():
@@ -174,7 +207,7 @@ def _distinct_names(runs: Sequence[Run]) -> list[str]:
     return names
 
 
-def version_notes(systems: dict[str, list[Run]]) -> list[str]:
+def version_notes(systems: Systems) -> list[str]:
     """Write a sentence for each system that has several versions, on what differs between them."""
     origins: dict[str, list[dict[str, Any]]] = {}
     for seeds in systems.values():
@@ -190,13 +223,13 @@ def version_notes(systems: dict[str, list[Run]]) -> list[str]:
 # The published plan
 
 
-def unmodified(runs: Sequence[Run]) -> dict[str, list[Run]]:
+def unmodified(runs: Sequence[Run]) -> Systems:
     """Return the seeds of each system that was trained in full, with the plan's settings or with none changed.
 
     Of several such versions, one that follows the plan is preferred, and then the one with the most seeds.
     """
     versions = sorted(by_system(runs).values(), key=lambda seeds: (not follows_plan(seeds[0]), -len(seeds)))
-    systems: dict[str, list[Run]] = {}
+    systems: Systems = {}
     for seeds in versions:
         run = seeds[0]
         if not run.record["smoke"] and (follows_plan(run) or not changed_settings(run)):

@@ -1,6 +1,6 @@
-"""What systems, encoders, data sets and runs are called in tables and figures."""
+"""What metrics, systems, encoders, data sets and runs are called in tables and figures."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePath
 
@@ -10,6 +10,8 @@ from memeutils.evaluation.run import Run
 from memeutils.settings import Data, names_in
 
 SMOKE = " (smoke run)"
+BINARY = {"f1": "weighted F1", "precision": "precision", "recall": "recall", "auroc": "AUROC", "accuracy": "accuracy"}
+MULTILABEL = {"f1": "micro F1", "auroc": "micro AUROC", "macro_auroc": "macro AUROC"}
 TITLES = {
     "constant": "Constant",
     "tfidf": "TF-IDF",
@@ -61,15 +63,20 @@ DATA = {
 }
 
 
+def titles_for(run: Run) -> dict[str, str]:
+    """Return the title of each metric that a run's task has."""
+    return BINARY if run.binary else MULTILABEL
+
+
 def changed_settings(run: Run) -> list[str]:
     """List the settings that the user changed, such as `epochs=2`, without those that say how the data is read."""
     about_the_data = names_in(Data) - {"limit"}
     return [change for change in listed(run.experiment.slug) if change.partition("=")[0] not in about_the_data]
 
 
-def short_name(run: Run) -> str:
+def short_name(run: Run, without: Collection[str] = ()) -> str:
     """Name a run by its system and its changed settings, such as `bert@epochs=2`."""
-    changes = ",".join(changed_settings(run))
+    changes = ",".join(change for change in changed_settings(run) if change.partition("=")[0] not in without)
     return f"{run.experiment.system}@{changes}" if changes else run.experiment.system
 
 
@@ -78,14 +85,25 @@ def titled(run: Run) -> Run:
     return replace(run, title=short_name(run))
 
 
-def readable(name: str, without: str = "") -> str:
+def readable(name: str, without: str = "", title: str = "") -> str:
     """Turn a short name into words, and leave out the setting `without`. A user's own system keeps its name."""
     system, _, changes = name.removesuffix(SMOKE).partition("@")
     notes = [change for change in listed(changes) if change.partition("=")[0] != without]
     if name.endswith(SMOKE):
         notes.append("smoke run")
-    title = TITLES.get(system, system)
+    title = title or TITLES.get(system, system)
     return f"{title} ({', '.join(notes)})" if notes else title
+
+
+def marked(title: str, run: Run) -> str:
+    """Add what no title may hide: that the scores come from outside, from a smoke run, or from other training data."""
+    if "outside" in run.record:
+        return f"{title} (from outside)"
+    if run.record["smoke"] and "smoke run" not in title:
+        title += SMOKE
+    if "trained_on_data" in run.record and "trained_on=" not in title:
+        title += f" (trained on {run.record['trained_on_data']})"
+    return title
 
 
 def full_titles(systems: Mapping[str, Sequence[Run]]) -> dict[str, str]:
@@ -129,3 +147,13 @@ def data_title(run: Run) -> str:
     if run.experiment.profile != "cpu":
         parts.append(f"{run.experiment.profile} profile")
     return ", ".join(parts)
+
+
+def heading(run: Run, split: str) -> str:
+    """Say which memes a table or figure is about, such as `MultiOFF: 149 test memes`."""
+    title = f"{data_title(run)}: {len(set(run.ids(split)))} {'validation' if split == 'val' else split} memes"
+    if run.experiment.settings.spare_test and split == "test":
+        title += " from train and validation"
+    if run.record["data"]["generated"]:
+        title += " (generated: no result)"
+    return title

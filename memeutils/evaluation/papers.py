@@ -60,7 +60,7 @@ SCORES: dict[str, dict[str, dict[str, float]]] = {  # in percent, by data set an
 
 
 def figures_for(run: Run) -> dict[str, float]:
-    """Return the paper's figures for a run's system and data. They are for one fixed split, so folds have none."""
-    if run.experiment.settings.folds:
+    """Return the paper's figures for a run's system and data. They are for training and testing on one fixed split."""
+    if run.experiment.settings.folds or "trained_on_data" in run.record:
         return {}
     return SCORES.get(run.record["data"]["name"], {}).get(run.experiment.system, {})

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from memeutils.core.messages import UserError
 from memeutils.evaluation.metrics import THRESHOLD, all_metrics, f1, floors, group_names, interval, resamples
 from memeutils.evaluation.spec import Record, RunSpec
 
@@ -48,6 +49,33 @@ class Run:
     def threshold(self) -> float:
         return self.record["threshold"]
 
+    @property
+    def has_validation(self) -> bool:
+        """Whether it scored validation memes that it did not train on, so that they can choose among runs."""
+        trained_on_them = any(note.startswith("It trained on the validation memes") for note in self.record["notes"])
+        return bool(self.rows("val").any()) and not trained_on_them
+
+    def frame(self, split: str = "test") -> pd.DataFrame:
+        """Return a row for each meme: its `id`, its `gold` label, a score for each class, and the `decision`.
+
+        A meme's several labels are joined by `|`.
+
+        >>> memeutils.train("constant", demo).frame().columns.tolist()
+        ['id', 'gold', 'score benign', 'score teasing', 'decision']
+        """
+        self._check_split(split)
+        classes = np.array(self.classes)
+        frame = pd.DataFrame(self.scores(split), columns=[f"score {name}" for name in classes])
+        frame.insert(0, "id", self.ids(split))
+        frame.insert(1, "gold", ["|".join(classes[labels > 0]) for labels in self.gold(split)])
+        frame["decision"] = ["|".join(classes[labels > 0]) for labels in self.decisions(split)]
+        return frame
+
+    def _check_split(self, split: str) -> None:
+        if not self.rows(split).any():
+            splits = " or ".join(self.predictions["split"].unique())
+            raise UserError(f"{self.name} has no predictions for the split {split!r}. Ask for {splits}.")
+
     def rows(self, split: str) -> np.ndarray:
         """Return a mask of the predictions that belong to a split."""
         return (self.predictions["split"] == split).to_numpy()
@@ -77,7 +105,7 @@ class Run:
         """Return the true labels as zeros and ones, (memes, classes). A binary task has two columns."""
         names = ["0", "1"] if self.binary else self.classes
         labels = [str(cell).split("|") for cell in self.predictions["gold"][self.rows(split)].tolist()]
-        return np.array([[name in given for name in names] for given in labels], dtype=float)
+        return np.array([[name in given for name in names] for given in labels], dtype=float).reshape(-1, len(names))
 
     def scores(self, split: str = "test") -> np.ndarray:
         """Return the probabilities, (memes, classes)."""
@@ -94,6 +122,7 @@ class Run:
     def resampled(self, split: str = "test") -> dict[str, np.ndarray]:
         """Return each metric on the split and then on its resamples. Runs on the same memes share their resamples."""
         if split not in self._resampled:
+            self._check_split(split)
             self._resampled[split] = all_metrics(
                 self.gold(split),
                 self.scores(split),
@@ -110,9 +139,10 @@ class Run:
 
         Where there is no interval, its ends are NaN and `why` gives the reason.
         """
+        resampled = self.resampled(split)
         priors = self.record["data"]["frequencies"]
         baseline = floors(self.gold(split), priors, self.classes, self.binary, folds=self.folds(split))
-        return {name: interval(values) | {"floor": baseline[name]} for name, values in self.resampled(split).items()}
+        return {name: interval(values) | {"floor": baseline[name]} for name, values in resampled.items()}
 
 
 # From probabilities to labels

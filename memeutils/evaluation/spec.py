@@ -85,3 +85,4 @@ class Record(TypedDict):
     members: NotRequired[list[str]]  # of an ensemble: its members' names
     member_experiments: NotRequired[list[dict[str, Any]]]  # and their specs, as JSON
     shared_memes: NotRequired[str]  # a note, once a comparison has cut it down to the memes that all runs have
+    outside: NotRequired[str]  # a note, if it was read from someone's table of predictions

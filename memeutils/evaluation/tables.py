@@ -11,24 +11,18 @@ from memeutils.data import Dataset
 from memeutils.data.dataset import SPLITS
 from memeutils.evaluation import papers
 from memeutils.evaluation.comparisons import mean_score
-from memeutils.evaluation.grouping import by_system, check_same_memes, labels_of, on_shared_memes
+from memeutils.evaluation.grids import best_cells, grids_in
+from memeutils.evaluation.grouping import Systems, by_system, check_same_memes, labels_of, on_shared_memes
 from memeutils.evaluation.metrics import floors
-from memeutils.evaluation.names import encoder_of
+from memeutils.evaluation.names import BINARY, MULTILABEL, encoder_of, titles_for
 from memeutils.evaluation.run import Run
 
 MAJORITY_BASELINE = "majority-class baseline"
 RANDOM_BASELINE = "random baseline"
 PAPERS_FIGURES = "the paper's figures"
-BINARY = {"f1": "weighted F1", "precision": "precision", "recall": "recall", "auroc": "AUROC", "accuracy": "accuracy"}
-MULTILABEL = {"f1": "micro F1", "auroc": "micro AUROC", "macro_auroc": "macro AUROC"}
 
 
 # One score
-
-
-def titles_for(run: Run) -> dict[str, str]:
-    """Return the title of each metric that a run's task has."""
-    return BINARY if run.binary else MULTILABEL
 
 
 def main_metric(run: Run) -> str:
@@ -84,54 +78,60 @@ def finding(run: Run, metric: str = "auroc", split: str = "test") -> str:
 def score_table(runs: Sequence[Run], split: str = "test", by_class: bool = False) -> pd.DataFrame:
     """Give each run on one data set a row, beside the baselines. With `by_class`, each column is a class's AUROC."""
     runs = on_shared_memes(runs)
-    first = runs[0]
-    titles = {f"auroc_{name}": name for name in first.classes} if by_class else titles_for(first)
-    rows = {MAJORITY_BASELINE: _majority_row(first, titles, split)}
-    for label, run in zip(labels_of(runs), runs, strict=True):
-        scores = run.metrics(split)
-        row = {title: cell(scores[metric]) for metric, title in titles.items()}
-        rows[label] = row | {"encoder": encoder_of(run)} | _papers_figures(run, titles, split)
-    if random := _random_row(first, titles, split):
-        rows[RANDOM_BASELINE] = random
-    return pd.DataFrame(rows.values(), index=list(rows)).fillna("")
+    rows = {label: [run] for label, run in zip(labels_of(runs), runs, strict=True)}
+    titles = {f"auroc_{name}": name for name in runs[0].classes} if by_class else titles_for(runs[0])
+    return systems_table(rows, titles, split).drop(columns="seeds")
 
 
 def seed_table(runs: Sequence[Run], metrics: Sequence[str] = (), split: str = "test") -> pd.DataFrame:
-    """Give each system a row: the mean over its seeds, an interval that counts them, and their standard deviation."""
+    """Give each system a row: the mean over its seeds, an interval that counts them, and their standard deviation.
+
+    Of a grid's cells, only the best on validation has its test scores shown.
+    """
     systems = by_system(runs)
     check_same_memes([seeds[0] for seeds in systems.values()], split)
+    if split == "test":
+        systems = best_cells(systems, grids_in(systems, main_metric(runs[0])))
+    titles = {metric: title for metric, title in titles_for(runs[0]).items() if not metrics or metric in metrics}
+    return systems_table(systems, titles, split)
+
+
+def systems_table(systems: Systems, titles: Mapping[str, str], split: str) -> pd.DataFrame:
+    """Tabulate the metrics that `titles` names, between the baselines. Each part of joined data sets gets a column."""
     first = next(iter(systems.values()))[0]
-    titles = {metric: title for metric, title in titles_for(first).items() if not metrics or metric in metrics}
-    rows: dict[str, dict[str, Any]] = {MAJORITY_BASELINE: {"seeds": "", **_majority_row(first, titles, split)}}
+    columns: dict[str, Mapping[str, Any]] = {"seeds": {name: len(seeds) for name, seeds in systems.items()}}
+    for metric, title in titles.items():
+        columns[title] = score_column(systems, metric, split)
+    leading = main_metric(first) if main_metric(first) in titles else next(iter(titles))
+    for part, run in first.parts().items():
+        if run.ids(split):
+            on_part = {name: [run.parts()[part] for run in seeds] for name, seeds in systems.items()}
+            columns[f"{titles[leading]} on {part}"] = score_column(on_part, leading, split)
+    columns["encoder"] = {name: encoder_of(seeds[0]) for name, seeds in systems.items()}
+    figures = {name: _papers_figures(seeds[0], titles) for name, seeds in systems.items()}
+    if split == "test" and any(figures.values()):
+        columns[PAPERS_FIGURES] = figures
+    table = pd.DataFrame(columns, index=[MAJORITY_BASELINE, *systems, RANDOM_BASELINE], dtype=object)
+    return table.dropna(how="all").fillna("")
+
+
+def score_column(systems: Systems, metric: str, split: str = "test") -> dict[str, str]:
+    """Write one metric for the baselines and for each system. The random baseline is there only if it scores more."""
+    first = next(iter(systems.values()))[0]
+    column = {MAJORITY_BASELINE: _percent(first.metrics(split)[metric]["floor"])}
+    if random := random_baseline_scores(first, split).get(metric):
+        column[RANDOM_BASELINE] = _percent(random)
     for name, seeds in systems.items():
-        row: dict[str, Any] = {"seeds": len(seeds), "encoder": encoder_of(seeds[0])}
-        for metric, title in titles.items():
-            score = mean_score(seeds, metric, split)
-            row[title] = cell(score)
-            if np.isfinite(score["spread"]) and not score["why"]:
-                row[title] += f" ± {100 * score['spread']:.1f}"
-        rows[name] = row | _papers_figures(seeds[0], titles, split)
-    if random := _random_row(first, titles, split):
-        rows[RANDOM_BASELINE] = random
-    return pd.DataFrame(rows.values(), index=list(rows), dtype=object).fillna("")
+        score = mean_score(seeds, metric, split)
+        column[name] = cell(score)
+        if np.isfinite(score["spread"]) and not score.get("why"):
+            column[name] += f" ± {100 * score['spread']:.1f}"
+    return column
 
 
-def _majority_row(run: Run, titles: Mapping[str, str], split: str) -> dict[str, str]:
-    scores = run.metrics(split)
-    return {title: _percent(scores[metric]["floor"]) for metric, title in titles.items()}
-
-
-def _random_row(run: Run, titles: Mapping[str, str], split: str) -> dict[str, str]:
-    return {
-        titles[metric]: _percent(score)
-        for metric, score in random_baseline_scores(run, split).items()
-        if metric in titles
-    }
-
-
-def _papers_figures(run: Run, titles: Mapping[str, str], split: str) -> dict[str, str]:
-    figures = [f"{titles[metric]} {value}" for metric, value in papers.figures_for(run).items() if metric in titles]
-    return {PAPERS_FIGURES: ", ".join(figures)} if figures and split == "test" else {}
+def _papers_figures(run: Run, titles: Mapping[str, str]) -> str:
+    figures = papers.figures_for(run)
+    return ", ".join(f"{titles[metric]} {value}" for metric, value in figures.items() if metric in titles)
 
 
 def _percent(score: float) -> str:

@@ -14,17 +14,9 @@ from sklearn.metrics import confusion_matrix, roc_curve
 
 from memeutils.evaluation import Run, papers
 from memeutils.evaluation.comparisons import mean_score
-from memeutils.evaluation.grouping import by_system, labels_of
-from memeutils.evaluation.names import data_title, encoders_note, full_titles
-from memeutils.evaluation.tables import (
-    BINARY,
-    MAJORITY_BASELINE,
-    MULTILABEL,
-    RANDOM_BASELINE,
-    cell,
-    main_metric,
-    random_baseline_scores,
-)
+from memeutils.evaluation.grouping import Systems, by_system, labels_of
+from memeutils.evaluation.names import BINARY, MULTILABEL, encoders_note, full_titles, heading
+from memeutils.evaluation.tables import MAJORITY_BASELINE, RANDOM_BASELINE, cell, random_baseline_scores
 from memeutils.viz.gallery import fitted
 from memeutils.viz.style import COLOURS, new_figure
 
@@ -104,29 +96,27 @@ def confusion_matrices(run: Run, split: str = "test") -> Figure:
 
 def scores_beside_baseline(runs: Sequence[Run], split: str = "test") -> Figure:
     """A forest plot: each system's mean and interval, its seeds, the baselines and any figure of the paper's."""
-    return named_scores(by_system(runs), split)
+    systems = by_system(runs)
+    return named_scores({title: systems[name] for name, title in full_titles(systems).items()}, split)
 
 
-def best_first(systems: Mapping[str, Sequence[Run]]) -> Figure:
-    """The forest plot of `named_scores`, with the best system first."""
-    ranked = sorted(systems, key=lambda name: -mean_score(systems[name], main_metric(systems[name][0]))["value"])
-    return named_scores({name: systems[name] for name in ranked})
-
-
-def named_scores(systems: Mapping[str, Sequence[Run]], split: str = "test") -> Figure:
-    """A forest plot of the named systems, in the order given, with a panel for each metric."""
+def named_scores(systems: Systems, split: str = "test", footnotes: Sequence[str] = ()) -> Figure:
+    """A forest plot with a row for each system, under the title that is its key, and a panel for each metric."""
     first = next(iter(systems.values()))[0]
     titles = {name: BINARY[name] for name in ("f1", "auroc")} if first.binary else MULTILABEL
-    figure = new_figure(11, 1.7 + 0.27 * len(systems))
+    labels = [fitted(title, 4.5, 9.5) for title in systems]
+    footnote = "\n".join(fitted(note, 10.5, 8) for note in footnotes)
+    row_height = 0.12 + 0.15 * max(len(label.splitlines()) for label in labels)
+    figure = new_figure(11, 1.7 + row_height * len(systems) + 0.15 * len(footnote.splitlines()))
     axes = figure.subplots(1, len(titles), sharey=True)
     for ax, (metric, title) in zip(axes, titles.items(), strict=True):
         scores_on(ax, list(systems.values()), metric, split)
         ax.set_xlabel(f"{title}, %")
-    axes[0].set_yticks(range(len(systems)), list(full_titles(systems).values()))
+    axes[0].set_yticks(range(len(systems)), labels)
     axes[0].set_ylim(len(systems) - 0.5, -0.5)
-    heading = f"{data_title(first)}: {len(first.ids(split))} {split} memes"
-    figure.suptitle(f"{heading} (generated: no result)" if first.record["data"]["generated"] else heading)
-    return shared_legend(figure, 3)
+    figure.suptitle(heading(first, split))
+    shared_legend(figure, 3).legends[0].set_title(footnote, {"size": 8})
+    return figure
 
 
 def shared_legend(figure: Figure, columns: int) -> Figure:
@@ -142,13 +132,13 @@ def shared_legend(figure: Figure, columns: int) -> Figure:
 def scores_on(ax: Axes, systems: Sequence[Sequence[Run]], metric: str, split: str = "test") -> None:
     """Draw one panel of a forest plot, with a row for each system."""
     scores = 100 * pd.DataFrame([mean_score(seeds, metric, split) for seeds in systems], columns=PLOTTED)
-    ax.hlines(scores.index, scores["low"], scores["high"], color=COLOURS[0])
-    ax.plot(scores["value"], scores.index, "o", color=COLOURS[0], label="ours, with its 95 % interval")
-    unbounded = scores[scores["low"].isna()]
-    if len(unbounded):
-        label = "ours, with no interval"
-        ax.plot(unbounded["value"], unbounded.index, "o", color=COLOURS[0], markerfacecolor="white", label=label)
     for row, seeds in enumerate(systems):
+        score = scores.loc[row]
+        outside = "outside" in seeds[0].record
+        whose, marker, colour = ("from outside", "s", COLOURS[1]) if outside else ("ours", "o", COLOURS[0])
+        fill, interval = ("white", "no interval") if np.isnan(score["low"]) else (colour, "its 95 % interval")
+        ax.hlines(row, score["low"], score["high"], color=colour)
+        ax.plot(score["value"], row, marker, color=colour, markerfacecolor=fill, label=f"{whose}, with {interval}")
         if len(seeds) > 1:
             each = [100 * run.resampled(split)[metric][0] for run in seeds]
             ax.plot(each, [row] * len(each), "|", color="black", label="one seed")

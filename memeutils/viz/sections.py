@@ -8,9 +8,10 @@ import pandas as pd
 
 from memeutils.evaluation import Run, best_on_validation, tables
 from memeutils.evaluation.claims import FAILS, HOLDS, NARROWLY, NOT_TESTED, UNDECIDED
-from memeutils.evaluation.comparisons import FEW_SEEDS
+from memeutils.evaluation.comparisons import FEW_SEEDS, best_first
 from memeutils.evaluation.export import export_table
-from memeutils.evaluation.grouping import by_system, version_notes
+from memeutils.evaluation.grids import best_cells, grids_in
+from memeutils.evaluation.grouping import Systems, by_system, version_notes
 from memeutils.evaluation.latents import beside_targets, information_by_seed
 from memeutils.evaluation.names import data_title, encoders_note, full_titles
 from memeutils.viz import charts
@@ -92,6 +93,10 @@ def details(claims: pd.DataFrame) -> str:
 def results(runs: Sequence[Run], out: Path, whose: str) -> str:
     """Runs on the same memes: one figure, and their tables folded."""
     first, systems = runs[0], by_system(runs)
+    metric = tables.main_metric(first)
+    grids = grids_in(systems, metric)
+    systems = best_cells(systems, grids)
+    titles = full_titles(systems)
     data = first.record["data"]
     folds = first.experiment.settings.folds
     title = data_title(first)
@@ -104,33 +109,37 @@ def results(runs: Sequence[Run], out: Path, whose: str) -> str:
     caption = f"Test scores of {source}, as means over seeds, with 95 % intervals."
     if data["generated"]:
         caption += " These memes are generated: their scores are no result."
+    for grid in grids:
+        caption += f" {titles[grid.best]}: {grid.note}"
     scores = tables.seed_table(runs)
     export_table(scores, out / "tables" / name)
 
-    scores = scores.rename(index=full_titles(systems)).drop(columns="encoder")
+    scores = scores.rename(index=titles).drop(columns="encoder")
     parts = [table(scores, f"{caption} ± is the seeds' standard deviation.")]
     notes = [*version_notes(systems), first.record.get("shared_memes")]
     notes += [f"{run.name}: {note}" for run in runs for note in run.record["notes"]]
     if data["left_out"]:
         notes.append(f"Left out: {', '.join(data['left_out'])}.")
     parts += [text(note) for note in dict.fromkeys(notes) if note]
-    if not folds:
+    has_splits = not folds and "trained_on_data" not in first.record
+    if has_splits:
         parts.append(table(tables.split_counts(first), f"The memes behind {source}. Labels: {data['release']}."))
-    if not folds and not data["generated"]:
+    if has_splits and not data["generated"]:
         parts += _inside(systems, out / "figures" / name, source)
     parts.append(table(tables.backend_table(runs), f"The back ends and stand-ins behind {source}."))
     parts.append(table(tables.run_table(runs), f"How each of {source} was made."))
-    figure = picture(charts.best_first(systems), out / "figures" / f"{name}.png", caption)
+    ranked = {titles[name]: seeds for name, seeds in best_first(systems, metric).items()}
+    figure = picture(charts.named_scores(ranked), out / "figures" / f"{name}.png", caption)
     return text(title, "h3") + figure + folded("Tables", *parts)
 
 
-def _inside(systems: dict[str, list[Run]], stem: Path, source: str) -> list[str]:
+def _inside(systems: Systems, stem: Path, source: str) -> list[str]:
     """The papers' other tables and figures. Some show one seed, so their scores are not the table's means."""
 
     def drawn(figure: charts.Figure, kind: str, caption: str) -> str:
         return picture(figure, stem.with_name(f"{stem.name}_{kind}.png"), f"{caption} From {source}.")
 
-    firsts = [seeds[0] for seeds in systems.values()]
+    firsts = [seeds[0] for seeds in systems.values() if seeds[0].ids("val")]
     parts = []
     if not firsts[0].binary:
         best = best_on_validation(firsts)[0]
