@@ -67,14 +67,13 @@ def compare(
         raise unknown("split", split, ["test", "val"])
     groups = _read([runs] if isinstance(runs, str | Path) else runs)
     names = names or {}
-    known = [name for systems in groups for row in systems for name in (*_names_of(row, systems), row)]
+    known = [name for systems in groups for row, seeds in systems.items() for name in (seeds[0].experiment.system, row)]
     if split == "val":
         groups = _with_validation(groups)
     blocks = [_block(systems, metric, split) for systems in groups]
 
-    known += [grid.name for block in blocks for grid in block.grids]
     for name in names:
-        if name not in known:
+        if name not in known and not any(_rows_called(name, block) for block in blocks):
             raise unknown("system to name", name, known)
     baselines = [_baseline_row(block, baseline) for block in blocks]
     if not any(baselines):
@@ -94,8 +93,8 @@ def compare(
 def _read(sources: Iterable[Run | str | Path]) -> list[Systems]:
     """Gather the systems of each set of test memes, from runs, folders and tables."""
     given = [source if isinstance(source, Run) else Path(source).expanduser() for source in sources]
-    tables = {path.resolve(): path for path in given if isinstance(path, Path) and path.suffix.lower() in TABLES}
-    tables = {resolved: path for resolved, path in tables.items() if not path.is_dir()}
+    paths = [source for source in given if isinstance(source, Path)]
+    tables = {path.resolve(): path for path in paths if path.suffix.lower() in TABLES and not path.is_dir()}
     runs = []
     for source in given:
         if isinstance(source, Run):
@@ -119,8 +118,8 @@ def _read(sources: Iterable[Run | str | Path]) -> list[Systems]:
 
 def _runs_under(folder: Path, tables_given: Iterable[Path]) -> list[Run]:
     results = folder / "results" if (folder / "results").is_dir() else folder
-    stray = [path for path in sorted({*folder.glob("*"), *results.rglob("*")}) if _is_stray_table(path)]
-    if stray := [path for path in stray if path.resolve() not in tables_given]:
+    files = [path for path in {*folder.glob("*"), *results.rglob("*")} if _is_stray_table(path)]
+    if stray := sorted(path for path in files if path.resolve() not in tables_given):
         notice(f"these tables belong to no run, and are not compared: {some(stray)}. To add one, name it as well.")
     runs = load_runs(results)
     if not runs:
@@ -136,16 +135,16 @@ def _is_stray_table(path: Path) -> bool:
 
 
 def _distinct(runs: Sequence[Run]) -> list[Run]:
-    """A copy of a run counts once."""
+    """A copy of a run counts once. If only one copy is a cell of a grid, that one is kept."""
     distinct: dict[tuple[Any, ...], Run] = {}
-    for run in sorted(runs, key=lambda run: not run.experiment.grid):  # Only one of two copies may know its grid.
+    for run in runs:
         spec = run.experiment
         key = (run.record["data"]["name"], spec.profile, spec.name, spec.seed, digest(origin(run)))
-        first = distinct.setdefault(key, run)
-        if not first.predictions.equals(run.predictions):
+        if not distinct.setdefault(key, run).predictions.equals(run.predictions):
             raise UserError(f"Two different runs are both {spec.name}, seed {spec.seed}. Leave one's folder out.")
-    kept = set(distinct.values())
-    return [run for run in dict.fromkeys(runs) if run in kept]
+        if spec.grid:
+            distinct[key] = run
+    return list(distinct.values())
 
 
 def _with_validation(groups: Sequence[Systems]) -> list[Systems]:
@@ -172,25 +171,23 @@ def _block(systems: Systems, metric: str, split: str) -> Block:
 # Which row does a name mean?
 
 
-def _names_of(row: str, systems: Systems) -> list[str]:
-    """List what a row may be called, from the most exact name to that of its system."""
-    return [row.removesuffix(SMOKE), row.partition("@version=")[0], systems[row][0].experiment.system]
-
-
 def _rows_called(name: str, block: Block) -> list[str]:
     """Find the rows that fit a name best. A grid's name means its best cell."""
-    fitting = [[grid.best for grid in block.grids if grid.name == name], [row for row in block.systems if row == name]]
-    for exactness in range(3):
-        fitting.append([row for row in block.systems if _names_of(row, block.systems)[exactness] == name])
-    fitting.insert(-1, [grid.best for grid in block.grids if grid.best in fitting[-1]])
-    return next((rows for rows in fitting if rows), [])
+    of_the_system = [row for row, seeds in block.systems.items() if seeds[0].experiment.system == name]
+    return (
+        [grid.best for grid in block.grids if grid.name == name]
+        or [row for row in block.systems if name in (row, row.removesuffix(SMOKE))]
+        or [row for row in block.systems if row.partition("@version=")[0] == name]
+        or [grid.best for grid in block.grids if grid.best in of_the_system]
+        or of_the_system
+    )
 
 
 def _baseline_row(block: Block, wanted: str) -> str:
     if not wanted:
         learning = [name for name, seeds in block.systems.items() if seeds[0].record["started_from"]]
         row = learning[0] if learning else next(iter(block.systems))
-        return next((grid.best for grid in block.grids if row in grid.cells), row)
+        return next((grid.best for grid in block.grids if row in (grid.name, *grid.cells)), row)
     rows = _rows_called(wanted, block)
     if len(rows) > 1:
         raise UserError(f"The baseline {wanted} could be any of {', '.join(rows)}. Give one of these names.")
@@ -203,6 +200,8 @@ def _titles(block: Block, names: Mapping[str, str]) -> dict[str, str]:
     for row, seeds in block.systems.items():
         if seeds[0].experiment.system in names:
             titles[row] = readable(row, title=names[seeds[0].experiment.system])
+            if "@" not in row:
+                titles[row] += " (default settings)"
     cells = {row for grid in block.grids for row in grid.cells} if block.split == "val" else set()
     for name in sorted(names, key=len):  # The more exact name wins.
         rows = _rows_called(name, block)

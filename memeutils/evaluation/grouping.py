@@ -96,25 +96,24 @@ def comparable(runs: Sequence[Run]) -> list[list[Run]]:
     # A model from other data comes last, since it joins the runs whose test memes it has scored.
     for run in sorted(pool_folds(runs), key=lambda run: len(run.ids()) if "trained_on_data" in run.record else 0):
         data = run.record["data"]
-        source = (data["generated"], data["name"], run.experiment.profile)
         splitting = (run.experiment.settings.folds, run.experiment.settings.spare_test)
+        key = (data["generated"], data["name"], run.experiment.profile, splitting, data["fingerprint"])
         if "trained_on_data" not in run.record:
-            groups.setdefault((source, splitting, data["fingerprint"]), []).append(run)
+            groups.setdefault(key, []).append(run)
             continue
-        hosts = [group for key, group in groups.items() if key[0] == source and _can_join(run, group[0])]
+        hosts = [group for group in groups.values() if _can_join(run, group[0])]
         for group in hosts:
             group.append(_on_memes_of(run, group[0]))
         if not hosts:
-            groups[source, splitting, data["fingerprint"], len(groups)] = [run]
+            groups[*key, len(groups)] = [run]
     for group in groups.values():  # A system that learns nothing comes first.
         group.sort(key=lambda run: ("trained_on_data" in run.record, bool(run.record["started_from"])))
     return [on_shared_memes(groups[key]) for key in sorted(groups)]
 
 
 def _can_join(run: Run, host: Run) -> bool:
-    same_data = run.record["data"]["fingerprint"] == host.record["data"]["fingerprint"] and run.binary == host.binary
-    same_classes = run.binary or run.classes == host.classes
-    return same_data and same_classes and len(set(run.ids()) & set(host.ids())) > len(host.ids()) / 2
+    same_data = all(run.record["data"][fact] == host.record["data"][fact] for fact in ("name", "fingerprint"))
+    return same_data and run.classes == host.classes and len(set(run.ids()) & set(host.ids())) > len(host.ids()) / 2
 
 
 def _on_memes_of(run: Run, host: Run) -> Run:

@@ -168,22 +168,20 @@ def _ami_draws(run: Run) -> np.ndarray:
 # The paper's retrieval of memes by their target
 
 
-def nearest(query: np.ndarray, latents: np.ndarray) -> np.ndarray:
-    """Rank memes by the cosine of their visual latent with the one-hot vector of the query's dimension."""
-    cosines = latents[:, query.argmax()] / np.linalg.norm(latents, axis=1).clip(1e-12)
-    return np.argsort(-cosines, kind="stable")
-
-
 def retrieval(
     queries: dict[str, np.ndarray], latents: np.ndarray, targets: Sequence[Collection[str]], k: int
 ) -> pd.DataFrame:
-    """Give each target's precision among the first `k` memes, beside chance, and a p value against a random draw."""
+    """Give each target's precision among the first `k` memes, beside chance, and a p value against a random draw.
+
+    Memes are ranked by the cosine of their visual latent with the one-hot vector of the query's dimension.
+    """
     k = min(k, len(targets))
+    cosines = latents / np.linalg.norm(latents, axis=1, keepdims=True).clip(1e-12)
     rows = {}
     for target, query in queries.items():
         relevant = np.array([target in meme_targets for meme_targets in targets])
         if relevant.any():
-            hits = relevant[nearest(query, latents)[:k]].sum()
+            hits = relevant[np.argsort(-cosines[:, query.argmax()], kind="stable")[:k]].sum()
             rows[target] = {
                 "memes": relevant.sum(),
                 "unit": query.argmax(),

@@ -91,10 +91,9 @@ def _backwards(name: str) -> list[str]:
     return [meme_id(stem), *reversed(folders)]
 
 
-def _mismatch(ids: Sequence[str], reference: Run) -> tuple[int, int]:
-    """Count the test memes that a table lacks, and then its rows that are about no test meme."""
-    tested = set(reference.ids())
-    return len(tested - set(ids)), len(set(ids) - tested)
+def _mismatch(ids: Sequence[str], reference: Run) -> int:
+    """Count the test memes that a table lacks, and the ids that the run does not know."""
+    return len(set(reference.ids()) - set(ids)) + len(set(ids) - set(reference.predictions["id"]))
 
 
 def _rows_by_id(path: Path, rows: Sequence[Row], ids: Sequence[str], reference: Run) -> dict[str, Row]:
@@ -157,11 +156,10 @@ def _as_run(path: Path, rows: Sequence[Row], ids: Sequence[str], columns: Sequen
     predictions = run.predictions.copy()
     predictions[predictions.columns[3:]] = values[:, -1:] if run.binary else values
     record = run.record.copy()
-    record |= {"made_from": {}, "started_from": "", "backends": {}, "backend_details": {}, "curves": [], "smoke": False}
-    record |= {"single_label": single_label, "threshold": THRESHOLD, "outside": " ".join(notes)}
+    record |= {"made_from": {}, "started_from": "", "backends": {}, "backend_details": {}, "curves": [], "notes": []}
+    record |= {"smoke": False, "single_label": single_label, "threshold": THRESHOLD, "outside": " ".join(notes)}
     record.pop("members", None)
     record.pop("trained_on_data", None)
-    record["notes"] = []
     splitting = Settings(folds=run.experiment.settings.folds, spare_test=run.experiment.settings.spare_test)
     spec = RunSpec(path.name, run.experiment.profile, 0, splitting)
     folds = {"folds": run.arrays["folds"]} if "folds" in run.arrays else {}

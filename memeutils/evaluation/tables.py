@@ -101,21 +101,25 @@ def systems_table(systems: Systems, titles: Mapping[str, str], split: str) -> pd
     first = next(iter(systems.values()))[0]
     columns: dict[str, Mapping[str, Any]] = {"seeds": {name: len(seeds) for name, seeds in systems.items()}}
     for metric, title in titles.items():
-        columns[title] = score_column(systems, metric, split)
+        columns[title] = _score_column(systems, metric, split)
     leading = main_metric(first) if main_metric(first) in titles else next(iter(titles))
     for part, run in first.parts().items():
         if run.ids(split):
             on_part = {name: [run.parts()[part] for run in seeds] for name, seeds in systems.items()}
-            columns[f"{titles[leading]} on {part}"] = score_column(on_part, leading, split)
+            columns[f"{titles[leading]} on {part}"] = _score_column(on_part, leading, split)
     columns["encoder"] = {name: encoder_of(seeds[0]) for name, seeds in systems.items()}
     figures = {name: _papers_figures(seeds[0], titles) for name, seeds in systems.items()}
     if split == "test" and any(figures.values()):
         columns[PAPERS_FIGURES] = figures
-    table = pd.DataFrame(columns, index=[MAJORITY_BASELINE, *systems, RANDOM_BASELINE], dtype=object)
-    return table.dropna(how="all").fillna("")
+    rows = [MAJORITY_BASELINE, *systems]
+    if any(RANDOM_BASELINE in column for column in columns.values()):
+        rows.append(RANDOM_BASELINE)
+    return pd.DataFrame(
+        {title: [cells.get(row, "") for row in rows] for title, cells in columns.items()}, rows, dtype=object
+    )
 
 
-def score_column(systems: Systems, metric: str, split: str = "test") -> dict[str, str]:
+def _score_column(systems: Systems, metric: str, split: str) -> dict[str, str]:
     """Write one metric for the baselines and for each system. The random baseline is there only if it scores more."""
     first = next(iter(systems.values()))[0]
     column = {MAJORITY_BASELINE: _percent(first.metrics(split)[metric]["floor"])}
@@ -159,7 +163,6 @@ def evaluation_table(result: Mapping[str, Any]) -> pd.DataFrame:
 
 
 def run_table(runs: Sequence[Run]) -> pd.DataFrame:
-    """Say how each run was trained."""
     rows = []
     for run in runs:
         record = run.record

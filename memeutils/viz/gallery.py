@@ -68,7 +68,6 @@ def draw(
 
 
 def outline(ax: Axes, box: Box, colour: ColorType, width: float = 2) -> None:
-    """Draw a box on a picture."""
     x1, y1, x2, y2 = box
     ax.add_patch(Rectangle((x1, y1), x2 - x1, y2 - y1, fill=False, edgecolor=colour, linewidth=width))
 

@@ -73,6 +73,13 @@ def test_cells_are_compared_on_the_seeds_that_all_have():
         memeutils.compare([*lucky_later, *cell(0.3, 0, seeds=(5,), epochs=2)])
 
 
+def test_a_systems_name_means_its_chosen_cell_even_beside_an_untuned_run():
+    table = memeutils.compare([*cell(0.9, 0.9, grid=()), *GRID], names={"bert": "B"})
+    assert table.loc[rows(table), "name"].to_dict() == {"bert": "B (default settings)", "bert@epochs=2": "B"}
+    assert table["difference"].dropna().index.tolist() == ["bert"]
+    assert [repr(count) for count in table["seeds"][-2:]] == ["1", "1"]
+
+
 def test_a_tuned_ablation_keeps_a_row_of_its_own():
     ablation = [*cell(0.9, 0, epochs=1, use_caption=False), *cell(0.1, 0, epochs=2, use_caption=False)]
     table = memeutils.compare([*GRID, *ablation], "bert")

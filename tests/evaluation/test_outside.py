@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import fake_run, store
+from helpers import fake_run, own_folder, store
 from scipy.special import logit
 from sklearn.metrics import f1_score, roc_auc_score
 
@@ -114,6 +114,8 @@ def test_it_joins_the_block_whose_memes_it_names(compare):
     assert "2 folds" in block and row["AUROC"].startswith(f"{100 * expected:.1f} [")
     [block] = compare({"id": IDS[:10], "score": THEIRS[:10]}, runs).xs("theirs", level="system").index
     assert "10 test memes" in block
+    with pytest.raises(UserError, match="lacks 1 test meme"):
+        compare({"id": IDS[:-1], "score": THEIRS[:-1]}, runs)
 
     other = fake_run(GOLD, OURS)
     other.record["data"] |= {"name": "other", "fingerprint": "1"}
@@ -184,3 +186,15 @@ def test_a_run_gives_a_frame_of_its_labels_scores_and_decisions():
     assert run.frame().to_numpy().tolist() == [["0", "a", 0.9, 0.1, 0.6, "a|c"], ["1", "b|c", 0.2, 0.7, 0.3, "b"]]
     with pytest.raises(UserError, match="val or test"):
         run.frame("train")
+
+
+@pytest.mark.slow
+def test_what_predict_and_evaluate_write_joins_the_run_that_it_came_from(tiny, tmp_path):
+    folder, out = own_folder(tmp_path / "memes", 40), tmp_path / "outputs"
+    run = memeutils.train("tfidf", memeutils.load_dataset(data_dir=folder), out=out, encoder=tiny)
+    tables = {"csv": tmp_path / "sheet.csv", "submission": tmp_path / "submitted.csv"}
+    memeutils.predict(run.model_folder, folder / "memes.csv", **tables)
+    memeutils.evaluate(run.model_folder, folder, out=out)
+    table = memeutils.compare([out, *tables.values()], out=tmp_path / "paper")
+    assert table["difference"].dropna().tolist() == [0, 0, 0]
+    assert table.loc[table["seeds"] == 1, "weighted F1"].nunique() == 1
