@@ -16,8 +16,8 @@ from memeutils.evaluation import claims_table, comparable, load_runs, papers, po
 from memeutils.evaluation.comparisons import mean_score
 from memeutils.evaluation.grouping import unmodified
 from memeutils.evaluation.latents import information_by_seed, retrieval
-from memeutils.evaluation.names import DATA, data_title, full_titles, readable
-from memeutils.evaluation.tables import MAJORITY_BASELINE, RANDOM_BASELINE, cell, random_baseline_scores, titles_for
+from memeutils.evaluation.names import DATA, data_title, full_titles, readable, titles_for
+from memeutils.evaluation.tables import MAJORITY_BASELINE, RANDOM_BASELINE, cell, random_baseline_scores
 from memeutils.viz.sections import summary
 
 ROOT = Path(__file__).parents[1]
