@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from pathlib import Path
@@ -54,27 +54,39 @@ def duplicate_groups(memes: Sequence[Meme], hashes: Mapping[str, Signature]) -> 
 
     One template under two captions is two memes. Where a caption is not given, the picture decides.
     """
-    pictured = _pictured(memes, hashes)
-    texts = np.array([letters(meme) for meme in pictured], object)
-    no_caption = np.array([meme.caption is None for meme in pictured])
-
-    def shortlist(index: int, others: np.ndarray) -> np.ndarray:
-        """Shortlist by RapidFuzz's ratio, which is never below difflib's and takes a thousandth of the time."""
-        ratios = process.cdist([texts[index]], texts[others].tolist(), scorer=fuzz.ratio)[0]
-        return others[no_caption[index] | no_caption[others] | (ratios > 100 * MIN_CAPTION_SIMILARITY - 0.01)]
-
-    def same(first: int, second: int) -> bool:
-        matcher = SequenceMatcher(None, texts[first], texts[second], autojunk=False)
-        return no_caption[first] or no_caption[second] or matcher.ratio() >= MIN_CAPTION_SIMILARITY
-
-    captions_alone = [meme for meme in memes if meme.image == BLANK]
+    pictured = [meme for meme in memes if meme.id in hashes and meme.image != BLANK]
     same_file = groups_by(pictured, lambda meme: hashes[meme.id].bytes)
-    return merged(_connected_groups(pictured, hashes, shortlist, same), same_file, groups_by(captions_alone, letters))
+    captions_alone = groups_by([meme for meme in memes if meme.image == BLANK], letters)
+    return merged(_look_alikes(pictured, hashes), same_file, captions_alone)
 
 
 def templates(memes: Sequence[Meme], hashes: Mapping[str, Signature]) -> Groups:
     """Group the memes that are on one picture, whatever their captions."""
-    return _connected_groups(_pictured(memes, hashes), hashes, lambda index, others: others, lambda first, second: True)
+    pictures = [Meme(meme.id, meme.image) for meme in memes if meme.id in hashes and meme.image != BLANK]
+    return _look_alikes(pictures, hashes)
+
+
+def _look_alikes(memes: Sequence[Meme], hashes: Mapping[str, Signature]) -> Groups:
+    """Group the memes that a chain of pairs joins. A pair has alike pictures, and alike captions if both have one."""
+    bits = np.array([hashes[meme.id].picture for meme in memes], dtype=np.uint64)
+    texts = np.array([letters(meme) for meme in memes], object)
+    has_caption = np.array([meme.caption is not None for meme in memes])
+    group = np.arange(len(memes))
+    for index, text in enumerate(texts):
+        near = np.flatnonzero(np.bitwise_count(bits[:index] ^ bits[index]) <= MAX_HASH_DISTANCE)
+        if len(near) and has_caption[index]:
+            # RapidFuzz makes a shortlist: its ratio is never below difflib's, and takes a thousandth of the time.
+            ratios = process.cdist([text], texts[near].tolist(), scorer=fuzz.ratio)[0]
+            near = near[~has_caption[near] | (ratios > 100 * MIN_CAPTION_SIMILARITY - 0.01)]
+        while len(near):
+            other, near = near[0], near[1:]
+            compare = has_caption[index] and has_caption[other]
+            if compare and SequenceMatcher(None, texts[other], text, autojunk=False).ratio() < MIN_CAPTION_SIMILARITY:
+                continue
+            group[group == group[index]] = group[other]
+            near = near[group[near] != group[index]]  # those already in its group need no comparing
+    numbers = {meme.id: number + 1 for meme, number in zip(memes, group.tolist(), strict=True)}
+    return groups_by(memes, lambda meme: numbers[meme.id])
 
 
 def letters(meme: Meme) -> str:
@@ -98,34 +110,3 @@ def merged(*groupings: Iterable[Sequence[str]]) -> Groups:
         for name in group[1:]:
             sets.merge(group[0], name)
     return tuple(sorted(tuple(sorted(group)) for group in sets.subsets() if len(group) > 1))
-
-
-def _pictured(memes: Sequence[Meme], hashes: Mapping[str, Signature]) -> list[Meme]:
-    return [meme for meme in memes if meme.id in hashes and meme.image != BLANK]
-
-
-def _earlier_neighbours(memes: Sequence[Meme], hashes: Mapping[str, Signature]) -> Iterator[tuple[int, np.ndarray]]:
-    """Yield each meme's index, with the indices of the earlier memes whose pictures look like its own."""
-    bits = np.array([hashes[meme.id].picture for meme in memes], dtype=np.uint64)
-    for index in range(len(memes)):
-        yield index, np.flatnonzero(np.bitwise_count(bits[:index] ^ bits[index]) <= MAX_HASH_DISTANCE)
-
-
-def _connected_groups(
-    memes: Sequence[Meme],
-    hashes: Mapping[str, Signature],
-    shortlist: Callable[[int, np.ndarray], np.ndarray],
-    same: Callable[[int, int], bool],
-) -> Groups:
-    """Group the memes that a chain of pairs joins. A pair looks alike, is on the `shortlist`, and is the `same`."""
-    group = np.arange(len(memes))
-    for index, near in _earlier_neighbours(memes, hashes):
-        if len(near):
-            near = shortlist(index, near)
-        while len(near):
-            other, near = near[0], near[1:]
-            if same(other, index):
-                group[group == group[index]] = group[other]
-                near = near[group[near] != group[index]]  # those already in its group need no comparing
-    numbers = {meme.id: number + 1 for meme, number in zip(memes, group.tolist(), strict=True)}
-    return groups_by(memes, lambda meme: numbers[meme.id])

@@ -9,7 +9,7 @@ from memeutils.data.dataset import Dataset, Meme
 from memeutils.data.rows import Row
 from memeutils.data.source import Source
 from memeutils.data.splits import hold_out
-from memeutils.data.tables import read_table, read_text
+from memeutils.data.tables import read_table
 from memeutils.settings import Settings
 
 CLASSES = ("not_hateful", "hateful")
@@ -17,21 +17,6 @@ PROTECTED = ("pc_empty", "disability", "nationality", "race", "religion", "sex")
 FILES = ("train", "dev", "dev_seen", "dev_unseen", "test", "test_seen", "test_unseen")
 RELEASES = {3050: "phase 1 labels", 3019: "phase 2 labels", 3007: "WOAH 2021 labels"}  # by hateful memes in train
 Files = Mapping[str, tuple[Meme, ...]]
-
-
-def find_fhm(source: Source) -> Path | None:
-    def fits(file: Path) -> bool:
-        beside = any(source.beside(file, f"{dev}.jsonl") for dev in ("dev", "dev_seen", "dev_unseen"))
-        return beside and '"img"' in read_text(file)[:5000].lower()
-
-    return source.find("train.jsonl", fits)
-
-
-def find_woah(source: Source) -> Path | None:
-    def fits(file: Path) -> bool:
-        return any(source.beside(file, f"{dev}.json") for dev in ("dev_seen", "dev_unseen"))
-
-    return source.find("train.json", fits)
 
 
 def read_fhm(source: Source, train: Path, settings: Settings) -> Dataset:

@@ -12,15 +12,14 @@ from memeutils.core.images import is_image
 from memeutils.core.messages import UserError, notice, some
 from memeutils.data.dataset import Dataset
 from memeutils.data.frames import HEADINGS, SPLIT_NAMES, dataset_of, headings_to_expect, named_columns, split_in
-from memeutils.data.limits import Total, check_table
+from memeutils.data.limits import check_table
 from memeutils.data.rows import Row, normalise
 from memeutils.data.source import Source
-from memeutils.data.tables import EXCEL, is_json_table, read_frame
+from memeutils.data.tables import EXCEL, characters_in, is_json_table, read_frame
 from memeutils.settings import Settings
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", *EXCEL)  # files that are always tables
 JUNK = re.compile(r"thumbs\.db|ehthumbs\.db|desktop\.ini|icon\r|(readme|licen[cs]e)(\.\w+)?", re.IGNORECASE)
-FOLDER = "the table's folder"  # a column of our own: images are looked for there first
 
 
 def find_folder(source: Source) -> Path | None:
@@ -40,59 +39,78 @@ def find_folder(source: Source) -> Path | None:
 def read_folder(source: Source, marker: Path, settings: Settings) -> Dataset:
     """Read a user's own data from its tables or, if it has none, from the names of its folders."""
     frames = _read_tables(source, settings)
-    if frames:
-        root = common_folder(frames)
-        frame = _combine(frames, root, settings)
-        where = some(dict.fromkeys(table.name for table in frames), 3)
-        other_files: tuple[str, ...] = ()
-    else:
-        root = common_folder(filter(is_image, source.files))
-        frame = _class_folders(source, root)
-        where = "the folders' names"
-        other_files = _other_files(source, root)
-    check_table(root, rows=len(frame))
-    folders = frame.pop(FOLDER).to_dict()
+    data = _from_tables(frames, source, settings) if frames else _from_class_folders(source, settings)
+    return replace(data, origin=digest(source.given))
+
+
+def _from_class_folders(source: Source, settings: Settings) -> Dataset:
+    """Label each image with the name of its nearest folder that is not a split's."""
+    root = common_folder(filter(is_image, source.files))
+    zipped = not root.is_relative_to(source.root)  # the pictures are from a zip in the folder
+    rows = {}
+    left_out = []  # with no table to list the memes, any file may have been meant as one
+    for file in source.files:
+        if is_image(file):
+            path = file.relative_to(root)
+            names = [name for name in path.parts[:-1] if normalise(name) not in SPLIT_NAMES]
+            if not names and not split_in(file, root):
+                raise UserError(f"{file} is in no class's folder. Move it into one, or add a table of labels.")
+            rows[path.as_posix()] = {"image": path.as_posix(), "label": names[-1:]}
+        elif not JUNK.fullmatch(file.name) and not (zipped and file.is_relative_to(source.root)):
+            left_out.append(f"{file.parent.name}/{file.name} (not a kind of picture that can be read)")
+    data = dataset_of(
+        pd.DataFrame.from_dict(rows, orient="index", dtype=object),
+        settings,
+        lambda row: root / row.where,
+        root=root,
+        where="the folders' names",
+        for_training=source.for_training,
+    )
+    return replace(data, left_out=(*data.left_out, *left_out))
+
+
+def _from_tables(frames: dict[Path, pd.DataFrame], source: Source, settings: Settings) -> Dataset:
+    root = common_folder(frames)
+    frame = _combine(frames, root, settings)
+    where = some(dict.fromkeys(table.name for table in frames), 3)
 
     def find_image(row: Row) -> Path:
-        folder = folders[row.where]
-        image = source.image(row, folder)
-        table_split = split_in(folder / "table", root)
-        image_split = split_in(image, root)
-        if table_split and image_split and table_split != image_split:
-            return folder / image.name  # the picture is missing, and a file of its name in another split is no stand-in
-        return image
+        table = root / row.where  # a row's place starts with the path of its table
+        image = source.image(row, table.parent)
+        splits = {split_in(table, root), split_in(image, root)} - {""}
+        return table.parent / image.name if len(splits) > 1 else image  # a file of another split is no stand-in
 
     def read(settings: Settings) -> Dataset:
         return dataset_of(frame, settings, find_image, root=root, where=where, for_training=source.for_training)
 
     data = read(settings)
-    if "image" not in data.columns and any(map(is_image, source.files)):  # the pictures may be named by the ids
-        if "id" not in frame or not any(source.with_stem(meme.id) for meme in data.memes):
-            raise UserError(
-                f"{where} has no image column. It could be: {some(data.unused_columns) or 'none'}. Give "
-                "-p image_column NAME. For captions without pictures, put the table in a folder of its own."
-            )
-        data = read(replace(settings, image_column="id"))
-    return replace(data, origin=digest(source.given), left_out=data.left_out + other_files)
+    if "image" in data.columns or not any(map(is_image, source.files)):
+        return data
+    if "id" in frame and any(source.with_stem(meme.id) for meme in data.memes):  # the pictures are named by the ids
+        return read(replace(settings, image_column="id"))
+    raise UserError(
+        f"{where} has no image column. It could be: {some(data.unused_columns) or 'none'}. Give "
+        "-p image_column NAME. For captions without pictures, put the table in a folder of its own."
+    )
 
 
 def _read_tables(source: Source, settings: Settings) -> dict[Path, pd.DataFrame]:
     """Read the tables. JSON and Parquet files may be about something else, so they are read only if needed."""
     tables = _tables(source)
-    expected = headings_to_expect(settings)
-    total = Total()
-    frames = {table: read_frame(table, expected, total) for table in tables if table.suffix.lower() in TABLE_SUFFIXES}
-    if not _has_columns(frames.values(), settings):
-        frames |= {table: read_frame(table, expected, total) for table in tables if table not in frames}
+    certain = [table for table in tables if table.suffix.lower() in TABLE_SUFFIXES]
+    others = [table for table in tables if table.suffix.lower() not in TABLE_SUFFIXES]
+    frames = {}
+    size = 0
+    cells = 0
+    for batch in (certain, others):
+        for table in batch:
+            frames[table] = read_frame(table, headings_to_expect(settings))
+            size += characters_in(frames[table].to_numpy().flat)
+            cells += frames[table].size
+            check_table(table, size, cells=cells)
+        if _has_columns(frames.values(), settings):
+            break
     return frames
-
-
-def _other_files(source: Source, root: Path) -> tuple[str, ...]:
-    """Name the files that are no pictures. With no table to list the memes, any may have been meant as one."""
-    unpacked = not root.is_relative_to(source.root)  # then the pictures are from a zip in the folder
-    files = [file for file in source.files if not unpacked or not file.is_relative_to(source.root)]
-    others = [file for file in files if not is_image(file) and not JUNK.fullmatch(file.name)]
-    return tuple(f"{file.parent.name}/{file.name} (not a kind of picture that can be read)" for file in others)
 
 
 def _tables(source: Source) -> list[Path]:
@@ -111,24 +129,14 @@ def _has_columns(frames: Iterable[pd.DataFrame], settings: Settings) -> bool:
     return "label" in roles and ("image" in roles or "text" in roles)
 
 
-def _class_folders(source: Source, root: Path) -> pd.DataFrame:
-    """Make a frame in which an image's class is the name of its nearest folder that is not a split's."""
-    rows = {}
-    for file in filter(is_image, source.files):
-        path = file.relative_to(root)
-        names = [name for name in path.parts[:-1] if normalise(name) not in SPLIT_NAMES]
-        if not names and not split_in(root / path, root):
-            raise UserError(f"{root / path} is in no class's folder. Move it into one, or add a table of labels.")
-        rows[path.as_posix()] = {"image": path.as_posix(), "label": names[-1:], FOLDER: root}
-    return pd.DataFrame.from_dict(rows, orient="index", dtype=object)
-
-
 def _combine(frames: dict[Path, pd.DataFrame], root: Path, settings: Settings) -> pd.DataFrame:
     """Join the tables of each split, stack the splits, and join the tables of no split to that."""
     by_split: dict[str, list[pd.DataFrame]] = {}
     for table, frame in frames.items():
-        frame = frame.set_axis(str(table.parent.relative_to(root) / where) for where in frame.index)
-        by_split.setdefault(_split_of_table(table, root), []).append(frame.assign(**{FOLDER: table.parent}))
+        words = re.split(r"[\W_]+", table.stem.lower())
+        split = split_in(table, root) or next((SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES), "")
+        places = [str(table.parent.relative_to(root) / where) for where in frame.index]
+        by_split.setdefault(split, []).append(frame.set_axis(places))
     names = some(table.relative_to(root) for table in frames)
     of_no_split = by_split.pop("", [])
     parts = [join_tables(tables, settings, names) for tables in by_split.values()]
@@ -138,18 +146,12 @@ def _combine(frames: dict[Path, pd.DataFrame], root: Path, settings: Settings) -
     return join_tables([*parts, *of_no_split], settings, names)
 
 
-def _split_of_table(table: Path, root: Path) -> str:
-    """Return the split that a table's folder or name mentions, or an empty text."""
-    words = re.split(r"[\W_]+", table.stem.lower())
-    return split_in(table, root) or next((SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES), "")
-
-
 def join_tables(frames: Sequence[pd.DataFrame], settings: Settings, names: str) -> pd.DataFrame:
     """Add the other tables' columns to the one with the labels. Tables with the same headings are stacked."""
     labels = set(named_columns(settings).get("label", HEADINGS["label"]))
     whole, *others = sorted(frames, key=lambda frame: not labels.intersection(frame))
     for other in others:
-        shared = [name for name in whole if name in other and name != FOLDER]
+        shared = [name for name in whole if name in other]
         usual = [name for name in ("id", *HEADINGS["image"]) if name in shared]
         key = next((name for name in [*usual, *shared] if other[name].map(normalise).is_unique), None)
         if key is None:

@@ -3,18 +3,17 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
-from pathlib import Path, PurePath
-from typing import NamedTuple
+from dataclasses import dataclass
+from pathlib import Path
 
 import pandas as pd
 
 from memeutils.core.files import common_folder
-from memeutils.core.images import SUFFIXES
 from memeutils.core.messages import UserError, notice, some, unknown
 from memeutils.core.options import listed
 from memeutils.data.dataset import BLANK, SPLITS, Dataset, Meme
 from memeutils.data.labels import NONE, Classes, Votes, classes_of, majority, read_votes
-from memeutils.data.rows import Row, is_name, normalise, rows_of
+from memeutils.data.rows import Row, has_image_suffix, is_name, normalise, rows_of
 from memeutils.data.splits import hold_out
 from memeutils.data.tables import EMBEDDED
 from memeutils.settings import Settings
@@ -45,14 +44,15 @@ TIE = "tied votes"
 EMPTY = "no picture and no caption"
 
 
-class Entry(NamedTuple):
+@dataclass(slots=True, eq=False)
+class Entry:
     """What a table says about a meme, before its classes are known."""
 
-    id: str
     row: Row
-    image: Path
-    split: str
     votes: Votes
+    image: Path = BLANK
+    split: str = "train"
+    id: str = ""
 
     @property
     def name(self) -> str:
@@ -81,21 +81,24 @@ def dataset_of(
     if frame.empty:
         raise UserError(f"{where} has no rows. Add some.")
     chosen = choose_columns(frame, settings, where)
-    columns = row_columns(frame, chosen, where)
     annotators = [name for name in ANNOTATOR_HEADINGS if name in frame and name not in chosen["label"]]
     if annotators:
-        columns["annotator"] = annotators[0]
-
+        chosen["annotator"] = annotators[:1]
     votes = read_votes(rows_of(frame[chosen["label"]]), chosen["label"])
-    rows = rows_of(frame, columns)
-    images = [find_image(row) if "image" in columns and (for_training or row.text("image")) else BLANK for row in rows]
-    row_splits = _splits(rows, images, votes)
-    ids = _ids(rows, images, row_splits)
-    entries = list(map(Entry, ids, rows, images, row_splits, votes))
+    entries = list(map(Entry, rows_of(frame, {role: names[0] for role, names in chosen.items()}), votes))
+    for entry in entries:
+        if "image" in chosen and (for_training or entry.row.text("image")):
+            entry.image = find_image(entry.row)
+    _set_splits(entries)
+    _set_ids(entries)
+    table = frame.set_axis([entry.id for entry in entries])
     if annotators:
         entries = _join_annotators(entries)
 
-    labelled = _labelled_splits(entries)
+    # A split with no labels is only predicted. Hugging Face labels its rows -1.
+    minus_one_is_a_class = any(["-1"] in entry.votes for entry in entries if entry.split == "train")
+    unset = [[]] if minus_one_is_a_class else [[], ["-1"]]
+    labelled = {entry.split for entry in entries if any(vote not in unset for vote in entry.votes)}
     if not labelled or (for_training and "train" not in labelled):
         raise UserError(f"{where} has no labelled training rows. Fill in the label column, and mark some rows train.")
     label_column = ", ".join(chosen["label"])
@@ -105,6 +108,7 @@ def dataset_of(
     if any(len(entry.votes) > 1 for entry in entries):
         notice(f"the column {label_column} of {where} has several votes for a meme, so the majority is its label.")
     memes, left_out = _memes(entries, labelled, classes, label_column)
+    del entries, votes  # this makes room for the splitting
     if "train" in labelled and "train" not in memes:
         raise UserError(f"Every training row of {where} is left out: {some(left_out, 3)}. Correct those rows.")
 
@@ -128,9 +132,9 @@ def dataset_of(
         made_validation_split="val" in to_make,
         made_test_split="test" in to_make,
         harmless=classes.harmless,
-        columns={role: ", ".join(names) for role, names in chosen.items()} | columns,
-        table=frame.set_axis(ids),
-        unused_columns=tuple(name for name in frame if name not in (*columns.values(), *chosen["label"])),
+        columns={role: ", ".join(names) for role, names in chosen.items()},
+        table=table,
+        unused_columns=tuple(_unused(frame, chosen)),
     )
 
 
@@ -166,7 +170,7 @@ def choose_columns(
     for role in roles:
         if role in chosen:
             continue
-        free = [name for name in frame if not any(name in names for names in chosen.values())]
+        free = _unused(frame, chosen)
         usual = [name for name in HEADINGS[role] if name in free]
         if len(usual) > 1:
             notice(f"of {some(usual)}, the {role} is read from {usual[0]}. For another, give -p {role}_column NAME.")
@@ -184,23 +188,21 @@ def choose_columns(
             f"{where} has no label column.{candidates} Give -p label_column NAME, "
             "or a 0/1 column for each class as NAME,NAME."
         )
+    if "image" not in chosen and "text" not in chosen:
+        raise UserError(f"{where} has no image column and no text. Give -p image_column NAME or -p text_column NAME.")
+    if "id" in frame:
+        chosen["id"] = ["id"]
     return chosen
 
 
-def row_columns(frame: pd.DataFrame, chosen: dict[str, list[str]], where: str) -> dict[str, str]:
-    """Return the column for each role but the label, and for the id. There must be an image or a text."""
-    columns = {role: names[0] for role, names in chosen.items() if role != "label"}
-    if "image" not in columns and "text" not in columns:
-        raise UserError(f"{where} has no image column and no text. Give -p image_column NAME or -p text_column NAME.")
-    if "id" in frame:
-        columns["id"] = "id"
-    return columns
+def _unused(frame: pd.DataFrame, chosen: dict[str, list[str]]) -> list[str]:
+    return [name for name in frame if not any(name in names for names in chosen.values())]
 
 
 def _fits(role: str, column: pd.Series) -> bool:
     """Say whether a column with an unusual heading holds the names of pictures, or captions."""
     if role == "image":
-        return all(PurePath(str(value)).suffix.lower() in SUFFIXES for value in column.head(20))
+        return all(has_image_suffix(str(value)) for value in column.head(20))
     if role == "text" and TEXT_WORDS.intersection(str(column.name).split("_")):
         return column.astype(str).str.contains(r"\w \w").any()
     return False
@@ -215,41 +217,39 @@ def split_in(path: Path, root: Path) -> str:
     return next((SPLIT_NAMES[name] for name in map(normalise, reversed(folders)) if name in SPLIT_NAMES), "")
 
 
-def _splits(rows: Sequence[Row], images: Sequence[Path], votes: Sequence[Votes]) -> list[str]:
-    """Read each row's split from its column, or else from its image's folders. With neither, it is train.
-
-    A row that has no label need not have a split.
-    """
-    if any(row.text("split") for row in rows):
-        for row, row_votes in zip(rows, votes, strict=True):
-            if (any(row_votes) or row.items("split")) and normalise(row.need("split")) not in SPLIT_NAMES:
+def _set_splits(entries: Sequence[Entry]) -> None:
+    """Read each row's split from its column, or else from its image's folders. A row with no label needs none."""
+    if any(entry.row.text("split") for entry in entries):
+        for entry in entries:
+            row = entry.row
+            if (any(entry.votes) or row.items("split")) and normalise(row.need("split")) not in SPLIT_NAMES:
                 raise UserError(f"{row.where} has an unknown split. Write train, val or test in the split's column.")
-        return [SPLIT_NAMES.get(normalise(row.text("split")), "") for row in rows]
-    root = common_folder([image for image in images if image != BLANK] or images)
-    splits = [split_in(image, root) for image in images]
-    if len(set(splits) - {""}) < 2:
-        return ["train"] * len(rows)
-    for row, image, split in zip(rows, images, splits, strict=True):
-        if not split and image.exists():
-            raise UserError(f"{row.where}: its image is in no split's folder. Move it into one, or add a split column.")
-    return [split or "train" for split in splits]
+            entry.split = SPLIT_NAMES.get(normalise(row.text("split")), "")
+        return
+    root = common_folder([entry.image for entry in entries if entry.image != BLANK] or [BLANK])
+    splits = [split_in(entry.image, root) for entry in entries]
+    if len(set(splits) - {""}) > 1:
+        for entry, split in zip(entries, splits, strict=True):
+            if not split and entry.image.exists():
+                raise UserError(
+                    f"{entry.row.where}: its image is in no split's folder. Move it into one, or add a split column."
+                )
+            entry.split = split or "train"
 
 
-def _ids(rows: Sequence[Row], images: Sequence[Path], splits: Sequence[str]) -> list[str]:
+def _set_ids(entries: Sequence[Entry]) -> None:
     """Take each id from the id column, else the image's name, else the row's number."""
-    ids = []
-    for number, (row, image) in enumerate(zip(rows, images, strict=True), 1):
-        written = row.text("image").replace("\\", "/")
-        if written and not (is_name(written) or image.exists()):
-            written = image.name  # the cell may hold a caption
-        given = re.sub(r"^(\d+)\.0$", r"\1", row.text("id"))  # pandas writes 7.0 in a column that has a gap
-        ids.append(given or written or str(number))
-    memes = {(name, image, row.text("text")) for name, image, row in zip(ids, images, rows, strict=True)}
-    reused = {name for name, count in Counter(name for name, *_ in memes).items() if count > 1}
-    for index, split in enumerate(splits):
-        if ids[index] in reused and split != "train":  # each split may number its memes from the start
-            ids[index] = f"{split}:{ids[index]}"
-    return ids
+    for number, entry in enumerate(entries, 1):
+        written = entry.row.text("image").replace("\\", "/")
+        if written and not (is_name(written) or entry.image.exists()):
+            written = entry.image.name  # the cell may hold a caption
+        given = re.sub(r"^(\d+)\.0$", r"\1", entry.row.text("id"))  # pandas writes 7.0 in a column that has a gap
+        entry.id = given or written or str(number)
+    memes = {(entry.id, entry.image, entry.row.text("text")) for entry in entries}
+    uses = Counter(name for name, *_ in memes)
+    for entry in entries:
+        if uses[entry.id] > 1 and entry.split != "train":  # each split may number its memes from the start
+            entry.id = f"{entry.split}:{entry.id}"
 
 
 # Labels
@@ -258,31 +258,18 @@ def _ids(rows: Sequence[Row], images: Sequence[Path], splits: Sequence[str]) -> 
 def _join_annotators(entries: Sequence[Entry]) -> list[Entry]:
     """In a table with a row for each vote, give a meme's first row the votes and the targets of all its rows."""
     by_meme = defaultdict(list)
-    for index, entry in enumerate(entries):
-        by_meme[entry.image, entry.row.text("text"), entry.split].append(index)
-    groups = []
-    for indices in by_meme.values():
-        annotators = {entries[index].row.text("annotator") for index in indices}
-        if len(annotators) == len(indices):
-            groups.append(indices)
-        else:  # nobody votes twice, so these rows are separate memes
-            groups += [[index] for index in indices]
-
-    joined = []
-    for indices in sorted(groups):
-        same = [entries[index] for index in indices]
-        votes = [vote for entry in same for vote in entry.votes if vote or entry.row.text("annotator")]
-        targets = [target for entry in same for target in entry.row.items("target")]
-        first = same[0]
-        joined.append(first._replace(row=Row(first.row.where, first.row.values | {"target": targets}), votes=votes))
-    return joined
-
-
-def _labelled_splits(entries: Sequence[Entry]) -> set[str]:
-    """Find the splits that have labels. The others are only predicted, and Hugging Face labels their rows -1."""
-    minus_one_is_a_class = any(["-1"] in entry.votes for entry in entries if entry.split == "train")
-    unset = [[]] if minus_one_is_a_class else [[], ["-1"]]
-    return {entry.split for entry in entries if any(vote not in unset for vote in entry.votes)}
+    for entry in entries:
+        by_meme[entry.image, entry.row.text("text"), entry.split].append(entry)
+        if not entry.row.text("annotator"):  # nobody has voted, so an empty label is no vote
+            entry.votes = [vote for vote in entry.votes if vote]
+    joined = set()
+    for same in by_meme.values():
+        first, *others = same
+        if len({entry.row.text("annotator") for entry in same}) == len(same):  # else they are separate memes
+            first.votes = [vote for entry in same for vote in entry.votes]
+            first.row.values["target"] = [target for entry in same for target in entry.row.items("target")]
+            joined.update(others)
+    return [entry for entry in entries if entry not in joined]
 
 
 def _memes(

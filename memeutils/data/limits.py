@@ -1,11 +1,11 @@
 """How large a data set may be. The limits are checked before and during reading."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from memeutils.core.messages import UserError
 
-MAX_BYTES = 200 * 2**20  # of a table, once it is unpacked, without the pictures that it holds
+# In memory, a caption with an emoji takes four bytes for each character. A table at these limits still fits in 2 GB.
+MAX_BYTES = 100 * 2**20  # of a table, once it is unpacked, without the pictures that it holds
 MAX_ROWS = 500_000
 MAX_COLUMNS = 20_000
 MAX_CELLS = 10_000_000  # each item of a list is a cell
@@ -38,11 +38,3 @@ def check_folder(path: Path, files: int, size: int) -> None:
     else:
         return
     raise UserError(f"{path} is over the limit of {limit}. Give the data set's own folder, or a part of it.")
-
-
-@dataclass
-class Total:
-    """What a data set's tables have held so far. The limits on text and on cells are for all of them together."""
-
-    characters: int = 0
-    cells: int = 0

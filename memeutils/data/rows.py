@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,6 @@ from memeutils.core.images import SUFFIXES
 from memeutils.core.messages import UserError, some
 from memeutils.data import limits
 
-Records = Iterator[tuple[str, dict[str, Any]]]  # each row's place in its file, and its cells by heading
 MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "-"}  # how R, pandas, Excel and people write "no value"
 ITEM_SEPARATOR = re.compile(r"[|;,]")
 NUMPY_SEPARATOR = re.compile(r"(?<=[\d.'])\s+(?=[\d'])")  # NumPy prints a list as [1 1 0] or ['a' 'b']

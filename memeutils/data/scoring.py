@@ -9,7 +9,7 @@ from memeutils.core.messages import UserError, notice, some, unknown
 from memeutils.core.options import listed
 from memeutils.data.dataset import BLANK, Dataset, Meme
 from memeutils.data.folder import TABLE_SUFFIXES
-from memeutils.data.frames import choose_columns, headings_to_expect, row_columns
+from memeutils.data.frames import choose_columns, headings_to_expect
 from memeutils.data.limits import MAX_CHARACTERS
 from memeutils.data.rows import normalise, rows_of
 from memeutils.data.source import Source, list_files
@@ -67,10 +67,9 @@ def loose_memes(
 def _memes_in_table(table: Path, settings: Settings, text: str | None) -> list[Meme]:
     frame = read_frame(table, headings_to_expect(settings))
     chosen = choose_columns(frame, settings, table.name, ("image", "text"))
-    columns = row_columns(frame, chosen, str(table))
-    source = Source(table.parent) if "image" in columns else None
+    source = Source(table.parent) if "image" in chosen else None
     memes = []
-    for row in rows_of(frame, columns):
+    for row in rows_of(frame, {role: names[0] for role, names in chosen.items()}):
         if not (row.text("image") or row.text("text") or text):
             raise UserError(f"{row.where} has no image and no text. Fill one in or remove the row.")
         image = source.image(row, source.root) if source and row.text("image") else BLANK

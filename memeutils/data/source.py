@@ -149,14 +149,8 @@ def _unpack(path: Path) -> Path:
     """Unpack a zip into the cache, unless it is there and whole."""
     status = path.stat()
     target = cache_dir() / "unpacked" / digest(path, status.st_size, status.st_mtime_ns)
-    with locked(target):
-        _extract(path, target)
-    return target
-
-
-def _extract(path: Path, target: Path) -> None:
     try:
-        with zipfile.ZipFile(path) as archive:
+        with locked(target), zipfile.ZipFile(path) as archive:
             members = archive.infolist()
             check_folder(path, len(members), sum(member.file_size for member in members))
             for member in members:
@@ -166,7 +160,7 @@ def _extract(path: Path, target: Path) -> None:
             sizes = sorted(member.file_size for member in members if not member.is_dir())
             unpacked_sizes = sorted(file.stat().st_size for file in target.rglob("*") if file.is_file())
             if target.is_dir() and sizes == unpacked_sizes:
-                return
+                return target
             notice(f"unpacking {path.name} into the cache.")
             with atomic(target) as partial:
                 partial.mkdir()
@@ -175,3 +169,4 @@ def _extract(path: Path, target: Path) -> None:
         raise UserError(f"{path} is not a whole zip file. Download it again.") from None
     except RuntimeError:
         raise UserError(f"{path} has a password or an unusual compression. Unpack it and give the folder.") from None
+    return target

@@ -56,7 +56,11 @@ def _rebalance(
 ) -> dict[str, str]:
     """Large groups of mixed classes can unbalance a split. If so, move or swap groups for as long as that helps."""
     splits = list(shares)
-    counts = _class_counts(groups)
+    classes = sorted({label for group in groups for meme in group for label in meme.labels})
+    counts = np.zeros((len(groups), 1 + len(classes)))  # each group's number of memes, and then of each class
+    for row, group in zip(counts, groups, strict=True):
+        labels = [label for meme in group for label in meme.labels]
+        row[:] = [len(group), *map(labels.count, classes)]
     total = counts.sum(axis=0)
     assigned = np.array([splits.index(split_of.get(group[0].id, "train")) for group in groups], int)
     held = np.array([counts[assigned == split].sum(axis=0) for split in range(len(splits))])
@@ -91,19 +95,6 @@ def _rebalance(
                     assigned[partners[best - 1]] = own
                 improving = True
     return {meme.id: splits[split] for group, split in zip(groups, assigned, strict=True) for meme in group}
-
-
-def _class_counts(groups: Sequence[list[Meme]]) -> np.ndarray:
-    """Return a row for each group: the number of its memes, and then the number with each class."""
-    classes = sorted({label for group in groups for meme in group for label in meme.labels})
-    column = {name: index for index, name in enumerate(classes, 1)}
-    counts = np.zeros((len(groups), 1 + len(classes)))
-    for row, group in zip(counts, groups, strict=True):
-        row[0] = len(group)
-        for meme in group:
-            for label in meme.labels:
-                row[column[label]] += 1
-    return counts
 
 
 def hold_out(memes: Sequence[Meme], **shares: float) -> dict[str, tuple[Meme, ...]]:

@@ -1,12 +1,15 @@
 """Reading CSV, JSON, Excel and Parquet tables as people really save them."""
 
+import csv
 import hashlib
 import json
 import re
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -17,20 +20,72 @@ from memeutils.core.cache import cache_dir
 from memeutils.core.files import atomic
 from memeutils.core.messages import UserError, some
 from memeutils.data import limits
-from memeutils.data.delimited import sheet_records, text_records
-from memeutils.data.limits import Total, check_table
-from memeutils.data.rows import ITEM_SEPARATOR, Records, Row, normalise, rows_of, whole_characters
+from memeutils.data.limits import check_table
+from memeutils.data.rows import ITEM_SEPARATOR, Row, has_image_suffix, normalise, number_in, rows_of, whole_characters
 
 __all__ = ["Row", "read_frame", "read_table", "read_text", "whole_characters"]
 
 EMBEDDED = "embedded"  # the cache's folder for images that a table holds
 EXCEL = (".xlsx", ".xlsm", ".xls")
+TITLE_LINES = 30  # the header is among this many lines
+SAMPLE = 1000  # lines from which we learn which values a column repeats
 Columns = Mapping[str, Sequence[str]]  # our name for a column, and the headings that may stand for it
+Records = Iterator[tuple[str, dict[str, Any]]]  # each row's place in its file, and its cells by heading
+Lines = Iterator[tuple[int, list[str]]]  # the number of each row's first line, and its cells
+
+
+def read_frame(path: Path, expected: Sequence[str] = ()) -> pd.DataFrame:
+    """Read a table under normalised headings, indexed by where each row is. Its header has the most of `expected`."""
+    suffix = path.suffix.lower()
+    if suffix == ".parquet":
+        return _frame(path, _parquet_records(path))
+    if suffix in (".json", ".jsonl", ".ndjson"):
+        return _frame(path, _json_records(path))
+    if suffix in EXCEL:
+        rows = _sheet(path)
+        scores = [_count_expected(cells, expected) for _, cells in rows[:TITLE_LINES]]
+        start = scores.index(max(scores)) if rows else 0
+        return _frame(path, _under_header(path, iter(rows[start:]), expected))
+    return _read_csv(path, expected)
+
+
+def _frame(path: Path, records: Records) -> pd.DataFrame:
+    """Collect a table's rows, and stop as soon as they are over a limit."""
+    rows = {}
+    headings: dict[str, None] = {}
+    size = 0
+    for place, record in records:
+        record.pop("", None)  # a column with no heading, such as pandas' index
+        rows[f"{path.name} {place}"] = record
+        headings |= dict.fromkeys(record)
+        size += characters_in(record.values())
+        check_table(path, size, rows=len(rows), columns=len(headings), cells=len(rows) * len(headings))
+    if not rows:
+        raise UserError(f"{path} has no rows. Add some, or download it again.")
+    columns = {heading: [record.get(heading) for record in rows.values()] for heading in headings}
+    return pd.DataFrame(columns, list(rows), dtype=object)
+
+
+def characters_in(cells: Iterable[Any]) -> int:
+    return sum(len(cell) for cell in cells if isinstance(cell, str))
+
+
+def read_table(path: Path, required: Columns, optional: Columns | None = None) -> list[Row]:
+    """Read the rows of a table with fixed headings, under our names for them."""
+    frame = read_frame(path, [heading for headings in required.values() for heading in headings])
+    columns = {}
+    for name, headings in {**required, **(optional or {})}.items():
+        present = [heading for heading in headings if heading in frame]
+        if present:
+            columns[name] = present[-1]
+        elif name in required:
+            raise UserError(f"{path} has no {name} column, only: {some(frame)}. Name it {' or '.join(headings)}.")
+    return rows_of(frame, columns)
 
 
 def read_text(path: Path) -> str:
     """Read a text file in UTF-8, UTF-16 or Windows-1252, with Unix line ends."""
-    return re.sub(r"\r\r\n|\r\n?", "\n", _decode(path))
+    return _decode(path).replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _decode(path: Path) -> str:
@@ -46,60 +101,136 @@ def _decode(path: Path) -> str:
     return (found.unicode_markup or "").rstrip("\x1a")  # old Windows programs end a file with this character
 
 
-def _lines(path: Path, text: str) -> list[bytes]:
-    """Split a text into lines of UTF-8, since Python takes four bytes for each character of a text with an emoji."""
-    check_table(path, cells=max(text.count("\n"), text.count("\r")))
-    data = text.encode()
-    del text
-    return data.replace(b"\r\r\n", b"\n").splitlines()
+def _lines(path: Path, text: str) -> list[str]:
+    check_table(path, cells=text.count("\n"))
+    return text.split("\n")
 
 
-def read_frame(path: Path, expected: Sequence[str] = (), total: Total | None = None) -> pd.DataFrame:
-    """Read a table under normalised headings, indexed by where each row is. Its header has the most of `expected`.
+# CSV
 
-    Tables that are read with one `total` share the limits.
+
+def _read_csv(path: Path, expected: Sequence[str]) -> pd.DataFrame:
+    """Read a CSV file. Its header and separator are the first that give the most of the expected headings.
+
+    Many programs write captions with no quoting at all. So if the quotation marks make no sense as quoting, and each
+    line is a whole row as it stands, they are plain text.
     """
-    total = total or Total()
-    suffix = path.suffix.lower()
-    if suffix == ".parquet":
-        records = _parquet_records(path)
-    elif suffix in (".json", ".jsonl", ".ndjson"):
-        records = _json_records(path)
-    elif suffix in EXCEL:
-        records = sheet_records(path, _sheet(path), expected)
-    else:
-        records = text_records(path, _lines(path, _decode(path)), expected)
+    lines = _lines(path, read_text(path))
+    csv.field_size_limit(limits.MAX_BYTES // 10)
+    headers = {}
+    for start, line in enumerate(lines[:TITLE_LINES]):
+        for separator in ",;\t|":
+            cells = next(csv.reader([line[: 100 * limits.MAX_COLUMNS]], delimiter=separator, skipinitialspace=True))
+            headers[start, separator] = cells[: limits.MAX_COLUMNS + 1]
 
-    places: list[str] = []
-    columns: dict[str, list[Any]] = {}
-    for place, record in records:
-        new = [heading for heading in record if heading and heading not in columns]
-        rows = len(places) + 1
-        width = len(columns) + len(new)
-        total.characters += sum(len(value) for value in record.values() if isinstance(value, str))
-        check_table(path, size=total.characters, rows=rows, columns=width, cells=total.cells + rows * width)
-        for heading in new:
-            columns[heading] = [None] * len(places)
-        for heading, cells in columns.items():
-            cells.append(record.get(heading))
-        places.append(f"{path.name} {place}")
-    if not places:
-        raise UserError(f"{path} has no rows. Add some, or download it again.")
-    total.cells += len(places) * len(columns)
-    return pd.DataFrame(columns, places, dtype=object)
+    def merit(choice: tuple[int, str]) -> tuple[int, bool, int, int]:
+        cells = headers[choice]
+        return _count_expected(cells, expected), bool(cells), -choice[0], len(cells)
+
+    start, separator = max(headers, key=merit)
+    header = headers[start, separator]
+    check_table(path, columns=len(header), cells=sum(line.count(separator) + 1 for line in lines))
+
+    def read(rows: Lines) -> pd.DataFrame:
+        return _frame(path, _under_header(path, chain([(start + 1, header)], rows), expected))
+
+    body = lines[start + 1 :]
+    try:
+        return read(_quoted_rows(path, body, start + 2, separator, len(header)))
+    except UserError:
+        if '"' in lines[start] or not all(_is_unquoted_row(line, separator, len(header)) for line in body):
+            raise
+    return read(enumerate((line.split(separator) for line in body), start + 2))
 
 
-def read_table(path: Path, required: Columns, optional: Columns | None = None) -> list[Row]:
-    """Read the rows of a table with fixed headings, under our names for them."""
-    frame = read_frame(path, [heading for headings in required.values() for heading in headings])
-    columns = {}
-    for name, headings in {**required, **(optional or {})}.items():
-        present = [heading for heading in headings if heading in frame]
-        if present:
-            columns[name] = present[-1]
-        elif name in required:
-            raise UserError(f"{path} has no {name} column, only: {some(frame)}. Name it {' or '.join(headings)}.")
-    return rows_of(frame, columns)
+def _is_unquoted_row(line: str, separator: str, width: int) -> bool:
+    """Say whether a line is empty or a whole row, with no doubled quotation mark to show that its writer quoted."""
+    cells = line.split(separator)
+    escaped = any(cell.endswith('"') and re.fullmatch(r'".+"".*"', cell) for cell in cells)
+    return not line.strip() or (len(cells) == width and not escaped)
+
+
+def _quoted_rows(path: Path, lines: list[str], first: int, separator: str, width: int) -> Lines:
+    """Split lines that are numbered from `first`. Refuse a quotation whose lines would mostly pass as rows."""
+    counts: Counter[tuple[int, str]] = Counter()
+    for line in lines[:SAMPLE]:
+        counts.update(enumerate(cell.strip() for cell in line.split(separator, width)))
+    repeated = {pair for pair, count in counts.items() if count > 2}  # (column, value), such as a label
+    ended = (line.rstrip(" ") + "\n" for line in lines)
+    reader = csv.reader(ended, delimiter=separator, skipinitialspace=True, strict=True)
+    done = 0
+    try:
+        for cells in reader:
+            if width > 1 and reader.line_num > done + 1:
+                parts = [line.split(separator) for line in lines[done : reader.line_num] if line.strip()]
+                if sum(len(part) == width and _has_values(part, repeated) for part in parts) > len(parts) / 2:
+                    raise UserError(
+                        f"{path} line {first + done} opens a quotation that takes in the rows up to line "
+                        f"{first + reader.line_num - 1}. Put quotation marks around that caption, and double those "
+                        "inside it."
+                    )
+            yield first + done, cells
+            done = reader.line_num
+    except csv.Error:
+        raise UserError(
+            f"{path} line {first + done} has quotation marks that do not pair up, or a cell over the limit of "
+            f"{csv.field_size_limit():,} characters. Put quotation marks around a caption that has some, and "
+            "double those inside it."
+        ) from None
+
+
+# The header of a CSV file or a sheet
+
+
+def _count_expected(cells: Sequence[str], expected: Sequence[str]) -> int:
+    return len(set(expected).intersection(map(normalise, cells)))
+
+
+def _under_header(path: Path, rows: Lines, expected: Sequence[str]) -> Records:
+    """Pair each row's cells with the headings in the first row. Empty rows and repeats of the header are skipped."""
+    _, first = next(rows, (0, []))
+    if not first:
+        return
+    header = [normalise(cell) for cell in first]
+    sample = list(islice(rows, SAMPLE))
+    if _is_no_header(first, [cells for _, cells in sample], expected):
+        raise UserError(
+            f"{path} seems to have no header. Add a first line that names the columns, such as image,text,label. "
+            "If it has one, name a column with -p label_column NAME or -p text_column NAME."
+        )
+    repeated = [heading for heading, count in Counter(header).items() if heading and count > 1]
+    if repeated:
+        raise UserError(f"{path} has two columns named {some(repeated)}. Rename or remove one.")
+    for line, cells in chain(sample, rows):
+        if any(cell.strip() for cell in cells[len(header) :]):
+            raise UserError(
+                f"{path} line {line} has more cells than the header. Put quotation marks around text that holds "
+                "the separator."
+            )
+        repeats_header = len(cells) == len(header) and all(
+            normalise(cell) == heading for cell, heading in zip(cells, header, strict=True)
+        )
+        if any(cell.strip() for cell in cells) and not repeats_header:
+            padded = cells + [""] * (len(header) - len(cells))
+            yield f"line {line}", dict(zip(header, padded, strict=False))
+
+
+def _is_no_header(first: list[str], rows: Sequence[list[str]], expected: Sequence[str]) -> bool:
+    """Say whether the first row is a meme's. Messages list a table's headings, so they must hold no caption."""
+    if any(map(has_image_suffix, first)):
+        return True
+    if _count_expected(first, expected):
+        return False
+    values = {(column, cell.strip()) for cells in rows if cells != first for column, cell in enumerate(cells)}
+    return _has_values(first, values) or any(len(cell.split()) > 3 for cell in first)
+
+
+def _has_values(cells: Sequence[str], values: set[tuple[int, str]]) -> bool:
+    """Say whether any cell is a number, a picture's name, or one of the `values` of its column."""
+    filled = [(column, cell.strip()) for column, cell in enumerate(cells) if cell.strip()]
+    return any(
+        (column, cell) in values or number_in(cell) is not None or has_image_suffix(cell) for column, cell in filled
+    )
 
 
 # Parquet
@@ -225,7 +356,7 @@ def read_json(path: Path) -> Any:
 
 
 def _json_text(path: Path) -> str:
-    text = _decode(path)
+    text = read_text(path)
     check_table(path, cells=sum(map(text.count, ",[{")))  # parsed, each value takes far more room than its text
     return text
 
@@ -247,7 +378,7 @@ def _json_records(path: Path) -> Records:
     if re.match(r"\s*\[", text):
         items = ((f"item {number}", item) for number, item in enumerate(_parse_json(path, text), 1))
     else:
-        lines = enumerate(map(bytes.decode, _lines(path, text)), 1)
+        lines = enumerate(_lines(path, text), 1)
         items = ((f"line {number}", _parse_json(path, line, number)) for number, line in lines if line.strip())
     del text  # this makes room for the rows
     for place, item in items:
