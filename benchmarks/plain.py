@@ -45,7 +45,7 @@ class PlainPreprocessing:
         warnings.filterwarnings("ignore", ".*pin_memory")  # EasyOCR asks for pinned memory on every call
         self.settings = settings
         self.use = Backends(settings)
-        self.reader = load_easyocr(self.use.device)
+        self.reader = load_easyocr(self.use.device, False, "en")
         self.detector = self.use.detector
         if self.detector.backend.id == "detr":
             self.detector = Detr(800, self.use.device)

@@ -72,7 +72,7 @@ def removal(pipeline: Pipeline, data: Path, count: int = 40, split: str = "test"
 
     def read(picture: Image.Image) -> Counter[str]:
         pixels = np.asarray(picture)
-        return words(" ".join(other.read(cut_out(pixels, line)) for line in other.find(pixels, 850)))
+        return words(" ".join(other.reading(cut_out(pixels, line))[0] for line in other.find(pixels, 850)))
 
     left, unchanged = [], []
     for meme in progress(_sample(load_dataset("multioff", data / "multioff").splits[split], count), "removing"):

@@ -45,7 +45,7 @@ class TextAugmenter:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.wordnet = settings.text_augmenter != "mlm" and _wordnet_ready()
+        self.wordnet = settings.text_augmenter != "mlm" and bool(wordnet_files())
         if not self.wordnet and settings.text_augmenter != "mlm":
             cause = "WordNet is not on this machine and cannot be downloaded"
             if settings.text_augmenter == "wordnet":
@@ -59,10 +59,6 @@ class TextAugmenter:
             return Backend("wordnet", "nlpaug, WordNet synonyms")
         return Backend("mlm", f"nlpaug, masked language model {revision(self.settings.mlm)}", "WordNet")
 
-    @property
-    def name(self) -> str:
-        return str(self.backend)
-
     @cached_property
     def engine(self) -> Any:
         """This is nlpaug's augmenter. By default it changes 30 % of the words, and from 1 to 10 of them."""
@@ -75,8 +71,11 @@ class TextAugmenter:
         return WordAugmenter(action="substitute")  # it only chooses the words to replace
 
     @cached_property
-    def language_model(self) -> "MaskedLanguageModel":
-        return MaskedLanguageModel(self.settings.mlm)
+    def language_model(self) -> tuple[Any, Any]:
+        """The tokenizer and the network replace nlpaug's ContextualWordEmbsAug, which fails under transformers 5."""
+        from transformers import AutoModelForMaskedLM, AutoTokenizer
+
+        return pretrained(AutoTokenizer, self.settings.mlm), pretrained(AutoModelForMaskedLM, self.settings.mlm).eval()
 
     def _protects(self, token: str) -> bool:
         return self.settings.protect_words and is_protected(token)
@@ -89,10 +88,10 @@ class TextAugmenter:
         if self.wordnet:
             with _seeded(seed):
                 return engine.substitute(text)
-        model = self.language_model  # it is loaded before the seed is set
+        tokenizer, network = self.language_model  # they are loaded before the seed is set
         with _seeded(seed):
             for index in engine._get_aug_idxes(words):
-                words[index] = random.choice(model.alternatives(words, index) or [words[index]])
+                words[index] = random.choice(_alternatives(tokenizer, network, words, index) or [words[index]])
         return words
 
     def __call__(self, text: str, links: tuple[int, ...], seed: int) -> tuple[str, tuple[int, ...]]:
@@ -100,7 +99,7 @@ class TextAugmenter:
         spans = list(WORD.finditer(text))
         if not spans:
             return text, links
-        key = digest(VERSION, self.name, text, seed, [self._protects(span[0]) for span in spans])
+        key = digest(VERSION, str(self.backend), text, seed, [self._protects(span[0]) for span in spans])
         words = cached("substitutes", key, lambda: {"words": self._substitute(text, seed)})["words"]
         if isinstance(words, str):  # nlpaug found nothing that it may change
             return text, links
@@ -114,25 +113,16 @@ class TextAugmenter:
         return "".join(letters), tuple(patches)
 
 
-class MaskedLanguageModel:
-    """This does the job of nlpaug's ContextualWordEmbsAug, which fails under transformers 5."""
-
-    def __init__(self, name: str) -> None:
-        from transformers import AutoModelForMaskedLM, AutoTokenizer
-
-        self.tokenizer = pretrained(AutoTokenizer, name)
-        self.network = pretrained(AutoModelForMaskedLM, name).eval()
-
-    @torch.no_grad()
-    def alternatives(self, words: list[str], index: int) -> list[str]:
-        """Return up to five other words that would fit in the place of one word, likeliest first."""
-        context = [*words[max(0, index - 20) : index], self.tokenizer.mask_token, *words[index + 1 : index + 21]]
-        inputs = self.tokenizer(" ".join(context), return_tensors="pt", truncation=True)
-        logits = self.network(**inputs).logits[inputs["input_ids"] == self.tokenizer.mask_token_id]
-        if len(logits) == 0:  # the mask was truncated away
-            return []
-        guesses = [self.tokenizer.decode(token).strip() for token in logits[0].topk(10).indices]
-        return [guess for guess in guesses if guess.isalpha() and guess.lower() != words[index].lower()][:5]
+@torch.no_grad()
+def _alternatives(tokenizer: Any, network: Any, words: list[str], index: int) -> list[str]:
+    """Return up to five other words that a masked language model would put in one word's place, likeliest first."""
+    context = [*words[max(0, index - 20) : index], tokenizer.mask_token, *words[index + 1 : index + 21]]
+    inputs = tokenizer(" ".join(context), return_tensors="pt", truncation=True)
+    logits = network(**inputs).logits[inputs["input_ids"] == tokenizer.mask_token_id]
+    if len(logits) == 0:  # the mask was truncated away
+        return []
+    guesses = [tokenizer.decode(token).strip() for token in logits[0].topk(10).indices]
+    return [guess for guess in guesses if guess.isalpha() and guess.lower() != words[index].lower()][:5]
 
 
 @contextmanager
@@ -153,33 +143,24 @@ def _seeded(seed: int) -> Iterator[None]:
 
 def wordnet_files() -> list[Path]:
     """Return NLTK's packages, downloaded if need be. The list is empty if they cannot be had."""
-    if not _wordnet_ready():
-        return []
-    return [path for path in map(_find, NLTK_PACKAGES) if path]
-
-
-def _find(package: str) -> Path | None:
     import nltk
 
-    paths = (Path(folder, package + ending) for folder in nltk.data.path for ending in ("", ".zip"))
-    return next(filter(Path.exists, paths), None)
-
-
-def _wordnet_ready() -> bool:
-    import nltk
+    def find(package: str) -> Path | None:
+        paths = (Path(folder, package + ending) for folder in nltk.data.path for ending in ("", ".zip"))
+        return next(filter(Path.exists, paths), None)
 
     fetched = str(fetched_dir() / "nltk_data")
     if fetched not in nltk.data.path:
         nltk.data.path.append(fetched)
-    missing = tuple(Path(package).name for package in NLTK_PACKAGES if not _find(package))
+    missing = tuple(Path(package).name for package in NLTK_PACKAGES if not find(package))
     if missing and (offline() or not _download(missing)):
-        return False
+        return []
     for resource in ("corpora/wordnet", "corpora/wordnet.zip/wordnet/"):
         with suppress(LookupError):
             nltk.data.find(resource)
-            return True
+            return [path for path in map(find, NLTK_PACKAGES) if path]
     notice("NLTK refuses its WordNet files, as it does if other accounts can write to them. Download them again.")
-    return False  # nlpaug would start a download of its own
+    return []  # nlpaug would start a download of its own
 
 
 @cache  # a download that failed is not tried again

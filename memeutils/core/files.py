@@ -19,23 +19,18 @@ def atomic(path: Path) -> Iterator[Path]:
     """Yield a temporary path to write a file or folder to. It becomes `path` only if the block finishes."""
     partial = path.with_name(f"{_draft_prefix(path)}{uuid.uuid4().hex[:12]}{path.suffix}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield partial
-        if partial.is_dir() and path.is_dir():
-            shutil.rmtree(path)
-        partial.replace(path)
-    except OSError as error:
-        raise _unwritable(path, error) from error
+        with _writing(path):
+            yield partial
+            if partial.is_dir() and path.is_dir():
+                shutil.rmtree(path)
+            partial.replace(path)
     finally:
         _remove(partial)
 
 
 def move(source: Path, target: Path) -> None:
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
+    with _writing(target):
         shutil.move(source, target)
-    except OSError as error:
-        raise _unwritable(target, error) from error
 
 
 def remove_drafts(path: Path) -> None:
@@ -61,21 +56,23 @@ def locked(path: Path) -> Iterator[None]:
     from filelock import FileLock
 
     lock = FileLock(path.with_name(f".{path.name}.lock"))
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+    with _writing(path):
         lock.acquire()
-    except OSError as error:
-        raise _unwritable(path, error) from error
     try:
         yield
     finally:
         lock.release()
 
 
-def _unwritable(path: Path, error: OSError) -> UserError:
-    return UserError(
-        f"Cannot write {path}: {error.strerror or error}. Free some space or choose a folder that you can write to."
-    )
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    """Make the folder that `path` goes in, and turn a failure to write there into a `UserError`."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        fix = "Free some space or choose a folder that you can write to."
+        raise UserError(f"Cannot write {path}: {error.strerror or error}. {fix}") from error
 
 
 def write_text(path: Path, text: str) -> None:

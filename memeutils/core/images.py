@@ -12,9 +12,8 @@ import numpy as np
 from PIL import Image, ImageOps, ImageSequence, ImageStat
 from pillow_heif import register_heif_opener
 
-from memeutils.core.devices import is_exhaustion
 from memeutils.core.files import digest, file_digest
-from memeutils.core.messages import UserError
+from memeutils.core.messages import UserError, is_exhaustion
 
 register_heif_opener()
 

@@ -105,11 +105,6 @@ class Backends:
             return Detr(settings.detector_size, self.device, self.bfloat16)
         return PictureEncoder(settings.picture_encoder, self.device, self.bfloat16, settings.picture_size)
 
-    @property
-    def regions_come_from_siglip(self) -> bool:
-        """If so, the pass that gives the regions can also give the entities."""
-        return self.detector.backend.id == "encoder" and self.settings.picture_encoder == SIGLIP
-
     @cached_property
     def demographics(self) -> ZeroShotTagger | FairFaceTagger:
         if self.fairface:

@@ -1,17 +1,13 @@
 """Entities without the web: the phrases of a vocabulary that SigLIP 2 finds nearest to a patch."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from memeutils.core.backend import Backend
-from memeutils.core.boxes import Box
 from memeutils.core.files import digest
 from memeutils.core.messages import UserError
 from memeutils.data.tables import read_text
-from memeutils.preprocess.layout import patch_of
-from memeutils.preprocess.people import PERSON_CLASSES
 from memeutils.preprocess.siglip import embed_phrases, revision_at
 
 VOCABULARY = Path(__file__).with_name("vocabulary.txt")
@@ -39,14 +35,3 @@ class VocabularyTagger:
         """Return the nearest phrases for each patch's embedding, nearest first."""
         similarity = patches @ embed_phrases(tuple(f"a photo of {phrase}." for phrase in self.phrases), self.device).T
         return [[self.phrases[index] for index in np.argsort(-row)[: self.count]] for row in similarity]
-
-
-def with_objects(
-    phrases: Sequence[Sequence[str]], patches: Sequence[Box], regions: Sequence[Box], names: Sequence[str]
-) -> tuple[tuple[str, ...], ...]:
-    """Add to each patch's phrases the classes of the regions on it, other than people."""
-    found = [list(tags) for tags in phrases]
-    for box, name in zip(regions, names, strict=True):
-        if name and name.lower() not in PERSON_CLASSES and name != "N/A":
-            found[patch_of(box, patches)].append(name)
-    return tuple(tuple(dict.fromkeys(tags)) for tags in found)

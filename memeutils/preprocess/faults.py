@@ -4,9 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from memeutils.core.devices import is_exhaustion
 from memeutils.core.images import UnreadableImage
-from memeutils.core.messages import UserError, notice
+from memeutils.core.messages import UserError, is_exhaustion, notice
 
 T = TypeVar("T")
 

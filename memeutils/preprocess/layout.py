@@ -28,38 +28,27 @@ def lines_on(polygons: Sequence[Any], patches: Sequence[Box], size: Size) -> lis
 
 
 def reading_order(lines: Sequence[Line], turns: int = 0) -> list[Line]:
-    """Sort the lines as they are read once the picture has had `turns` quarter turns anticlockwise."""
-    if not turns:
-        return _in_rows(lines)
-    originals = {line._replace(box=_turned(line.box, turns)): line for line in lines}
-    # Patches are numbered as the file lies, so they too are put in order, by the box around their text.
-    blocks = []
-    for patch in {line.patch for line in lines}:
-        corners = np.reshape([line.box for line in originals if line.patch == patch], (-1, 2))
-        blocks.append(Line(bounds(corners), text=str(patch), patch=0))
-    patch_order = [int(block.text) for block in _in_rows(blocks)]
-    ordered = sorted(_in_rows(list(originals)), key=lambda line: patch_order.index(line.patch))
-    return [originals[line] for line in ordered]
+    """Sort the lines patch by patch, as they are read once the picture has had `turns` quarter turns anticlockwise."""
+    blocks = [[line for line in lines if line.patch == patch] for patch in sorted({line.patch for line in lines})]
+    if turns:  # patches are numbered as the file lies, so they too are put in order, by the box around their text
+        around = [bounds(np.reshape([line.box for line in block], (-1, 2))) for block in blocks]
+        blocks = [blocks[index] for index in _row_by_row(around, turns)]
+    return [block[index] for block in blocks for index in _row_by_row([line.box for line in block], turns)]
 
 
-def _turned(box: Box, turns: int) -> Box:
-    x1, y1, x2, y2 = box
+def _row_by_row(boxes: Sequence[Box], turns: int) -> list[int]:
+    """Order indices by row, and then from left to right. A row is the boxes whose middles lie within its first box."""
     for _ in range(turns):
-        x1, y1, x2, y2 = y1, -x2, y2, -x1
-    return x1, y1, x2, y2
-
-
-def _in_rows(lines: Sequence[Line]) -> list[Line]:
-    """Sort by patch, by row and from left to right. A row is the boxes whose middles lie within its first box."""
-    rows: list[list[Line]] = []
-    for line in sorted(lines, key=lambda line: (line.patch, line.box[1] + line.box[3])):
-        first = rows[-1][0] if rows else None
-        middle = (line.box[1] + line.box[3]) / 2
-        if first and first.patch == line.patch and middle < first.box[3] - (first.box[3] - first.box[1]) / 8:
-            rows[-1].append(line)
-        else:
-            rows.append([line])
-    return [line for row in rows for line in sorted(row, key=lambda line: line.box[0])]
+        boxes = [(y1, -x2, y2, -x1) for x1, y1, x2, y2 in boxes]
+    rows: list[list[int]] = []
+    row_end = -np.inf
+    for index in sorted(range(len(boxes)), key=lambda index: boxes[index][1] + boxes[index][3]):
+        _, top, _, bottom = boxes[index]
+        if (top + bottom) / 2 >= row_end:
+            rows.append([])
+            row_end = bottom - (bottom - top) / 8
+        rows[-1].append(index)
+    return [index for row in rows for index in sorted(row, key=lambda index: boxes[index][0])]
 
 
 def is_unread(lines: Sequence[Line]) -> bool:

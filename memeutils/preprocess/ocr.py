@@ -18,8 +18,8 @@ import numpy as np
 import torch
 
 from memeutils.core.backend import Backend
-from memeutils.core.devices import for_inference, is_exhaustion, mixed_precision
-from memeutils.core.messages import UserError, notice
+from memeutils.core.devices import for_inference, mixed_precision
+from memeutils.core.messages import UserError, is_exhaustion, notice
 from memeutils.core.threads import loaded_once, once
 from memeutils.core.weights import MINILM, fetched_dir, model_folder, offline, time_limited
 from memeutils.preprocess.layout import LONG, WINDOW, Reading, is_sideways
@@ -63,20 +63,17 @@ class EasyOcr:
     def _find_level(self, pixels: np.ndarray, canvas: int) -> list[Polygon]:
         if min(pixels.shape[:2]) * canvas < 4 * max(pixels.shape[:2]):  # too thin to hold text, or to be scaled down
             return []
-        level, tilted = _easyocr(self.device, self.bfloat16, self.language).detect(
+        level, tilted = load_easyocr(self.device, self.bfloat16, self.language).detect(
             pixels, canvas_size=canvas, min_size=8, reformat=False, **self.THRESHOLDS
         )
         boxes = [[[x1, y1], [x2, y1], [x2, y2], [x1, y2]] for x1, x2, y1, y2 in level[0]]
         return np.array([*boxes, *tilted[0]], dtype=float).tolist()
 
-    def read(self, line: np.ndarray) -> str:
-        return self.reading(line)[0]
-
     def reading(self, line: np.ndarray) -> Reading:
         """Outlined capitals confuse its recogniser, so RapidOCR's reads a doubtful line again, and the better wins."""
         warnings.filterwarnings("ignore", ".*pin_memory")  # it asks for pinned memory on every call
         grey = cv2.cvtColor(line, cv2.COLOR_RGB2GRAY)
-        found = _easyocr(self.device, self.bfloat16, self.language).recognize(grey, contrast_ths=0, reformat=False)
+        found = load_easyocr(self.device, self.bfloat16, self.language).recognize(grey, contrast_ths=0, reformat=False)
         if self.language != "en":  # the word list and the second reader know only English
             text, confidence = found[0][1:] if found else ("", 0.0)
             return (text if confidence >= self.MIN_FOREIGN_CONFIDENCE else ""), confidence
@@ -134,7 +131,7 @@ class RapidOcr:
         line = cut_out(pixels, polygon)
         short, long = sorted(line.shape[:2])
         side = min(max(pixels.shape[:2]), LONG * min(pixels.shape[:2]))
-        return short < side / 8 or long > 3 * short or sum(map(str.isalnum, self.read(line))) >= 2
+        return short < side / 8 or long > 3 * short or sum(map(str.isalnum, self.reading(line)[0])) >= 2
 
     def recognise(self, line: np.ndarray) -> Reading:
         """Read one line, keeping the spaces that RapidOCR would lose.
@@ -167,9 +164,6 @@ class RapidOcr:
     def reading(self, line: np.ndarray) -> Reading:
         text, confidence = self.recognise(line)
         return (text if confidence >= 0.5 else ""), confidence
-
-    def read(self, line: np.ndarray) -> str:
-        return self.reading(line)[0]
 
 
 def _may_separate(before: str, after: str) -> bool:
@@ -254,27 +248,15 @@ def _easyocr_ready(folder: Path, device: str, bfloat16: bool, language: str) -> 
     if not offline():
         notice(f"EasyOCR downloads its weights for {language!r} (about 100 MB) from GitHub, unless it has them.")
     try:
-        _easyocr(device, bfloat16, language)
+        load_easyocr(device, bfloat16, language)
     except UserError:
         return False
     return True
 
 
 @once
-def _easyocr(device: str, bfloat16: bool, language: str) -> Any:
+def load_easyocr(device: str, bfloat16: bool, language: str) -> Any:
     """Return EasyOCR's reader, with its text detector in the given precision."""
-    reader = load_easyocr(device, language)
-    network = for_inference(reader.detector, device, bfloat16) if bfloat16 else reader.detector
-
-    def heat_maps(pixels: torch.Tensor) -> tuple[torch.Tensor, None]:
-        with mixed_precision(device, bfloat16):
-            return network(pixels)[0].float(), None
-
-    reader.detector = heat_maps
-    return reader
-
-
-def load_easyocr(device: str, language: str = "en") -> Any:
     import easyocr
 
     forced = os.environ.get("TORCH_FORCE_WEIGHTS_ONLY_LOAD", "0")
@@ -282,7 +264,7 @@ def load_easyocr(device: str, language: str = "en") -> Any:
     try:
         with time_limited(), warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return easyocr.Reader(
+            reader = easyocr.Reader(
                 list(dict.fromkeys([EASYOCR_CODES.get(language, language), "en"])),
                 gpu=False if device == "cpu" else device,
                 model_storage_directory=str(easyocr_folder()),
@@ -295,6 +277,14 @@ def load_easyocr(device: str, language: str = "en") -> Any:
         raise UserError(f"Cannot load EasyOCR ({error}). Empty {easyocr_folder()}, or set ocr to rapidocr.") from error
     finally:
         os.environ["TORCH_FORCE_WEIGHTS_ONLY_LOAD"] = forced
+    network = for_inference(reader.detector, device, bfloat16) if bfloat16 else reader.detector
+
+    def heat_maps(pixels: torch.Tensor) -> tuple[torch.Tensor, None]:
+        with mixed_precision(device, bfloat16):
+            return network(pixels)[0].float(), None
+
+    reader.detector = heat_maps
+    return reader
 
 
 # Fixing EasyOCR's commonest errors: lost spaces in tight capitals, and letters that look alike.

@@ -1,7 +1,7 @@
 """Frozen networks that turn a picture into vectors: any vision model that transformers loads, and VGG16."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,10 +13,10 @@ from torch import Tensor
 
 from memeutils.core.assets import find_asset
 from memeutils.core.backend import Backend
-from memeutils.core.boxes import as_boxes, rescale
-from memeutils.core.devices import for_inference, is_exhaustion, mixed_precision
+from memeutils.core.boxes import rescale
+from memeutils.core.devices import for_inference, mixed_precision
 from memeutils.core.files import file_revision
-from memeutils.core.messages import UserError, notice, some
+from memeutils.core.messages import UserError, is_exhaustion, notice, some
 from memeutils.core.threads import loaded_once, once
 from memeutils.core.weights import SIGLIP, VGG16, load_whole, model_folder, pretrained, read_checkpoint, revision
 from memeutils.preprocess.regions import PAPERS_DETECTOR, Detections, imagenet_tensor
@@ -63,9 +63,9 @@ class PictureEncoder:
         return vectors
 
 
-def _tokens_inside(boxes: Sequence[Any] | np.ndarray, side: int) -> Tensor:
+def _tokens_inside(boxes: np.ndarray, side: int) -> Tensor:
     """Mark the tokens that each box covers, at least one. Boxes are in tokens, and the result is (boxes, side**2)."""
-    corners = torch.from_numpy(as_boxes(boxes))
+    corners = torch.from_numpy(boxes)
     first = corners[:, :2].round().clamp(0, side - 1)
     last = torch.maximum(corners[:, 2:].round() - 1, first)
     positions = torch.arange(side)

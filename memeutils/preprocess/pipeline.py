@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,7 +22,7 @@ from memeutils.preprocess.backends import Backends
 from memeutils.preprocess.faults import Failures, blamed_on_image
 from memeutils.preprocess.people import person_of
 from memeutils.preprocess.prepared import Features, Person, Prepared
-from memeutils.preprocess.stages import CleanStages, SentStages, Stages, Timer
+from memeutils.preprocess.stages import CleanStages, SentStages, Stages
 from memeutils.settings import Settings
 
 T = TypeVar("T")
@@ -33,13 +34,12 @@ class Pipeline:
     def __init__(self, settings: Settings | None = None) -> None:
         self.settings = settings or Settings()
         self.backends = Backends(self.settings)
-        self.timer = Timer()
 
     # One meme
 
     def stages(self, image: str | Path, caption: str | None = None) -> Stages:
         """Return one image's separate stages, none of which has run yet."""
-        return Stages(Path(image), caption, self.backends, self.timer)
+        return Stages(Path(image), caption, self.backends)
 
     def prepare(self, image: str | Path, caption: str | None = None) -> Prepared:
         """Preprocess one image. Its text is read unless a caption is given."""
@@ -69,7 +69,7 @@ class Pipeline:
 
         # The result must not keep `stages` or `regions`, with their pixels and vectors. It asks the cache again.
         def features() -> Features:
-            found = _features(self.stages(image, caption), anchors, regions_key, len(patches))
+            found = self.stages(image, caption).features(anchors, len(patches), regions_key)
             for person, region in region_of_person.items():
                 found.people[person] = found.regions[region]
             return found
@@ -101,10 +101,7 @@ class Pipeline:
 
     def with_picture(self, prepared: Prepared, picture: Path) -> Prepared:
         """Give a meme an altered copy of its cleaned picture. It gets new regions, and keeps its patches and tags."""
-
-        def new_stages() -> Stages:
-            return CleanStages(picture, "", self.backends, self.timer)
-
+        new_stages = partial(CleanStages, picture, "", self.backends)
         stages = new_stages()
         boxes = [(0, 0, *prepared.size), *prepared.patches, *(person.box for person in prepared.people)]
         anchors = rescale(boxes, prepared.size, stages.size).tolist()
@@ -116,7 +113,7 @@ class Pipeline:
             regions=as_tuples(rescale(regions["boxes"], stages.size, prepared.size)),
             region_names=tuple(regions["names"]),
             key=digest(prepared.key, regions_key),
-            features=lambda: _features(new_stages(), anchors, regions_key, len(prepared.patches)),
+            features=lambda: new_stages().features(anchors, len(prepared.patches), regions_key),
             cleaned=lambda: new_stages().cleaned,
         )
 
@@ -190,10 +187,3 @@ class Pipeline:
     def describe(self, memes: Iterable[Meme]) -> dict[str, str]:
         """Return each stage's back end for these memes, in words."""
         return {stage: str(backend) for stage, backend in self.backends.by_stage(memes).items()}
-
-
-def _features(stages: Stages, anchors: list[Any], regions_key: str, patches: int) -> Features:
-    """Read a picture's vectors. The anchors are the whole picture, then its patches, and then its people."""
-    of_regions, of_anchors = stages.vectors(anchors, regions_key)
-    whole, of_patches, of_people = np.split(of_anchors, [1, 1 + patches])
-    return Features(whole, of_regions, of_patches, of_people)

@@ -146,53 +146,21 @@ def read_npy(path: Path) -> dict[str, Any]:
         raise UserError(f"Cannot read {path} as plain arrays ({error}). Download or extract it again.") from error
 
 
-class _NpyFiles:
-    """An image's features are in `<stem>.npy`, and its boxes are there too or in `<stem>_info.npy`."""
+def _lmdb_bytes(path: Path, key: bytes) -> bytes:
+    import lmdb
 
-    def __init__(self, paths: list[Path]) -> None:
-        self.paths = {path.stem: path for path in paths}
-        self.names = {stem for stem in self.paths if not stem.endswith("_info")}
-
-    def _of(self, name: str) -> list[Path]:
-        return [self.paths[stem] for stem in (name, f"{name}_info") if stem in self.paths]
-
-    def read(self, name: str) -> dict[str, Any]:
-        return {key: value for path in reversed(self._of(name)) for key, value in read_npy(path).items()}
-
-    def digests(self, name: str) -> list[str]:
-        return [file_digest(path) for path in self._of(name)]
+    try:
+        with _opened(path.resolve()).begin() as reading:
+            return reading.get(key, b"")
+    except lmdb.Error as error:
+        raise UserError(f"Cannot read {path} as an LMDB ({error}). Download or unpack it again.") from error
 
 
-class _Lmdb:
-    """An LMDB holds a pickled dictionary under each image's stem, and the list of stems under `keys`."""
-
-    def __init__(self, paths: list[Path]) -> None:
-        self.locations = {}
-        for path in paths:
-            for key in self._unpickled(path, b"keys"):
-                self.locations[Path(key.decode()).name] = path, key
-        self.names = set(self.locations)
-
-    def _bytes(self, path: Path, key: bytes) -> bytes:
-        import lmdb
-
-        try:
-            with _opened(path.resolve()).begin() as reading:
-                return reading.get(key, b"")
-        except lmdb.Error as error:
-            raise UserError(f"Cannot read {path} as an LMDB ({error}). Download or unpack it again.") from error
-
-    def _unpickled(self, path: Path, key: bytes) -> Any:
-        try:
-            return _ArraysOnly(io.BytesIO(self._bytes(path, key)), encoding="latin1").load()
-        except READ_ERRORS as error:
-            raise UserError(f"Cannot read {key!r} in {path} as plain arrays ({error}). Download it again.") from error
-
-    def read(self, name: str) -> dict[str, Any]:
-        return {key: value for key, value in self._unpickled(*self.locations[name]).items() if value is not None}
-
-    def digests(self, name: str) -> list[str]:
-        return [hashlib.sha256(self._bytes(*self.locations[name])).hexdigest()]
+def read_lmdb(path: Path, key: bytes) -> Any:
+    try:
+        return _ArraysOnly(io.BytesIO(_lmdb_bytes(path, key)), encoding="latin1").load()
+    except READ_ERRORS as error:
+        raise UserError(f"Cannot read {key!r} in {path} as plain arrays ({error}). Download it again.") from error
 
 
 @once  # a process may open it only once
@@ -206,33 +174,53 @@ def _opened(path: Path) -> Any:
 
 
 class NpyFeatures:
-    """This takes the place of a detector, and reads each image's regions from files."""
+    """This takes the place of a detector, and reads each image's regions from files.
+
+    An image's features are in `<stem>.npy`, and its boxes are there too or in `<stem>_info.npy`. Or else an LMDB holds
+    a pickled dictionary under each image's stem, and the list of stems under `keys`.
+    """
 
     def __init__(self, assets: str) -> None:
         paths = find_assets(assets, *FEATURE_FILES)
-        self.store = _Lmdb(paths) if paths and paths[0].suffix != ".npy" else _NpyFiles(paths)
-        first = self.store.read(min(self.store.names)) if self.store.names else {}
+        self.files = {path.stem: path for path in paths if path.suffix == ".npy"}
+        self.in_lmdb: dict[str, tuple[Path, bytes]] = {}
+        for path in paths:
+            if path.suffix != ".npy":
+                self.in_lmdb |= {Path(key.decode()).name: (path, key) for key in read_lmdb(path, b"keys")}
+        self.names = set(self.in_lmdb) | {stem for stem in self.files if not stem.endswith("_info")}
+        first = self._read(min(self.names)) if self.names else {}
         shape = np.shape(first.get("features", []))
         if len(shape) != 2:
             where = paths[0] if paths else "--assets"
             raise UserError(f"Found no features of shape regions x width in {where}. Give .npy files or an LMDB.")
-        kind = ".npy" if isinstance(self.store, _NpyFiles) else "LMDB"
+        kind = "LMDB" if self.in_lmdb else ".npy"
         self.backend = Backend("npy", f"precomputed {kind} features", width=shape[-1])
 
     def name_of(self, image: Path) -> str:
         for name in (image.stem, image.stem.lstrip("0"), image.name):
-            if name in self.store.names:
+            if name in self.names:
                 return name
         raise UserError(f"The features under --assets have no {image.stem}.npy. Add it, or set detector to detr.")
 
     def digests(self, image: Path) -> list[str]:
         """Return the hashes of an image's features, for its cache key."""
-        return self.store.digests(self.name_of(image))
+        name = self.name_of(image)
+        if self.in_lmdb:
+            return [hashlib.sha256(_lmdb_bytes(*self.in_lmdb[name])).hexdigest()]
+        return [file_digest(path) for path in self._files_of(name)]
+
+    def _read(self, name: str) -> dict[str, Any]:
+        if self.in_lmdb:
+            return {key: value for key, value in read_lmdb(*self.in_lmdb[name]).items() if value is not None}
+        return {key: value for path in reversed(self._files_of(name)) for key, value in read_npy(path).items()}
+
+    def _files_of(self, name: str) -> list[Path]:
+        return [self.files[stem] for stem in (name, f"{name}_info") if stem in self.files]
 
     def __call__(self, image: Path, file_size: Size, size: Size) -> Detections:
         """Return an image's regions, with their boxes scaled to a picture of `size`."""
         name = self.name_of(image)
-        stored = self.store.read(name)
+        stored = self._read(name)
         width = self.backend.width
         where = f"{name}.npy under --assets"
         features = np.asarray(stored.get("features", []), dtype=np.float32)

@@ -12,7 +12,6 @@ from PIL import Image
 
 from memeutils.core.backend import RESNET_WIDTH, Backend
 from memeutils.core.boxes import as_boxes, clip, rescale
-from memeutils.core.cache import Entry
 from memeutils.core.devices import for_inference, mixed_precision
 from memeutils.core.files import file_revision
 from memeutils.core.images import scale
@@ -22,7 +21,6 @@ from memeutils.core.weights import DETR, load_whole, pretrained, read_checkpoint
 FASTER_RCNN_FILE = "fasterrcnn_resnet50_fpn_coco-258fb6c6.pth"
 MIN_NAMED_SCORE = 0.7  # a detection's class is named only from this score up
 PAPERS_DETECTOR = "the papers' Faster R-CNN"
-HOOKS = threading.Lock()  # one thread at a time, or a hook would catch another thread's feature map
 
 
 class Detections(NamedTuple):
@@ -32,29 +30,6 @@ class Detections(NamedTuple):
     names: list[str]
     vectors: Callable[[np.ndarray], np.ndarray]  # (n, 4) boxes of that picture -> (n, width)
     precomputed: np.ndarray | None = None  # the boxes' vectors, if they came with them
-
-
-def best_regions(found: Detections, count: int, anchors: list[Any]) -> Entry:
-    """Return the cache entry for the regions. If there are none, the first anchor (the whole picture) is one."""
-    if len(found.boxes):
-        boxes, names = found.boxes[:count], found.names[:count]
-    else:
-        boxes, names = as_boxes(anchors[0]), [""]
-    vectors = found.vectors(boxes) if found.precomputed is None else found.precomputed[:count]
-    extra = found.vectors(as_boxes(anchors))
-    return {"boxes": boxes.tolist(), "names": names, "vectors": np.float16(vectors), "extra": np.float16(extra)}
-
-
-def region_vectors(stored: Entry, detector: Backend) -> tuple[np.ndarray, np.ndarray]:
-    """Return the vectors of the regions and those of the anchors, from a cache entry.
-
-    Computed vectors are scaled to a root mean square of 1, so that one learning rate suits every detector.
-    Precomputed ones stay as they are, since published checkpoints were trained on that scale.
-    """
-    vectors = np.vstack([stored["vectors"], stored["extra"]]).astype(np.float32)
-    if detector.id != "npy":
-        vectors /= np.sqrt((vectors**2).mean(axis=1, keepdims=True)) + 1e-6
-    return vectors[: len(stored["vectors"])], vectors[len(stored["vectors"]) :]
 
 
 def imagenet_tensor(picture: Image.Image) -> torch.Tensor:
@@ -80,6 +55,7 @@ class Detr:
     def __init__(self, size: int, device: str, bfloat16: bool = False) -> None:
         self.size, self.device, self.bfloat16 = size, device, bfloat16
         self.backend = Backend("detr", f"{revision(DETR)} at {size} px", PAPERS_DETECTOR, RESNET_WIDTH)
+        self.lock = threading.Lock()  # one thread at a time, or the hook would catch another thread's feature map
 
     @loaded_once
     def network(self) -> Any:
@@ -88,22 +64,18 @@ class Detr:
         return for_inference(pretrained(DetrForObjectDetection, DETR), self.device, self.bfloat16)
 
     @torch.no_grad()
-    def _forward(self, pixels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """Return one picture's logits, its boxes and its last feature map."""
-        maps: list[torch.Tensor] = []
-        with (
-            HOOKS,
-            self.network.model.input_projection.register_forward_pre_hook(lambda _, inputs: maps.extend(inputs)),
-            mixed_precision(self.device, self.bfloat16),
-        ):
-            found = self.network(pixel_values=torch.stack([pixels]))
-        return found.logits[0].float().cpu(), found.pred_boxes[0].float().cpu(), maps[0].float().cpu()
-
     def __call__(self, picture: Image.Image) -> Detections:
         from torchvision.ops import box_convert
 
         resized = scale(picture, min(self.size / min(picture.size), self.size * 5 / 3 / max(picture.size)))
-        logits, centred, feature_map = self._forward(imagenet_tensor(resized).to(self.device))
+        maps: list[torch.Tensor] = []  # the hook catches the last feature map
+        with (
+            self.lock,
+            self.network.model.input_projection.register_forward_pre_hook(lambda _, inputs: maps.extend(inputs)),
+            mixed_precision(self.device, self.bfloat16),
+        ):
+            found = self.network(pixel_values=torch.stack([imagenet_tensor(resized).to(self.device)]))
+        logits, centred, feature_map = (part.float().cpu() for part in (found.logits[0], found.pred_boxes[0], maps[0]))
         scores, classes = logits.softmax(-1)[:, :-1].max(-1)  # the last class is "no object"
         order = scores.argsort(descending=True, stable=True)
         boxes = rescale(box_convert(centred[order], "cxcywh", "xyxy").numpy(), (1, 1), picture.size)
@@ -141,20 +113,20 @@ class FasterRcnn:
         from torchvision.models.detection import FasterRCNN_ResNet50_FPN_Weights as Weights
         from torchvision.transforms.functional import to_tensor
 
-        seen: list[Any] = []
-        with (
-            HOOKS,
-            self.network.transform.register_forward_hook(lambda _, __, output: seen.append(output[0].image_sizes[0])),
-            self.network.backbone.body.register_forward_hook(lambda _, __, maps: seen.append(maps["3"])),
-        ):
-            found = self.network([to_tensor(picture).to(self.device)])[0]
-        (height, width), last = seen
+        network = self.network  # these are the steps of its `forward`, which does not return the feature maps
+        images, _ = network.transform([to_tensor(picture).to(self.device)])
+        maps = network.backbone.body(images.tensors)
+        pyramid = network.backbone.fpn(maps)
+        proposals, _ = network.rpn(images, pyramid)
+        detections, _ = network.roi_heads(pyramid, proposals, images.image_sizes)
+        [found] = network.transform.postprocess(detections, images.image_sizes, [(picture.height, picture.width)])
         classes = Weights.COCO_V1.meta["categories"]
         names = [
             classes[label] if score >= MIN_NAMED_SCORE else ""
             for label, score in zip(found["labels"], found["scores"], strict=True)
         ]
-        feature_map = last[..., : math.ceil(height / 32), : math.ceil(width / 32)]  # without the padding
+        [(height, width)] = images.image_sizes
+        feature_map = maps["3"][..., : math.ceil(height / 32), : math.ceil(width / 32)]  # without the padding
         return Detections(as_boxes(found["boxes"].cpu().numpy()), names, roi_pooling(feature_map, picture))
 
 

@@ -9,7 +9,6 @@ follows from it, and nothing else. Where a published file covers the picture, th
 All boxes in this file are in the pixels of the resized picture.
 """
 
-import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -24,18 +23,17 @@ from memeutils.core.files import digest
 from memeutils.core.images import crop, image_digest, open_image, resize_between
 from memeutils.core.messages import UserError
 from memeutils.core.threads import cached_property
+from memeutils.core.weights import SIGLIP
 from memeutils.preprocess import layout, siglip
 from memeutils.preprocess.backends import Backends
-from memeutils.preprocess.entities import with_objects
 from memeutils.preprocess.google import entities_in
 from memeutils.preprocess.inpaint import text_mask
 from memeutils.preprocess.ocr import canvas_for, cut_out
 from memeutils.preprocess.patches import find_patches
-from memeutils.preprocess.people import EMOTION_MARGIN, FAIRFACE_MARGIN, face_crop
+from memeutils.preprocess.people import EMOTION_MARGIN, FAIRFACE_MARGIN, PERSON_CLASSES, face_crop
 from memeutils.preprocess.picture_encoder import Vgg16
-from memeutils.preprocess.prepared import Line
+from memeutils.preprocess.prepared import Features, Line
 from memeutils.preprocess.published import NpyFeatures
-from memeutils.preprocess.regions import Detections, best_regions, region_vectors
 
 # The other stages are at 1. Raise a stage's number whenever a change to its code changes its result.
 VERSIONS = {"text_boxes": 2, "patches": 2, "reading": 2}
@@ -45,23 +43,14 @@ def cache_key(stage: str, inputs: list[Any]) -> str:
     return digest(stage, VERSIONS.get(stage, 1), inputs)
 
 
-class Timer:
-    """This counts, by stage, the images that were not in the cache and the seconds that they took."""
-
-    def __init__(self) -> None:
-        self.images: Counter[str] = Counter()
-        self.seconds: dict[str, float] = defaultdict(float)
-
-
 class Stages:
     """This gives each stage's result for one picture."""
 
-    def __init__(self, path: Path, caption: str | None, backends: Backends, timer: Timer) -> None:
+    def __init__(self, path: Path, caption: str | None, backends: Backends) -> None:
         self.path = path
         self.caption = caption
         self.backends = backends
         self.settings = backends.settings
-        self.timer = timer
 
     def _run(self, stage: str, inputs: list[Any], compute: Callable[[], Entry], network: Any = None) -> Entry:
         """Return a stage's cache entry, and compute it first if need be.
@@ -74,15 +63,7 @@ class Stages:
             any_will_do = self.settings.any_cached_precision and self.settings.precision == "auto"
             if not (any_will_do and load(stage, key)):
                 key = cache_key(stage, [*inputs, "bfloat16" if network.bfloat16 else "float32"])
-
-        def timed() -> Entry:
-            start = time.perf_counter()
-            entry = compute()
-            self.timer.seconds[stage] += time.perf_counter() - start
-            self.timer.images[stage] += 1
-            return entry
-
-        return cached(stage, key, timed) | {"key": key}
+        return cached(stage, key, compute) | {"key": key}
 
     def _published(self, kind: str) -> Any:
         return self.backends.published(kind, self.path)
@@ -202,7 +183,10 @@ class Stages:
     def text(self) -> tuple[list[Line], str, tuple[int, ...]]:
         """Return the lines in reading order, the caption, and the patch of each of the caption's characters."""
         lines = layout.lines_on(self.text_boxes["polygons"], self.patches["boxes"], self.size)
-        links = self._published_links()
+        links = None
+        published = self._published("entities") or {}
+        if self.caption is not None and published.get("text") == self.caption:  # it was made for this very caption
+            links = tuple(published["links"]) if len(published["links"]) == len(self.caption) else None
         # A given caption wins. The text is then read only to tell which of its words stand on which patch.
         on_several_patches = len({line.patch for line in lines}) > 1
         turns = 0
@@ -215,13 +199,6 @@ class Stages:
         if links is None:
             links = layout.caption_patches(self.caption, lines)
         return lines, self.caption, links
-
-    def _published_links(self) -> tuple[int, ...] | None:
-        """Return the published patch of each character, if it was made for this very caption."""
-        published = self._published("entities") or {}
-        if self.caption is None or published.get("text") != self.caption:
-            return None
-        return tuple(published["links"]) if len(published["links"]) == len(self.caption) else None
 
     # 5. Finding faces, and tagging them
 
@@ -261,22 +238,20 @@ class Stages:
         kinds = [kind for kind in ("demographics", "emotion") if getattr(self.settings, kind) != "off"]
         if not kinds:
             return [{"box": box} for box in self.faces["boxes"]]
-        faces: dict[Any, dict[str, Any]] = defaultdict(dict)
+        faces: dict[Any, dict[str, Any]] = defaultdict(dict)  # by a face's index, or by a published box
         for kind in kinds:
             published = self._published(kind)
-            for name, tags in (self._own_tags(kind) if published is None else self._published_tags(published)).items():
-                faces[name].update(tags)
+            if published is not None:
+                for name, tags in self._published_tags(published).items():
+                    faces[name].update(tags)
+                continue
+            for index, box in enumerate(self.faces["boxes"]):
+                faces[index]["box"] = box
+                if kind == "demographics":
+                    faces[index]["race"], faces[index]["gender"] = self.demographics["tags"][index]
+                else:
+                    faces[index]["emotion"] = self.emotion["tags"][index]
         return list(faces.values())
-
-    def _own_tags(self, kind: str) -> dict[Any, dict[str, Any]]:
-        """Return one kind of tags for the faces that were found here, by each face's index."""
-        faces = {index: {"box": box} for index, box in enumerate(self.faces["boxes"])}
-        for index, face in faces.items():
-            if kind == "demographics":
-                face["race"], face["gender"] = self.demographics["tags"][index]
-            else:
-                face["emotion"] = self.emotion["tags"][index]
-        return faces
 
     def _published_tags(self, published: list[dict[str, Any]]) -> dict[Any, dict[str, Any]]:
         """Return published tags by their box, so that they join only the tags that have the very same box."""
@@ -304,22 +279,37 @@ class Stages:
             objects, feature_files = None, detector.digests(self.path)
         else:
             objects, feature_files = self._published("objects"), []
+
+        def detect() -> Entry:
+            if isinstance(detector, NpyFeatures):
+                found = detector(self.path, self.file_size, self.size)
+            else:
+                found = detector(self.cleaned)
+            boxes, names = found.boxes[:count], found.names[:count]
+            if objects is not None:
+                boxes = rescale([item["box"] for item in objects[:count]], (1, 1), self.size)
+                names = [item["name"] for item in objects[:count]]
+            if not names:  # the whole picture is then the only region
+                boxes, names = as_boxes(anchors[0]), [""]
+            vectors = found.vectors(boxes) if found.precomputed is None else found.precomputed[:count]
+            extra = found.vectors(as_boxes(anchors))
+            return {"boxes": boxes.tolist(), "names": names, "vectors": np.float16(vectors), "extra": np.float16(extra)}
+
         inputs = [self.inpainting["key"], detector.backend.revision, count, objects, feature_files, anchors]
-        return self._run("regions", inputs, lambda: best_regions(self._detect(objects), count, anchors), detector)
+        return self._run("regions", inputs, detect, detector)
 
-    def _detect(self, published: list[dict[str, Any]] | None) -> Detections:
-        detector = self.backends.detector
-        if isinstance(detector, NpyFeatures):
-            return detector(self.path, self.file_size, self.size)
-        found = detector(self.cleaned)
-        if published is None:
-            return found
-        boxes = rescale([item["box"] for item in published], (1, 1), self.size)
-        return found._replace(boxes=boxes, names=[item["name"] for item in published])
+    def features(self, anchors: list[Any], patches: int, key: str) -> Features:
+        """Return the vectors of the anchors and the regions. The `key` from `regions` spares the earlier stages.
 
-    def vectors(self, anchors: list[Any], key: str) -> tuple[np.ndarray, np.ndarray]:
-        """Return the vectors of the regions and of the anchors. The `key` from `regions` spares the earlier stages."""
-        return region_vectors(load("regions", key) or self.regions(anchors), self.backends.detector.backend)
+        Computed vectors are scaled to a root mean square of 1, so that one learning rate suits every detector.
+        Precomputed ones stay as they are, since published checkpoints were trained on that scale.
+        """
+        stored = load("regions", key) or self.regions(anchors)
+        vectors = np.vstack([stored["extra"], stored["vectors"]]).astype(np.float32)
+        if not isinstance(self.backends.detector, NpyFeatures):
+            vectors /= np.sqrt((vectors**2).mean(axis=1, keepdims=True)) + 1e-6
+        whole, of_patches, of_people, of_regions = np.split(vectors, [1, 1 + patches, len(anchors)])
+        return Features(whole, of_regions, of_patches, of_people)
 
     # 7. Entities
 
@@ -328,7 +318,8 @@ class Stages:
         """The entry has `vectors`, SigLIP 2's embedding of each cleaned patch."""
         backends = self.backends
         side = self.settings.entity_size
-        if backends.regions_come_from_siglip and len(self.patches["boxes"]) == 1:
+        regions_by_siglip = backends.detector.backend.id == "encoder" and self.settings.picture_encoder == SIGLIP
+        if regions_by_siglip and len(self.patches["boxes"]) == 1:
             regions = self.regions(self.anchors)  # the only patch is the whole picture, which is the first anchor
             return {"vectors": siglip.normalise(regions["extra"][:1]), "key": regions["key"]}
 
@@ -365,9 +356,13 @@ class Stages:
             return ((),) * len(patches)
         given = self._google_entities() if self.settings.entities == "google" else self._published("entities")
         if given is None:
-            return with_objects(self.entities["names"], patches, regions, names)
-        padded = given["names"] + [[]] * len(patches)  # a file may name fewer patches than the picture has
-        return tuple(tuple(dict.fromkeys(tags)) for tags in padded[: len(patches)])
+            found = [list(phrases) for phrases in self.entities["names"]]
+            for box, name in zip(regions, names, strict=True):
+                if name and name.lower() not in PERSON_CLASSES and name != "N/A":
+                    found[layout.patch_of(box, patches)].append(name)
+        else:
+            found = given["names"] + [[]] * len(patches)  # a file may name fewer patches than the picture has
+        return tuple(tuple(dict.fromkeys(tags)) for tags in found[: len(patches)])
 
     # Embeddings of the whole meme, with its text left on. They are no part of a `Prepared`.
 
@@ -404,7 +399,7 @@ class SentStages(Stages):
     """
 
     def __init__(self, stages: Stages) -> None:
-        super().__init__(stages.path, stages.caption, stages.backends, stages.timer)
+        super().__init__(stages.path, stages.caption, stages.backends)
         self.stages = stages
 
     @cached_property

@@ -30,7 +30,7 @@ def test_effects_are_seeded_and_move_nothing():
 @pytest.mark.slow
 @pytest.mark.parametrize("backend", ["wordnet", "mlm"])
 def test_text_changes_but_for_negations_and_groups_and_its_links_follow(backend, empty_cache):
-    if backend == "wordnet" and not texts._wordnet_ready():
+    if backend == "wordnet" and not texts.wordnet_files():
         pytest.skip("NLTK_DATA does not hold WordNet")
     guarded = TextAugmenter(Settings(text_augmenter=backend))
     links = tuple(int(index >= SENTENCE.index("women")) for index in range(len(SENTENCE)))
@@ -49,7 +49,7 @@ def test_text_changes_but_for_negations_and_groups_and_its_links_follow(backend,
 
 def test_without_wordnet_the_default_falls_back_with_a_notice_and_a_choice_never(monkeypatch, capsys):
     monkeypatch.setattr(nltk.data, "path", [])
-    assert "stand-in for WordNet" in TextAugmenter(Settings()).name
+    assert "stand-in for WordNet" in str(TextAugmenter(Settings()).backend)
     assert capsys.readouterr().err.count("language model stands in") == 1
     with pytest.raises(UserError, match="NLTK_DATA"):
         TextAugmenter(Settings(text_augmenter="wordnet"))

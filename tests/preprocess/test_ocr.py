@@ -140,7 +140,7 @@ def outlined(text, gap):
 def test_the_words_of_tight_outlined_capitals_are_kept_apart():
     texts = ["WHEN THE CAT IS ON A SOFA", "MY TEA WAS COLD AGAIN", "ALL OF THE SOCKS ARE GONE"]
     reader = RapidOcr()
-    assert [reader.read(outlined(text, 12)) for text in texts] == texts
+    assert [reader.reading(outlined(text, 12))[0] for text in texts] == texts
 
 
 @pytest.mark.slow
@@ -160,8 +160,8 @@ def test_two_pictures_can_be_in_the_reader_at_once(monkeypatch):
 
         monkeypatch.setattr(network, "session", waits_for_the_other)
     with ThreadPoolExecutor(2) as pool:
-        found, read = pool.submit(reader.find, pixels, 400), pool.submit(reader.read, pixels)
-        assert (len(found.result()), read.result()) == (1, sentence(0))
+        found, read = pool.submit(reader.find, pixels, 400), pool.submit(reader.reading, pixels)
+        assert (len(found.result()), read.result()[0]) == (1, sentence(0))
 
 
 @pytest.mark.slow
@@ -216,7 +216,8 @@ def test_a_language_chooses_easyocrs_reader_and_english_does_not_mend_its_words(
     monkeypatch.setattr(easyocr, "Reader", Reader)
     monkeypatch.setattr(ocr, "offline", lambda: False)
     reader = ocr.choose_ocr("fast", "cpu", language="zh")
-    assert reader.read(np.zeros((9, 9, 3), np.uint8)) == "olfice ch_sim+en" and reader.backend.revision.endswith("zh")
+    assert reader.reading(np.zeros((9, 9, 3), np.uint8))[0] == "olfice ch_sim+en"
+    assert reader.backend.revision.endswith("zh")
     assert isinstance(ocr.choose_ocr("fast", "cpu"), ocr.RapidOcr)
 
 

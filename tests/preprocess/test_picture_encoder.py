@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from computed_stages import computed_stages
 from helpers import noise_picture
 from PIL import Image
 from vision_models import KINDS, SIZES, saved
@@ -85,9 +86,10 @@ def test_the_cache_never_serves_one_precision_as_the_other(demo, empty_cache):
     keys, computed = [], []
     for precision in ("bfloat16", "float32", "bfloat16"):
         vectors = Vectors(resolve("quick", {"precision": precision, "detector": "detr", "detector_size": 64}))
-        keys.append(vectors.pipeline.prepare(meme.image, meme.caption).key)
-        vectors.of_file(meme.image)
-        computed.append(set(vectors.pipeline.timer.images))
+        with computed_stages() as stages:
+            keys.append(vectors.pipeline.prepare(meme.image, meme.caption).key)
+            vectors.of_file(meme.image)
+        computed.append(stages)
     assert computed[1] == {"regions", "patch_vectors", "entities", "face_vectors", "demographics", "picture_vector"}
     assert computed[2] == set() and keys[0] == keys[2] != keys[1]
 
@@ -104,10 +106,11 @@ def test_in_bfloat16_the_pooling_head_is_converted_once_and_stays_near_float32(t
 @pytest.mark.parametrize(("profile", "side"), [("cpu", 224), ("quick", 128)])
 def test_the_whole_picture_is_siglips_own_embedding_and_serves_the_entities_too(profile, side, demo, empty_cache):
     meme, pipeline = demo.memes[0], Pipeline(resolve(profile, {"precision": "float32"}))
-    prepared = pipeline.prepare(meme.image, meme.caption)
+    with computed_stages() as stages:
+        prepared = pipeline.prepare(meme.image, meme.caption)
     theirs = siglip.embed_pictures([prepared.cleaned()], "cpu", side)
     assert siglip.normalise(prepared.features().whole) == pytest.approx(theirs, abs=2e-3)
-    assert "cat" in prepared.entities[0] and "patch_vectors" not in pipeline.timer.images
+    assert "cat" in prepared.entities[0] and "regions" in stages and "patch_vectors" not in stages
 
 
 @pytest.mark.slow

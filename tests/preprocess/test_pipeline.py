@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from computed_stages import computed_stages
 from helpers import command, noise_picture
 from PIL import Image
 
@@ -80,8 +81,9 @@ def test_a_change_recomputes_only_its_stage_and_what_follows(tmp_path, empty_cac
 
     def computed(**overrides):
         pipeline = Pipeline(resolve("quick", {"ocr": "rapidocr", "demographics": "off", **overrides}))
-        pipeline.prepare(image, "words")
-        return set(pipeline.timer.images)
+        with computed_stages() as stages:
+            pipeline.prepare(image, "words")
+        return stages
 
     everything = computed()
     assert computed() == set()
