@@ -103,8 +103,6 @@ def sweep(args: Namespace) -> Results:
     done = session.sweep(session.chosen(), session.data, grid)
     runs = pool_folds(done.runs)
     split = "val" if grid else "test"  # nobody should choose a cell by its test score
-    if grid:
-        runs = done.runs  # each fold has validation memes of its own
     result = {
         "runs": [{"name": run.experiment.name, "seed": run.experiment.seed, split: run.metrics(split)} for run in runs],
         "needs_checkpoint": done.waiting,
@@ -112,7 +110,8 @@ def sweep(args: Namespace) -> Results:
     }
     lines = list(done.waiting.values())
     if runs and grid:
-        table = memeutils.compare(runs, split="val").drop(columns=["name", *DIFFERENCE_COLUMNS], errors="ignore")
+        table = memeutils.compare(done.runs, split="val")
+        table = table.drop(columns=["name", "note", *DIFFERENCE_COLUMNS], errors="ignore")
         export_table(table, stem)
         advice = "`memeutils compare` gives the test scores of each system's best cell."
         lines.insert(0, f"Validation scores, best first:\n{table.to_string()}\n{advice}")
@@ -131,7 +130,8 @@ def compare(args: Namespace) -> Results:
     names = _pairs(args.name, "--name SYSTEM=TITLE")
     table = memeutils.compare(args.folders, args.baseline, args.metric, args.out, args.split, names)
     result = {"files": sorted(map(str, args.out.glob("compare*"))), "rows": table.reset_index().to_dict("records")}
-    shown = table.drop(columns=["name", "sides differ in"]).round(3).to_string(na_rep="")
+    hidden = ["sides differ in"] if names else ["name", "sides differ in"]
+    shown = table.drop(columns=hidden).round(3).to_string(na_rep="")
     yield result, f"{shown}\nWritten, with what else differs between the systems: {some(result['files'])}"
 
 

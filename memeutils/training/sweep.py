@@ -1,15 +1,11 @@
 """Many runs as one sweep, here or on Ray. Finished runs are skipped, and a failed one does not stop the rest."""
 
-import os
-import pickle
-import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from memeutils.core.cache import cache_dir
 from memeutils.core.messages import UserError, notice
 from memeutils.data import Dataset
 from memeutils.evaluation.ensemble import MEMBERS, best_on_validation, ensemble
@@ -19,7 +15,7 @@ from memeutils.evaluation.store import Store
 from memeutils.models.systems import SYSTEMS
 from memeutils.training.build import NeedsCheckpoint, checkpoint_file
 from memeutils.training.checks import check_output_folder, check_run
-from memeutils.training.inputs import training_data
+from memeutils.training.cluster import on_ray
 from memeutils.training.saved import save_ensemble
 from memeutils.training.train import train_or_reuse
 from memeutils.training.user_code import blaming_own_files
@@ -75,7 +71,7 @@ def sweep(specs: Sequence[RunSpec], dataset: Dataset, out: str | Path, ray: str 
             check_run(spec, dataset, out)  # a wrong value in the last cell is refused before the first is trained
     jobs: Iterable[Any]  # for each spec, a function that gives its run
     if ray:
-        jobs = _on_ray(single, dataset, out, ray)
+        jobs = on_ray(single, dataset, out, ray)
     else:
         jobs = [partial(train_or_reuse, spec, dataset, out) for spec in single]
     for spec, finish in zip(single, jobs, strict=True):
@@ -107,63 +103,3 @@ def _store_ensemble(spec: RunSpec, planned: Sequence[RunSpec], runs: Sequence[Ru
     with store.locked(spec):
         finished = store.find(spec, voted.record["made_from"])
         return finished or store.save(voted, lambda folder: save_ensemble(folders, folder, voted))
-
-
-# Ray does the scheduling, and runs a task again if its machine is lost.
-
-
-def _on_ray(specs: Sequence[RunSpec], dataset: Dataset, out: Path, address: str) -> Iterator[Callable[[], Run]]:
-    """For each spec, a function that waits for its run."""
-    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    try:
-        import ray
-    except ImportError:
-        raise UserError("--ray needs Ray. Install the kit with its extra: pip install -e '.[ray]'.") from None
-    try:
-        ray.init(address, ignore_reinit_error=True, logging_level="ERROR")
-    except (ConnectionError, ValueError, OSError) as error:
-        raise UserError(f"No Ray cluster answers at {address!r}. Start one with `ray start --head`.") from error
-
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    task: Any = ray.remote(**task_resources(nodes), max_calls=1)(_task)  # a new process frees the GPU's memory
-    own_systems = {spec.system: SYSTEMS[spec.system] for spec in specs if SYSTEMS[spec.system].own}
-    context = (str(cache_dir().parent), sys.path, ray.cloudpickle.dumps(own_systems))
-    data = ray.put(dataset)
-
-    def wait(reference: Any) -> Run:
-        try:
-            return ray.get(reference)
-        except ray.exceptions.RayTaskError as error:
-            raise error.cause from None
-
-    try:
-        # Preprocessing goes first and alone. Otherwise every machine would do, or pay Google for, the same images.
-        ray.wait([task.remote(_preprocess_all, context, specs, data)], fetch_local=False)
-        references = [task.remote(train_or_reuse, context, spec, data, out) for spec in specs]
-        for reference in references:
-            yield partial(wait, reference)
-    finally:
-        ray.shutdown()
-
-
-def task_resources(nodes: Sequence[Mapping[str, float]]) -> dict[str, int]:
-    """A GPU with its share of the cores, or else a whole machine. Ray gives a task one thread for each of its cores."""
-    with_gpus = [node for node in nodes if node.get("GPU")]
-    if with_gpus:
-        return {"num_gpus": 1, "num_cpus": int(min(node.get("CPU", 0) // node["GPU"] for node in with_gpus))}
-    return {"num_cpus": int(min((node["CPU"] for node in nodes if "CPU" in node), default=1))}
-
-
-def _task(function: Callable[..., Any], context: tuple[str, list[str], bytes], *arguments: Any) -> Any:
-    """A worker gets our cache, and the user's own models with the folders that they import from."""
-    cache, folders, own_systems = context
-    os.environ["MEMEUTILS_CACHE"] = cache
-    sys.path += folders
-    SYSTEMS.update(pickle.loads(own_systems))
-    return function(*arguments)
-
-
-def _preprocess_all(specs: Sequence[RunSpec], dataset: Dataset) -> None:
-    """If it fails, the runs themselves meet the same fault, and report it."""
-    for spec in {item.system: item for item in reversed(specs)}.values():
-        training_data(spec, dataset)
