@@ -1,6 +1,7 @@
 """Stored runs, and everything that is computed from them. Nothing here knows a model or imports PyTorch.
 
 To follow a score from its file to a verdict, read `store`, `run`, `metrics`, `grouping`, `comparisons` and `claims`.
+`grids` chooses among settings on validation, and `outside` reads predictions that the kit did not make.
 """
 
 from memeutils.evaluation.claims import RULE, claims_table

@@ -22,8 +22,6 @@ TWIN_VARIANCE = 0.01  # the share of a twin's own variance that it does not have
 
 
 class Design(NamedTuple):
-    """The layout of a simulated data set."""
-
     groups: np.ndarray  # of each meme. The memes of a group are exact duplicates
     folds: np.ndarray  # of each meme
     weights: np.ndarray  # of the bootstrap

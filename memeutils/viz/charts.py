@@ -115,17 +115,17 @@ def named_scores(systems: Systems, split: str = "test", footnotes: Sequence[str]
     axes[0].set_yticks(range(len(systems)), labels)
     axes[0].set_ylim(len(systems) - 0.5, -0.5)
     figure.suptitle(heading(first, split))
-    shared_legend(figure, 3).legends[0].set_title(footnote, {"size": 8})
-    return figure
+    return shared_legend(figure, 3, footnote)
 
 
-def shared_legend(figure: Figure, columns: int) -> Figure:
+def shared_legend(figure: Figure, columns: int, title: str = "") -> Figure:
     """One legend under all the panels, with each label once."""
     handles: dict[str, Artist] = {}
     for ax in figure.axes:
         lines, labels = ax.get_legend_handles_labels()
         handles.update(zip(labels, lines, strict=True))
-    figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=columns, frameon=False)
+    style = {"loc": "outside lower center", "frameon": False, "title_fontsize": 8}
+    figure.legend(handles.values(), handles.keys(), ncols=columns, title=title, **style)
     return figure
 
 
