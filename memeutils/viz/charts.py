@@ -9,6 +9,7 @@ import seaborn as sns
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.ticker import LogLocator, MaxNLocator
 from sklearn.metrics import confusion_matrix, roc_curve
 
@@ -124,8 +125,8 @@ def shared_legend(figure: Figure, columns: int, title: str = "") -> Figure:
     for ax in figure.axes:
         lines, labels = ax.get_legend_handles_labels()
         handles.update(zip(labels, lines, strict=True))
-    style = {"loc": "outside lower center", "frameon": False, "title_fontsize": 8}
-    figure.legend(handles.values(), handles.keys(), ncols=columns, title=title, **style)
+    legend = figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=columns, frameon=False)
+    legend.set_title(title, FontProperties(size=8))
     return figure
 
 

@@ -95,6 +95,14 @@ def test_memes_that_were_trained_on_choose_no_cell(tiny, demo, tmp_path):
         memeutils.compare([run], split="val")
 
 
+@pytest.mark.slow
+def test_a_run_that_a_grid_reuses_stays_one_of_its_cells(tiny, demo, tmp_path):
+    memeutils.train("tfidf", demo, out=tmp_path, encoder=tiny, max_tokens=32)
+    memeutils.sweep(["tfidf"], demo, out=tmp_path, grid={"max_tokens": [32, 48]}, encoder=tiny)
+    memeutils.train("tfidf", demo, out=tmp_path, encoder=tiny, max_tokens=32)
+    assert [run.experiment.grid for run in memeutils.load_runs(tmp_path)] == [("max_tokens",)] * 2
+
+
 def test_the_report_and_the_claims_choose_no_cell_by_its_test_score(tmp_path):
     assert rows(seed_table(GRID)) == ["bert@epochs=2"]
     for run in GRID:
