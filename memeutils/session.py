@@ -158,6 +158,9 @@ class Session:
         unread = [name for name in {**self.overrides, **(grid or {}), **settings} if name not in read]
         if unread and specs:
             notice(f"{some(unread)}: not read by {some(systems, 4)}, so it changes nothing.")
+        validation_is_from_train = dataset.made_validation_split and not self.settings.folds
+        if validation_is_from_train and any(spec.grid and spec.settings.all_of_train for spec in specs):
+            raise UserError("A grid is chosen on the validation memes, which all_of_train trains on. Set it to false.")
         check_stand_ins(specs, dataset, self.allow_stand_ins)
         if self.settings.assets:
             find_files(specs, dataset)

@@ -18,6 +18,13 @@ def test_every_cell_is_a_run_and_a_system_that_ignores_a_setting_is_trained_once
     assert {run.experiment.name: run.experiment.grid for run in memeutils.load_runs(tmp_path)} == expected
 
 
+def test_an_ensemble_takes_its_members_from_its_own_cell(few_targets, tiny, tmp_path):
+    systems = ["vlbert", "vlbert-w", "vlbert-w-rg", "ensemble"]
+    runs = memeutils.sweep(systems, few_targets, tmp_path, grid={"epochs": [1, 2]}, encoder=tiny)
+    for epochs, run in enumerate(runs[-2:], 1):
+        assert [f"epochs={epochs}" in name for name in run.record["members"]] == [True] * 3
+
+
 @pytest.mark.parametrize("more", [[], ["--folds", 2]])
 def test_the_command_shows_validation_scores_alone(own, tmp_path, capsys, more):
     arguments = ["--systems", "tfidf", "--data-dir", own[0], "--out", tmp_path, "--grid", "penalty=0.1,1000", *more]
@@ -37,6 +44,7 @@ def test_the_command_shows_validation_scores_alone(own, tmp_path, capsys, more):
         (["--grid", "epochs=,"], "no values"),
         (["--grid", "epochs=1", "--grid", "epochs=2"], "each name once"),
         (["--grid", "epochs=1,2", "-p", "epochs", "3"], "both in the grid"),
+        (["--grid", "epochs=1,2", "-p", "all_of_train", "true"], "all_of_train trains on"),
         (["--grid", "limit=10,20"], "outside the grid"),
         (["--grid", "checkpoint=none,absent.pt", "--systems", "constant,vlbert"], "absent.pt"),
     ],
