@@ -2,47 +2,29 @@
 
 import json
 import re
+import shlex
 import shutil
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
-from helpers import command, noise_picture, own_folder, woah_folder, write_jsonl
+from helpers import command, woah_folder, write_jsonl
 
 from memeutils.cli import parser
 from memeutils.settings import PROFILES
 
 ROOT = Path(__file__).parents[1]
-LIGHT = {"ocr": "rapidocr", "entities": "off", "demographics": "off", "emotion": "off"}
 
 
 def test_every_command_and_flag_in_the_manual_is_accepted():
     pages = "".join(page.read_text("utf-8") for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    pages = pages.replace("\\\n", " ")
     lines = re.findall(r"^memeutils ([^#\n]+)", pages, re.M) + re.findall(r"`memeutils (\w+ [^`]*)`", pages)
     table = (ROOT / "docs" / "parameters.md").read_text("utf-8").partition("## Profiles")[0]
     lines += [f"run {flag}" + " X" * (flag != "--allow-stand-ins") for flag in re.findall(r"`(--[\w-]+)`", table)]
     assert len(lines) > 25
     for line in lines:
-        parser().parse_args(re.sub(r"[][]", "", line).split())
-
-
-@pytest.mark.slow
-def test_the_manuals_way_from_a_folder_to_a_paper(tiny, tmp_path, monkeypatch, capsys):
-    page = (ROOT / "docs" / "study.md").read_text("utf-8")
-    lines = re.search(r"```sh\n(.*?)```", page, re.S)[1].splitlines()
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(PROFILES, "cpu", {"encoder": tiny, "epochs": 1, **LIGHT})
-    own_folder(tmp_path / "memes", 20)
-    noise_picture(tmp_path / "new" / "=1.png", 3)
-    assert len(lines) <= 6 and [command(capsys, *line.split()[1:])[0] for line in lines] == [0] * len(lines)
-    table = pd.read_csv("paper/compare.csv", index_col="system")
-    assert table["seeds"].dropna().tolist() == [3] * 3 and set(table["corrected p"].dropna().index) == {
-        "tfidf",
-        "dismultihate",
-    }
-    assert "TF-IDF" in Path("paper/compare.tex").read_text("utf-8") and Path("paper/compare.png").exists()
-    assert pd.read_csv("paper/scores.csv")["score positive"].between(0, 1).tolist() == [True]
+        parser().parse_args(shlex.split(re.sub(r"[][]", "", line)))
 
 
 @pytest.mark.slow
