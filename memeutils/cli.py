@@ -156,6 +156,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         fix = "pip install --force-reinstall --no-deps 'opencv-python-headless<4.13'"
         print(f"memeutils: this OpenCV needs a desktop library ({error}). Run: {fix}", file=sys.stderr)
         return 2
+    except MemoryError:
+        print("memeutils: this machine has run out of memory. Use fewer memes, or -p workers 1.", file=sys.stderr)
+        return 1
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), output.fileno())
     except commands.Failed as error:

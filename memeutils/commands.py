@@ -130,8 +130,8 @@ def compare(args: Namespace) -> Results:
     names = _pairs(args.name, "--name SYSTEM=TITLE")
     table = memeutils.compare(args.folders, args.baseline, args.metric, args.out, args.split, names)
     result = {"files": sorted(map(str, args.out.glob("compare*"))), "rows": table.reset_index().to_dict("records")}
-    hidden = ["sides differ in"] if names else ["name", "sides differ in"]
-    shown = table.drop(columns=hidden).round(3).to_string(na_rep="")
+    hidden = ["note", "sides differ in"] if names else ["name", "note", "sides differ in"]
+    shown = table.drop(columns=hidden, errors="ignore").round(3).to_string(na_rep="")
     yield result, f"{shown}\nWritten, with what else differs between the systems: {some(result['files'])}"
 
 

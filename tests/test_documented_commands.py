@@ -46,4 +46,4 @@ def test_the_commands_for_replicating_run_on_generated_files(tmp_path, demo_targ
             words += more
         assert command(capsys, *words)[0] == 0
     report = (tmp_path / "outputs" / "report.html").read_text(encoding="utf-8")
-    assert "fhm, paper" in report and "woah, paper" in report and "not run" not in report
+    assert "memes, paper profile" in report and "WOAH, paper profile" in report and "not run" not in report

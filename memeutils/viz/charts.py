@@ -109,7 +109,7 @@ def named_scores(systems: Systems, split: str = "test", footnotes: Sequence[str]
     footnote = "\n".join(fitted(note, 10.5, 8) for note in footnotes)
     row_height = 0.12 + 0.15 * max(len(label.splitlines()) for label in labels)
     figure = new_figure(11, 1.7 + row_height * len(systems) + 0.15 * len(footnote.splitlines()))
-    axes = figure.subplots(1, len(titles), sharey=True)
+    axes = figure.subplots(1, len(titles), sharey=True, squeeze=False)[0]
     for ax, (metric, title) in zip(axes, titles.items(), strict=True):
         scores_on(ax, list(systems.values()), metric, split)
         ax.set_xlabel(f"{title}, %")

@@ -30,8 +30,8 @@ def test_input_past_a_limit_is_refused_before_it_is_read(tmp_path, monkeypatch):
 def test_a_table_is_refused_by_its_size_alone(tmp_path):
     """Python takes four bytes for each character of a caption with an emoji, so a larger one may not fit in 2 GB."""
     with (tmp_path / "posts.csv").open("wb") as file:
-        file.truncate(100 * 2**20 + 1)
-    with pytest.raises(UserError, match="posts.csv is over the limit of 100 MB"):
+        file.truncate(200 * 2**20 + 1)
+    with pytest.raises(UserError, match="posts.csv is over the limit of 200 MB"):
         load_dataset("", tmp_path)
 
 

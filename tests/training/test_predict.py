@@ -140,7 +140,7 @@ def test_an_explanation_points_at_the_word_and_the_object_that_make_the_label(sy
     why = json.loads((tmp_path / "why" / "m.json").read_text())
     assert why["score"] == pytest.approx(beside_gravel["scores"]["teasing"], abs=1e-5)
     of_kind, of_rude = (np.array([word["effect"] for word in x["explanation"]["words"]]) for x in (kind, rude))
-    assert abs(np.vstack([of_kind, of_rude])).max(axis=0).argmax() == 4 and of_rude[4] > of_kind[4]
+    assert of_rude.argmax() == 4 and of_rude[4] > max(0, of_kind[4])  # the rude word raises the score most
     whole, gravel, cat = (part["effect"] for part in why["picture"][:3])
     assert cat > 0 and cat > gravel
 
