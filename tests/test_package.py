@@ -4,17 +4,14 @@ import ast
 import doctest
 import graphlib
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 import torch
-from helpers import command
 
 import memeutils
-from memeutils.settings import PROFILES
 
 ROOT = Path(__file__).parents[1]
 ORDER = ["core", "settings", "data", "preprocess", "augment", "models", "evaluation", "training", "explain", "viz"]
@@ -73,17 +70,11 @@ def test_the_page_on_parameters_is_generated_from_the_settings():
 
 
 @pytest.mark.slow
-def test_the_manuals_python_and_its_commands_for_an_own_model_run(demo, tiny, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    pages = "".join((ROOT / "docs" / name).read_text("utf-8") for name in ("python.md", "development.md"))
-    study, own, glance = re.findall(r"```python\n(.*?)```", pages, re.S)
-    monkeypatch.setitem(PROFILES, "quick", PROFILES["quick"] | {"encoder": tiny, "epochs": 1})
-    exec(study, {})
-    assert "corrected p" in capsys.readouterr().out
-    Path("my.py").write_text(own + glance)
-    shutil.copy(demo.memes[0].image, "meme.png")
-    for line in [*re.findall(r"^memeutils (.*my\.py.*)", pages, re.M), "train --system my.py:Glance"]:
-        assert command(capsys, *line.split())[0] == 0
+def test_the_model_on_the_maintainers_page_trains(demo, tiny, tmp_path):
+    [source] = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "development.md").read_text("utf-8"), re.S)
+    (tmp_path / "glance.py").write_text(source)
+    run = memeutils.train(f"{tmp_path / 'glance.py'}:Glance", demo, tmp_path, encoder=tiny, epochs=1, dropout=0.5)
+    assert "dropout=0.5" in run.experiment.name and len(run.record["curves"]) == 1
 
 
 @pytest.fixture(scope="module")

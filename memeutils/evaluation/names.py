@@ -125,8 +125,9 @@ def encoder_of(run: Run) -> str:
         return ""
     if backends["weights"].id == "checkpoint":
         return backends["weights"].revision.partition("@")[0]
-    if run.experiment.system == "fusion" and "embeddings" in backends:
-        return PurePath(backends["embeddings"].revision.partition("@")[0]).name
+    if run.experiment.system == "fusion" or "encoder" in run.experiment.ignored:  # it reads no tokens
+        embeddings = backends.get("embeddings")
+        return PurePath(embeddings.revision.partition("@")[0]).name if embeddings else ""
     settings = run.experiment.settings
     name = PurePath(settings.encoder).name
     return f"{name}, first {settings.layers} layers" if settings.layers else name

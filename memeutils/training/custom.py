@@ -18,7 +18,7 @@ from memeutils.core.options import converted
 from memeutils.core.weights import NO_ENCODER
 from memeutils.models import Model, Output
 from memeutils.models.systems import SYSTEMS, OwnModel, System
-from memeutils.settings import FIELDS, Architecture, names_in, resolve
+from memeutils.settings import FIELDS, Architecture, FineTuning, names_in, resolve
 from memeutils.training.user_code import UserCode, load_code
 
 IN_A_FILE = re.compile(r"(.+\.py)(?::(.*))?", re.IGNORECASE)
@@ -122,7 +122,8 @@ def _row(build: Any, settings: Mapping[str, Any], code: UserCode | None, class_n
     defaults = _argument_defaults(arguments)
     limits = {}
     general: dict[str, Any] = {}
-    if "region_width" not in arguments:  # then it expects a detector's regions
+    only_vectors = model.reads.text is None and not model.reads.regions
+    if "region_width" not in arguments and not only_vectors:  # then it expects a detector's regions
         general["picture_encoder"] = NO_ENCODER
     for setting in _config_fields(build):
         if setting.name in FIELDS:
@@ -154,6 +155,9 @@ def _declarations(build: Any) -> type[Model]:
     for name in DECLARATIONS:
         setattr(Declared, name, getattr(build, name, getattr(Model, name)))
     Declared.setting_names = frozenset(Declared.setting_names)
+    if Declared.reads.text is None:  # it has no use for the text encoder
+        Declared.setting_names -= names_in(FineTuning)
+        Declared.starts_from = Declared.starts_from or "random weights"
     if not isinstance(build, type) or getattr(build, "learning_rates", Model.learning_rates) != Model.learning_rates:
         Declared.setting_names |= {"region_rate", "latent_rate"}  # its `learning_rates` may name either
     return Declared
