@@ -65,7 +65,7 @@ def scores(columns, names):
 
 
 def headline():
-    columns = [("multi3hate", 5, "auroc"), ("multioff", 0, "f1"), ("harmeme", 0, "auroc")]
+    columns = [("multi3hate", 5, "auroc"), ("multioff", 5, "auroc"), ("harmeme", 0, "auroc"), ("multioff", 0, "f1")]
     return scores(columns, ["dismultihate", "bert", "tfidf", "fusion"])
 
 

@@ -13,7 +13,7 @@ from memeutils.core.cells import injected, typed_parameters
 from memeutils.core.devices import pick_device
 from memeutils.core.messages import UserError, notice
 from memeutils.core.options import truth
-from memeutils.data import Dataset, load_dataset
+from memeutils.data import Audit, Dataset, load_dataset
 from memeutils.evaluation.export import export_table
 from memeutils.evaluation.names import titled
 from memeutils.evaluation.run import Run
@@ -43,6 +43,13 @@ class NotebookSession(Session):
             raise UserError("The notebooks use the data set's own splits. For folds, use `memeutils sweep --folds K`.")
         if not isinstance(self.data_dir, str):
             raise UserError("The notebooks take one data_dir. To train on several, use `memeutils train` or `sweep`.")
+
+    @cached_property
+    def audit(self) -> Audit:
+        audit = super().audit
+        if not audit.dataset.generated:
+            self.variables[HELD_REAL_MEMES] = True
+        return audit
 
     @property
     def may_show(self) -> bool:
@@ -131,5 +138,4 @@ def start(notebook: dict[str, Any] | None = None, /, **parameters: Any) -> Noteb
     typed = typed_parameters(notebook, IN_EVERY_NOTEBOOK, [*FIELDS, *PARAMETERS, "overrides"])
     session = replace(NotebookSession.from_parameters(typed | parameters), variables=notebook)
     notebook["reveal"] = session.reveal  # it may still be true from a line that has since been removed
-    notebook[HELD_REAL_MEMES] = notebook.get(HELD_REAL_MEMES) or bool(session.data_dir)
     return session

@@ -161,7 +161,7 @@ def _block(systems: Systems, metric: str, split: str) -> Block:
     metric = metric or main_metric(first)
     if metric not in titles_for(first):
         raise unknown(f"metric for {first.record['data']['name']}:", metric, titles_for(first))
-    grids = grids_in(systems, metric)
+    grids = grids_in(systems, metric, split)
     if split == "test":
         return Block(best_cells(systems, grids), grids, metric, split)
     cells = {name: seeds for grid in grids for name, seeds in grid.cells.items()}

@@ -138,7 +138,10 @@ class Session:
         asked = list(SYSTEMS) if self.systems == "all" else systems_named(_split_systems(self.systems))
         if not asked:
             return list(default)
-        return [name for name in asked if family is None or name in family]
+        others = [name for name in asked if family is not None and name not in family]
+        if others and self.systems != "all":
+            notice(f"this notebook does not train {some(others)}. It trains only {', '.join(family or ())}.")
+        return [name for name in asked if name not in others]
 
     def plan(self, systems: Sequence[str], dataset: Dataset, grid: Grid = None, /, **settings: Any) -> list[RunSpec]:
         """The specs for every seed, fold and cell of the grid, in the order that they run."""

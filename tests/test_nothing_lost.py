@@ -8,6 +8,7 @@ import pytest
 from helpers import command, noise_picture, own_folder
 
 import memeutils
+from memeutils.core.messages import UserError
 
 LIGHT = ["-p", "entities", "off", "-p", "demographics", "off", "-p", "emotion", "off", "--profile", "quick"]
 
@@ -104,14 +105,15 @@ def test_the_kits_own_file_is_replaced_until_the_user_edits_it(model):
 
 
 @pytest.mark.slow
-def test_tables_that_an_earlier_release_wrote_are_replaced(model):
+def test_an_earlier_releases_comparison_is_replaced_and_its_predictions_are_kept(model):
     memeutils.compare("outputs", out="paper")
     memeutils.predict(model, "memes/000.png", csv="paper/scores.csv", text="a cat")
     shutil.rmtree("paper/.memeutils")  # earlier releases left no notes
     memeutils.train("constant", memeutils.load_dataset("", "memes"))
     memeutils.compare("outputs", out="paper")
-    memeutils.predict(model, "memes/000.png", csv="paper/scores.csv", text="a dog")
-    assert "constant" in Path("paper/compare.csv").read_text() and "a dog" in Path("paper/scores.csv").read_text()
+    with pytest.raises(UserError, match=r"scores\.csv"):  # it may have been corrected into a table of labels
+        memeutils.predict(model, "memes/000.png", csv="paper/scores.csv", text="a dog")
+    assert "constant" in Path("paper/compare.csv").read_text() and "a cat" in Path("paper/scores.csv").read_text()
 
 
 @pytest.mark.slow

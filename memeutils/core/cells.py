@@ -13,8 +13,9 @@ PAPERMILL = "# Parameters\n"  # how the cell starts that it adds after the param
 def typed_parameters(notebook: Mapping[str, Any], usual: Collection[str], known: Collection[str]) -> dict[str, Any]:
     """What the parameters cell set when it was last run, and papermill after it.
 
-    The parameters cell is the one that lists most of the `usual` names. A later cell may change those, but adds no
-    other. A variable that is left from before the parameters cell was last run does not count.
+    The parameters cell is the one that lists most of the `usual` names. A later cell may change those. It adds other
+    settings only if it does nothing else, since code may use a name such as `epochs` for its own ends.
+    A variable that is left from before the parameters cell was last run does not count.
     """
     cells = notebook.get("In", [])
     numbers = [number for number, cell in enumerate(cells) if _is_parameters_cell(cell, usual)]
@@ -22,6 +23,10 @@ def typed_parameters(notebook: Mapping[str, Any], usual: Collection[str], known:
         return {name: notebook[name] for name in usual if name in notebook}
     parameters, *later = cells[numbers[-1] :]
     values = assigned(parameters, notebook)
+    for cell in later:
+        settings = assigned(cell, notebook)
+        if settings and settings.keys() <= set(known) and len(settings) == len(ast.parse(cell).body):
+            values |= settings
     in_jupyter = "JPY_SESSION_NAME" in os.environ  # there, a cell that starts like papermill's may be a student's own
     for name, value in injected(later[:1], notebook).items():
         if name in known or not in_jupyter:

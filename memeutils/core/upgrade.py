@@ -98,13 +98,14 @@ def frozen_weights(stored: Mapping[str, Any], folder: Path, read: Callable[[Path
 
 
 def is_earlier_output(path: Path) -> bool:
-    """Earlier releases did not note which reports, figures and tables they wrote, so those are known by their form."""
+    """Earlier releases did not note which reports, figures and tables they wrote, so those are known by their form.
+
+    A table of predictions is not among them, since a user may have corrected one into a table of labels.
+    """
     if path.suffix == ".html":
         return b"<title>memeutils report</title>" in path.read_bytes()
     if path.suffix == ".ipynb":
-        return b'"injected-parameters"' in path.read_bytes()
-    if path.suffix == ".csv" and re.match(rb"(id,)?image,text,label,score ", path.read_bytes()):
-        return True
+        return re.search(rb'"input_path": ".*[/\\]in\.ipynb"', path.read_bytes()) is not None  # as the job ran it
     if path.suffix == ".png":
         named_so = re.fullmatch(r"figures/\d\d_.+|.*/compare(-\d+)?", f"{path.parent.name}/{path.stem}")
         return bool(named_so) and b"Matplotlib" in path.read_bytes()

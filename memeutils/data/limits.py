@@ -4,7 +4,7 @@ from pathlib import Path
 
 from memeutils.core.messages import UserError
 
-# In memory, a caption with an emoji takes four bytes for each character. A table at these limits still fits in 2 GB.
+# In memory, a caption with an emoji takes four bytes for each character. A table at these limits takes about 2 GB.
 MAX_BYTES = 200 * 2**20  # of a table, once it is unpacked, without the pictures that it holds
 MAX_ROWS = 500_000
 MAX_COLUMNS = 20_000

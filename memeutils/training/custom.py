@@ -51,7 +51,14 @@ def add_system(name: str, build: Callable[..., nn.Module], **settings: Any) -> N
         raise UserError(f"A system cannot be called {name!r}. Use lower-case letters, digits and hyphens.")
     if name in SYSTEMS and not SYSTEMS[name].own:
         raise UserError(f"{name} is one of the kit's own systems. Choose another name.")
-    SYSTEMS[name] = _row(build, settings, code=None)
+    row = _row(build, settings, code=None)
+    SYSTEMS.pop(name, None)  # so that it becomes the last row
+    SYSTEMS[name] = row
+
+
+def last_added() -> str:
+    """The name that `add_system` was given most recently."""
+    return next(name for name, row in reversed(SYSTEMS.items()) if row.own and row.own.code is None)
 
 
 def system_named(text: str) -> str:

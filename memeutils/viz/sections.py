@@ -31,7 +31,11 @@ def summary(claims: pd.DataFrame) -> str:
         reasons = claims.loc[verdicts.index[verdicts == verdict], "reason"]
         names = [f"“{name}”, narrowly" if reason == NARROWLY else f"“{name}”" for name, reason in reasons.items()]
         sentences.append(f"{start}: {' and '.join(names) or 'no claim so far'}.")
-    states = {UNDECIDED: "undecided", FEW_SEEDS: "trained too few times for a verdict", NOT_TESTED: "not tested"}
+    states = {
+        UNDECIDED: "undecided",
+        FEW_SEEDS: "with fewer than the three training seeds that a verdict needs",
+        NOT_TESTED: "not tested",
+    }
     others = [f"{(verdicts == word).sum()} {state}" for word, state in states.items() if word in verdicts.tolist()]
     if others:
         sentences.append(f"The other claims: {', '.join(others)}.")

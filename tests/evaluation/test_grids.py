@@ -56,12 +56,17 @@ def test_the_validation_table_ranks_every_cell_and_does_not_depend_on_test_score
         assert file.read_bytes() == (tmp_path / "b" / file.name).read_bytes()
 
 
-def test_folds_are_judged_by_their_own_validation_memes():
+def test_folds_are_judged_by_their_own_validation_memes(tmp_path):
     strengths = {(1, 1): 0.3, (1, 2): 0.0, (2, 1): 0.2, (2, 2): 0.6}
     runs = [cell(val, 1 - val, epochs=epochs, folds=2, fold=fold)[0] for (epochs, fold), val in strengths.items()]
     expected = 100 * np.mean([roc_auc_score(GOLD, run.scores("val")[:, 1]) for run in runs[2:]])
     assert memeutils.compare(runs, split="val").loc["bert@epochs=2", "AUROC"].startswith(f"{expected:.1f} [")
-    assert rows(memeutils.compare(runs)) == ["bert@epochs=2"]
+
+    table = memeutils.compare(runs, "bert", out=tmp_path)  # fold 1 chooses one epoch, and fold 2 chooses two
+    nested = 100 * np.mean([roc_auc_score(GOLD, run.scores()[:, 1]) for run in (runs[0], runs[3])])
+    assert rows(table) == ["bert@tuned in each fold"]
+    assert table.loc["bert@tuned in each fold", "AUROC"].startswith(f"{nested:.1f} ")
+    assert "fold 1: bert@epochs=1; fold 2: bert@epochs=2" in (tmp_path / "compare.md").read_text("utf-8")
 
 
 def test_cells_are_compared_on_the_seeds_that_all_have():

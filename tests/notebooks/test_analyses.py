@@ -116,6 +116,8 @@ def test_errors_calibration_and_thresholds(errors):
         "1": "right",
         "2": "wrong target",
     }
+    one_too_many = fake_run(["x", "y"], [[0, 0.9, 0.6], [0, 0, 0.9]], ("none", "x", "y"))
+    assert errors.outcomes_of(one_too_many).loc["0", ["class", "score"]].tolist() == ["y", 0.6]
 
 
 def test_a_threshold_is_judged_on_validation_only(errors):

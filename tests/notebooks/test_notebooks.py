@@ -115,6 +115,7 @@ def test_the_case_study_and_the_error_analysis_run_on_woahs_format_and_hide_the_
     python("memeutils", "run", "--only", "07,08", "--data-dir", folder, *values, cwd=tmp_path)
     study, analysis = (printed(path) for path in sorted((tmp_path / "outputs" / "notebooks").glob("*.ipynb")))
     assert f"gives \\'{query}\\'" in study and "Precision at" in study and "(hidden)" in analysis
+    assert "Nothing matches" in study
     assert not any(word in study + analysis for word in ("useless", "lovely"))
     trained = {(run.record["data"]["name"], run.binary) for run in load_runs(tmp_path / "outputs" / "results")}
     assert trained == {("woah-binary", True), ("woah", False)}

@@ -3,6 +3,7 @@
 import nbformat
 import pytest
 from helpers import fake_prepared, own_folder
+from notebook_code import code_cells, run_cells
 
 from memeutils import Meme, UserError
 from memeutils.data import audit_dataset
@@ -28,7 +29,8 @@ def run():
 
 def test_a_typed_setting_counts_until_its_line_is_deleted_and_papermill_wins(run):
     assert run(PARAMETERS + "\nmu = 0.5\nepochs = 1 + 2", START)["session"].overrides == {"mu": 0.5, "epochs": 3}
-    assert run("mu = 'a variable of mine'", START)["session"].settings.mu == 0.5
+    assert run("mu = 'a variable of mine'\nlen(mu)", START)["session"].settings.mu == 0.5
+    assert run("mu = 0.3\nseeds = '1'", START)["session"].settings.mu == 0.3  # a new cell of settings alone
     assert run(PARAMETERS, START)["session"].overrides == {}
     assert run(PARAMETERS + "\nmu = 0.5", "# Parameters\nmu = 0.2\n", START)["session"].settings.mu == 0.2
 
@@ -52,6 +54,27 @@ def test_reveal_is_withdrawn_at_once_and_by_going_back_to_the_demo_set(run, tmp_
     assert run(real.replace("reveal = False", "reveal = True"), START)["session"].may_show
     assert not run(real)["session"].may_show
     assert not run(PARAMETERS, START)["session"].may_show  # `data` may still hold the real memes
+
+
+def test_the_demo_set_shows_again_after_a_mistyped_folder(run, tmp_path):
+    mistyped = PARAMETERS.replace('data_dir = ""', f"data_dir = {str(tmp_path / 'none')!r}")
+    with pytest.raises(UserError):
+        run(mistyped, START, "session.data")
+    assert run(PARAMETERS, START)["session"].may_show
+
+
+def test_a_notebook_names_the_systems_that_it_leaves_out(run, capsys):
+    session = run(PARAMETERS.replace('systems = ""', 'systems = "tfidf,bert"'), START)["session"]
+    assert session.chosen([], ["bert", "dismultihate"]) == ["bert"]
+    assert "does not train tfidf" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_notebook_10_trains_the_model_that_was_added_last(tmp_path, tiny):
+    parameters = {"out_dir": str(tmp_path), "systems": "constant", "encoder": tiny, "epochs": 1}
+    stop = next(name for name, code in code_cells("10").items() if "learning_curves" in code)
+    another = ("new_layer_rate=1e-3)", 'new_layer_rate=1e-3)\nadd_system("another", Product)')
+    assert run_cells("10", parameters, stop=stop, edit=another)["mine"].experiment.system == "another"
 
 
 @pytest.mark.parametrize("line", ["# reveal = True", ""])
