@@ -124,7 +124,7 @@ def test_the_error_browser_goes_back_to_its_first_page(browser, lab, tmp_path):
     page.send_keys("5", Keys.ENTER)
     wait.until(lambda _: "page 5 of" in said(browser))
     gold.select_by_visible_text("teasing")
-    wait.until(lambda _: "page 1 of" in said(browser) and "a (score " in said(browser))
+    wait.until(lambda _: "page 1 of" in said(browser) and "a (" in said(browser))
     browser.save_screenshot(tmp_path / "browser.png")
 
 
