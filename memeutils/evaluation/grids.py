@@ -83,7 +83,7 @@ def _joined(by_fold: dict[int, Run]) -> Run:
     """One cross-validation, with each fold's predictions from another run on the same memes."""
     first = next(iter(by_fold.values()))
     predictions = first.predictions.copy()
-    arrays = {name: first.arrays[name].copy() for name in ("folds", "thresholds", "votes") if name in first.arrays}
+    arrays = {name: array.copy() for name, array in first.arrays.items() if name in ("folds", "thresholds", "votes")}
     for fold, run in by_fold.items():
         rows = arrays["folds"] == fold
         predictions.iloc[rows, 3:] = run.predictions.iloc[rows, 3:].to_numpy()
