@@ -68,7 +68,7 @@ def preprocess(args: Namespace) -> Results:
             f"entities: {some(found['entities'], 40)}",
             f"people, as perceived: {_people(found)}",
         ]
-        yield found, found["image"] if args.table else "\n  ".join(lines)  # the table takes the words, unseen
+        yield found, found["image"] if args.table else "\n  ".join(lines)  # --table keeps captions off the screen
 
 
 def train(args: Namespace) -> Results:

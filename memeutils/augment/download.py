@@ -54,7 +54,7 @@ def download(url: str, locate: Callable[[str], tuple[str, int]] = public_address
     for _ in range(MAX_REDIRECTS + 1):
         try:
             status, location, body = _get(url, locate(url), deadline)
-        except (http.client.HTTPException, ValueError, ConnectionResetError) as error:  # also after we hung up
+        except (http.client.HTTPException, ValueError, ConnectionResetError) as error:  # the deadline can cause a reset
             raise Refused(f"no proper answer from {url}") from error
         if time.monotonic() >= deadline or len(body) > MAX_BYTES:
             raise Refused(f"too slow or too large: {url}")

@@ -105,7 +105,7 @@ def is_earlier_output(path: Path) -> bool:
     if path.suffix == ".html":
         return b"<title>memeutils report</title>" in path.read_bytes()
     if path.suffix == ".ipynb":
-        return re.search(rb'"input_path": ".*[/\\]in\.ipynb"', path.read_bytes()) is not None  # as the job ran it
+        return re.search(rb'"input_path": ".*[/\\]in\.ipynb"', path.read_bytes()) is not None  # the job used that name
     if path.suffix == ".png":
         named_so = re.fullmatch(r"figures/\d\d_.+|.*/compare(-\d+)?", f"{path.parent.name}/{path.stem}")
         return bool(named_so) and b"Matplotlib" in path.read_bytes()
