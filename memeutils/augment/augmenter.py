@@ -15,7 +15,7 @@ from memeutils.preprocess import Pipeline, Prepared
 from memeutils.preprocess.faults import Failures
 
 SOURCES = {
-    "train": Backend("train", "nearest training pictures by SigLIP 2", "the Vision API"),
+    "train": Backend("train", "nearest training pictures with the same labels, by SigLIP 2", "the Vision API"),
     "folder": Backend("folder", "nearest pictures of a folder by SigLIP 2", "the Vision API"),
     "google": Backend("google", "google"),
     "off": OFF,

@@ -1,6 +1,7 @@
 """New pictures for a training meme: its own under imgaug's effects, and a visually similar one.
 
 A similar picture comes from the training split, a user's folder or the Vision API. It is never a held-out one.
+One from the training split has the same labels as the meme, since a picture of another target would make them wrong.
 """
 
 from collections.abc import Iterator, Mapping
@@ -105,7 +106,10 @@ class SimilarPictures:
         memes, vectors = self.pool
         duplicates = next((group for group in self.dataset.duplicates if meme.id in group), ())
         order = np.argsort(-vectors @ self._vector(meme), kind="stable").tolist() if memes else []
-        return (memes[index] for index in order if memes[index].id not in duplicates)
+        for index in order:
+            other = memes[index]
+            if other.id not in duplicates and (self.source == "folder" or set(other.labels) == set(meme.labels)):
+                yield other
 
     def _from_google(self, meme: Meme) -> Iterator[Meme]:
         """Ask about the largest patch, so that an answer that was bought for entities serves here too."""

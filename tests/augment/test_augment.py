@@ -81,6 +81,12 @@ def test_each_combination_changes_what_its_name_says(kind, demo_targets, prepare
         assert len(new.caption_patches) == len(new.caption) and max(new.caption_patches) < len(new.features().patches)
 
 
+def test_a_similar_picture_comes_from_a_meme_with_the_same_labels(demo_targets, prepared, pipeline):
+    augmenter = Augmenter(demo_targets, prepared, pipeline)
+    pairs = [(meme, found[0]) for meme in augmenter.eligible if (found := augmenter.similar(meme))]
+    assert len(pairs) > 10 and all(set(meme.labels) == set(other.labels) for meme, other in pairs)
+
+
 @pytest.mark.slow
 def test_nothing_derived_from_a_held_out_meme_reaches_training(demo_targets, prepared, pipeline):
     """A copy of a test meme is planted in train, where it is both a source and everyone's possible neighbour."""
