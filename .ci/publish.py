@@ -184,7 +184,8 @@ def missing_runs():
     sweeps = PLAN.groupby(["line", "data", "profile", "folds", "seeds"], sort=False)["systems"].agg(" ".join)
     for (_, data, profile, folds, seeds), names in sweeps.items():
         systems = SYSTEMS.get((data, profile, folds), {})
-        trained = {name: len(systems.get(name, [])) for name in names.split()}
+        stored = [name.rpartition("/")[2].replace(".py:", ".") for name in names.split()]  # FILE.py:Class is FILE.Class
+        trained = {name: len(systems.get(name, [])) for name in stored}
         short = [
             f"`{name}` (has {count})" if count else f"`{name}`" for name, count in trained.items() if count < seeds
         ]

@@ -166,8 +166,8 @@ def find_harm(source: Source, political: bool = False) -> Path | None:
     return source.find("train.jsonl", fits) or source.find("train_v1.jsonl", fits)
 
 
-def read_harm(source: Source, train: Path, settings: Settings) -> Dataset:
-    """Read Harm-C or Harm-P, whose column `labels` holds a harm level and then any targets."""
+def _harm_table(source: Source, train: Path) -> pd.DataFrame:
+    """Read the three splits. Their column `labels` holds a harm level and then any targets, which get a column each."""
     frame = _stack_splits(source, train, [train.name.lower().replace("train", split) for split in SPLITS])
     levels, targets = [], []
     for where, cell in frame.pop("labels").items():
@@ -175,9 +175,21 @@ def read_harm(source: Source, train: Path, settings: Settings) -> Dataset:
         level = [name for name in labels[:1] if normalise(name) not in HARM_TARGETS]  # one of Harm-P's rows has none
         levels.append(level)
         targets.append(labels[len(level) :])
-    frame = frame.assign(harm=levels, target=targets)
+    return frame.assign(harm=levels, target=targets)
+
+
+def read_harm(source: Source, train: Path, settings: Settings) -> Dataset:
+    """Read Harm-C or Harm-P."""
     task = Task({"label": "harm", "target": "target"}, Classes(HARM_LEVELS), "the authors' labels and splits (2021)")
-    return task.read(frame, source, settings, _folder_above(source, train), "images")
+    return task.read(_harm_table(source, train), source, settings, _folder_above(source, train), "images")
+
+
+def read_official_targets(source: Source, train: Path, settings: Settings) -> Dataset:
+    """Read the target task of Harm-C's authors, which has only the harmful memes, in a split of its own."""
+    classes = Classes({name: name for name in HARM_TARGETS[1:]}, binary=False, harmless=False)
+    task = Task({"label": "target"}, classes, "the authors' targets and their split of the harmful memes (2021)")
+    base = _folder_above(source, find_harm(source) or train)  # the authors keep the images with the other task
+    return task.read(_harm_table(source, train).drop(columns="harm"), source, settings, base, "images")
 
 
 def read_harmeme_targets(source: Source, train: Path, settings: Settings) -> Dataset:
@@ -271,6 +283,7 @@ KNOWN = {
     "multioff": by_file(read_multioff, *MULTIOFF_FILES),
     "harmeme": Reader(read_harm, find_harm, "Harm-C's train.jsonl beside val.jsonl"),
     "harmeme-targets": Reader(read_harmeme_targets, find_harm, "Harm-C's train.jsonl beside val.jsonl"),
+    "harmeme-official-targets": by_file(read_official_targets, "target_train.jsonl"),
     "harmp": Reader(read_harm, partial(find_harm, political=True), "train_v1.jsonl beside val_v1.jsonl"),
     "multi3hate": by_file(read_multi3hate, "final_annotations.csv", column="meme_id"),
     "multi3hate-targets": by_file(partial(read_multi3hate, targets=True), "final_annotations.csv", column="meme_id"),

@@ -1,5 +1,6 @@
 """One verdict for each of the papers' claims, from stored runs. `results/claims.csv` lists the claims."""
 
+import re
 from collections.abc import Sequence
 from itertools import product
 from typing import Any, NamedTuple
@@ -165,7 +166,7 @@ def _one_for_each_data_set(comparisons: Sequence[Comparison]) -> list[Comparison
 
     best = {}
     for comparison in sorted(comparisons, key=merit):
-        source = comparison.data.removesuffix("-binary").removesuffix("-targets").replace("woah", "fhm")
+        source = re.sub("(-official)?(-targets)?(-binary)?$", "", comparison.data).replace("woah", "fhm")
         best[source] = comparison
     return [best[source] for source in sorted(best)]
 

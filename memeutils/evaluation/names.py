@@ -54,6 +54,7 @@ DATA = {
     "multioff": "MultiOFF",
     "harmeme": "Harm-C",
     "harmeme-targets": "Harm-C's targets",
+    "harmeme-official-targets": "Harm-C's own target task",
     "harmeme-targets-binary": "Harm-C, any target",
     "multi3hate": "Multi3Hate",
     "multi3hate-targets": "Multi3Hate's categories",

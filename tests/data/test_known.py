@@ -15,6 +15,20 @@ from memeutils.settings import Settings
 from memeutils.training.plan import plan
 
 
+def test_harm_cs_own_target_task_finds_its_pictures_beside_the_other_task(root):
+    levels = [["not harmful"], ["very harmful", "society"]]
+    for split in ("train", "val", "test"):
+        toys = [t for t in TOYS if t.split == split]
+        rows = [{"id": f"covid_memes_{t.n}", "image": f"{t.n}.png", "labels": levels[t.harmful]} for t in toys]
+        write_jsonl(root / "memes" / "annotations" / f"{split}.jsonl", rows)
+        harmful = [row | {"labels": ["very harmful", ("society", "individual")[n % 2]]} for n, row in enumerate(rows)]
+        write_jsonl(root / "memes_tgt" / "annotations" / f"target_{split}.jsonl", harmful)
+    pictures(root, "memes/images/{n}.png")
+    data = load_dataset("harmeme-official-targets", root)
+    assert len(data.memes) == len(TOYS) and not data.harmless
+    assert [meme.labels for meme in data.splits["test"][:2]] == [("society",), ("individual",)]
+
+
 def test_harmp_keeps_a_second_target_and_names_the_row_with_no_level(root):
     layouts.harmp(root)
     lines = (root / "train_v1.jsonl").read_text().splitlines()

@@ -67,6 +67,9 @@ def test_real_harmeme_and_its_resplit(real_data):
     counts = targets.counts()
     assert not targets.crossing and counts["memes"].sum() == 3544
     assert (counts.loc["test"] / counts.sum()).between(0.17, 0.23).all()
+    theirs = load_dataset("harmeme-official-targets", real_data / "harmeme")
+    assert [len(memes) for memes in theirs.splits.values()] == [1063, 62, 124] and not theirs.harmless
+    assert theirs.label_counts("test") == {"individual": 59, "organization": 7, "community": 32, "society": 26}
 
 
 @pytest.mark.slow
