@@ -1,18 +1,22 @@
-"""The main job: the notebooks, one after another through papermill, and then the report."""
+"""The main job: the notebooks, through papermill, and then the report."""
 
 import logging
 import sys
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any
 
 import nbformat
 import papermill
+import torch
 from nbconvert.preprocessors import CoalesceStreamsPreprocessor
 
 from memeutils.augment.images import similar_files
+from memeutils.core.devices import pick_device
 from memeutils.core.files import shipped
 from memeutils.core.messages import UserError, some, unknown
 from memeutils.core.outputs import check_replaceable, write_output
@@ -21,7 +25,7 @@ from memeutils.kernel import Kernel
 from memeutils.models.systems import CASE_STUDY_SYSTEMS, SYSTEMS, TARGET_SYSTEMS
 from memeutils.notebook import NotebookSession
 from memeutils.preprocess import Pipeline
-from memeutils.session import Session
+from memeutils.session import PARAMETERS, Session
 from memeutils.viz.report import write_report
 
 DATA, TARGETS, CASE_STUDY, REPORT = "00", "04", "07", "09"  # the numbers of those notebooks
@@ -50,19 +54,55 @@ def run_job(session: NotebookSession, only: str, kernel: Kernel) -> dict[str, An
     # The notebooks get plain values, and paths that do not depend on where they start.
     values = {name: value for name, value in vars(session).items() if name in Session.__dataclass_fields__}
     values["out_dir"] = str(session.out)
-    for number in sorted(numbers, key=lambda number: number == REPORT):  # the report comes last, to have every run
-        target = executed[number]
-        print(f"Running {target.name}", file=sys.stderr, flush=True)
+
+    def run(number: str, kernel: Kernel) -> None:
+        print(f"Running {available[number].name}", file=sys.stderr, flush=True)
         start = time.perf_counter()
-        execute(available[number], target, values, kernel)
+        execute(available[number], executed[number], values, kernel)
         kernel.forget()
-        print(f"  done in {time.perf_counter() - start:.0f} s", file=sys.stderr)
+        print(f"  {number} is done after {time.perf_counter() - start:.0f} s", file=sys.stderr)
+
+    waiting = sorted(numbers, key=lambda number: number == REPORT)  # the report comes last, to have every run
+    if not only and _has_small_models_and_spare_cores(session):
+        with Kernel() as second:
+            run(waiting.pop(0), kernel)  # the first two prepare the data that the others share
+            run(waiting.pop(0), kernel)
+            _side_by_side(run, waiting[:-1], [kernel, second])
+        waiting = waiting[-1:]
+    for number in waiting:
+        run(number, kernel)
     if REPORT in numbers:
         write_report(executed[REPORT], report)
     return {
         "notebooks": [str(path) for path in executed.values()],
         "report": str(report) if REPORT in numbers else None,
     }
+
+
+def _has_small_models_and_spare_cores(session: Session) -> bool:
+    """The demo's models are too small to keep two cores busy, and two of them fit into memory."""
+    on_cpu = pick_device(session.settings.device) == "cpu"
+    return session.data.generated and session.profile == "quick" and on_cpu and torch.get_num_threads() > 1
+
+
+def _side_by_side(run: Callable[[str, Kernel], None], numbers: Sequence[str], kernels: Sequence[Kernel]) -> None:
+    """Each kernel gets its share of the cores, and takes the next notebook when it is free."""
+    waiting = deque(numbers)
+
+    def work(kernel: Kernel) -> None:
+        kernel.run_code(f"__import__('torch').set_num_threads({torch.get_num_threads() // len(kernels)})")
+        while waiting:
+            run(waiting.popleft(), kernel)
+
+    with ThreadPoolExecutor(len(kernels)) as pool:
+        try:
+            for done in as_completed([pool.submit(work, kernel) for kernel in kernels]):
+                done.result()
+        except BaseException:  # a notebook has failed, or the user has pressed Ctrl-C
+            waiting.clear()
+            for kernel in kernels:
+                kernel.interrupt_kernel()
+            raise
 
 
 def _check_job(session: NotebookSession, numbers: Sequence[str], outputs: Sequence[Path]) -> None:
@@ -99,7 +139,11 @@ def execute(source: Path, target: Path, parameters: Mapping[str, Any], kernel: K
     """Run one notebook. The executed copy is kept even if a cell fails."""
     cells = nbformat.read(source, as_version=4).cells
     declared = next(cell.source for cell in cells if "parameters" in cell.metadata.get("tags", []))
-    parameters = {name: value for name, value in parameters.items() if f"\n{name} = " in f"\n{declared}"}
+    # papermill warns of a name that the parameters cell lacks, so those that were changed go into `overrides`.
+    listed = {name: value for name, value in parameters.items() if f"\n{name} = " in f"\n{declared}"}
+    for name, value in parameters.items():
+        if name not in listed and name in PARAMETERS and value != PARAMETERS[name].default:
+            listed["overrides"] = {**listed.get("overrides", {}), name: value}
     with tempfile.TemporaryDirectory() as scratch:  # papermill writes in place, and reads braces in a path as fields
         copy, result = Path(scratch, "in.ipynb"), Path(scratch, "out.ipynb")
         copy.write_bytes(source.read_bytes())
@@ -107,9 +151,10 @@ def execute(source: Path, target: Path, parameters: Mapping[str, Any], kernel: K
             papermill.execute_notebook(
                 copy,
                 result,
-                dict(parameters),
+                listed,
                 km=kernel,
                 progress_bar=False,
+                request_save_on_cell_execute=False,
                 stderr_file=sys.stderr,
                 start_timeout=300,
             )

@@ -1,4 +1,4 @@
-"""The main job's Jupyter kernel. One serves all notebooks, so that libraries and networks are loaded only once."""
+"""The main job's Jupyter kernel. One serves many notebooks, so that libraries and networks are loaded only once."""
 
 from typing import Any, Self
 
@@ -8,7 +8,8 @@ from jupyter_client.manager import KernelManager
 from jupyter_core.utils import run_sync
 
 OPTIONS = ("--log-level=ERROR", "--HistoryManager.hist_file=:memory:")
-AHEAD = "import gc; gc.set_threshold(100_000); import memeutils.notebook"  # while the job makes its own checks
+# The kernel imports these while the job makes its own checks.
+AHEAD = "import gc; gc.set_threshold(100_000); import memeutils.notebook; from transformers import AutoModel, BertModel"
 
 
 class Kernel(KernelManager):
@@ -29,10 +30,18 @@ class Kernel(KernelManager):
         self.clients.append(super().client(**options))
         return self.clients[-1]
 
+    def run_code(self, code: str) -> None:
+        """Run code between two notebooks."""
+        self._disconnect()
+        client = self.client()
+        client.start_channels()
+        run_sync(client.wait_for_ready)()
+        run_sync(client.execute_interactive)(code, silent=True)
+        self._disconnect()
+
     def forget(self) -> None:
         """Drop the last notebook's variables and history."""
-        run_sync(self.clients[-1].execute_interactive)("get_ipython().reset()", silent=True)
-        self._disconnect()
+        self.run_code("get_ipython().reset()")
 
     def _disconnect(self) -> None:
         while self.clients:

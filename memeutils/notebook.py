@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -11,7 +12,7 @@ from matplotlib.figure import Figure
 
 from memeutils.core.cells import injected, typed_parameters
 from memeutils.core.devices import pick_device
-from memeutils.core.messages import UserError, notice
+from memeutils.core.messages import UserError, notice, some
 from memeutils.core.options import truth
 from memeutils.data import Audit, Dataset, load_dataset
 from memeutils.evaluation.export import export_table
@@ -29,14 +30,25 @@ from memeutils.training.saved import load_model
 from memeutils.training.sweep import Sweep
 from memeutils.viz.style import show_and_save, use_style
 
-IN_EVERY_NOTEBOOK = [name for name in (*PARAMETERS, "overrides") if name not in ("ray", "query", "top")]
+USUAL = ("data_dir", "dataset", "profile", "out_dir", "reveal", "systems", "seeds", "overrides")
 HELD_REAL_MEMES = "_has_held_real_memes"  # a variable of the notebook, so that it lasts as long as its others do
 WITH_TARGETS = {"demo": "demo-targets", "multi3hate": "multi3hate-targets"}
+
+
+class Skipped(Exception):
+    """The rest of a notebook does not apply. Jupyter stops at this, and shows no traceback."""
+
+    def _render_traceback_(self) -> list[str]:
+        return ["Skipped."]
+
+
+Skipped.__name__ = "SystemExit"  # papermill takes an exception of that name, with no text, for a normal end
 
 
 @dataclass(frozen=True)
 class NotebookSession(Session):
     variables: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)  # the notebook's own
+    typed: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)  # its parameters, at the start
 
     def __post_init__(self) -> None:
         if str(self.overrides.get("folds", 0)) != "0":
@@ -63,31 +75,47 @@ class NotebookSession(Session):
         name = WITH_TARGETS.get(self.data.name)
         return load_dataset(name, self.data_dir, self.settings) if name else self.data
 
+    def skip_unless(self, condition: object, reason: str) -> None:
+        if not condition:
+            notice(f"the rest of this notebook is skipped. {reason}")
+            raise Skipped
+
     def sweep(self, systems: Sequence[str], dataset: Dataset, grid: Grid = None, /, **settings: Any) -> Sweep:
+        now = _typed(self.variables)
+        if late := [name for name in now if name != "reveal" and now[name] != self.typed.get(name)]:
+            notice(f"your change to {some(late)} has no effect until you run the cell with `start` again.")
         done = super().sweep(systems, dataset, grid, **settings)
         return replace(done, runs=[titled(run) for run in done.runs])
 
-    def beside_defaults(self, runs: Sequence[Run], dataset: Dataset, main: Run) -> list[Run]:
-        """The runs, and after them the stored runs of the same systems without your settings.
+    def train(self, systems: Sequence[str], dataset: Dataset, seeds: str = "") -> list[Run]:
+        """The runs of these systems, and after them the stored runs of the same systems without your settings.
 
-        On the demo set, where that takes seconds, `main`'s is trained if it is missing.
+        On the demo set, where that takes seconds, the first system's is trained if it is missing.
+        `seeds` serve unless the parameters give some.
         """
+        if seeds and not self.seeds:
+            return replace(self, seeds=seeds).train(systems, dataset)
+        done = self.sweep(systems, dataset)
+        done.check()
+        for reason in done.waiting.values():
+            notice(reason)
+        self.skip_unless(done.runs, "There is no system to train.")
+
         kept = {name: value for name, value in self.overrides.items() if name in names_in(Data, Machine)}
         plain = replace(self, overrides=kept)
-        systems = list(dict.fromkeys(run.experiment.system for run in runs))
-        shown = {run.experiment.name for run in runs}
+        trained = list(dict.fromkeys(run.experiment.system for run in done.runs))
+        shown = {run.experiment.name for run in done.runs}
         defaults = []
-        for spec in plain.plan(systems, dataset):
-            if spec.name in shown or spec.system not in systems:
+        for spec in plain.plan(trained, dataset):
+            if spec.name in shown:
                 continue
-            is_main = spec.system == main.experiment.system
-            if is_main and dataset.generated and "members" not in main.record:
+            if spec.system == trained[0] and dataset.generated:
                 defaults += replace(plain, seeds=str(spec.seed)).run([spec.system], dataset)
             elif stored := self._stored(spec, dataset):
                 defaults.append(titled(stored))
-            elif is_main:
-                notice(f"to see {main.name} beside the default run, run this once without your settings.")
-        return [*runs, *defaults]
+            elif spec.system == trained[0]:
+                notice(f"to see {spec.system} beside its default run, run this once without your settings.")
+        return [*done.runs, *defaults]
 
     def _stored(self, spec: RunSpec, dataset: Dataset) -> Run | None:
         """The finished run, if today's code made one on these very memes."""
@@ -107,9 +135,12 @@ class NotebookSession(Session):
         network.model.to(pick_device(self.settings.device))
         return network
 
-    def lesson(self, system: str, dataset: str) -> Lesson:
-        """A demo set for a model that is written in the notebook. Your settings do not apply to it."""
-        return Lesson(system, dataset, {name: getattr(self.settings, name) for name in names_in(Machine) - {"assets"}})
+    def lesson(self, system: str, dataset: str, takes: Sequence[str]) -> Lesson:
+        """A demo set for a model that is written in the notebook. Of your settings, it has those that it `takes`."""
+        taken = {*takes, *names_in(Machine)} - {"assets"}
+        if others := [name for name in self.overrides if name not in taken]:
+            notice(f"{some(others)}: this applies under 'Results', and not to the model that is written here.")
+        return Lesson(system, dataset, {name: value for name, value in self.overrides.items() if name in taken})
 
     def save(self, figure: Figure, name: str) -> None:
         """Show a figure in the notebook, and keep a copy under `figures/` of the output folder."""
@@ -135,7 +166,14 @@ def start(notebook: dict[str, Any] | None = None, /, **parameters: Any) -> Noteb
         shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
         variables = shell.user_ns if shell else {}
         return NotebookSession.from_parameters(injected(variables.get("In", []), variables) | parameters)
-    typed = typed_parameters(notebook, IN_EVERY_NOTEBOOK, [*FIELDS, *PARAMETERS, "overrides"])
-    session = replace(NotebookSession.from_parameters(typed | parameters), variables=notebook)
+    typed = _typed(notebook)
+    session = replace(NotebookSession.from_parameters(typed | parameters), variables=notebook, typed=deepcopy(typed))
     notebook["reveal"] = session.reveal  # it may still be true from a line that has since been removed
+    data = "your memes" if session.data_dir else "the demo set, whose scores are no result"
+    changed = ", ".join(f"{name} = {value!r}" for name, value in session.overrides.items()) or "none"
+    print(f"Data: {data}. Profile: {session.profile}. Changed settings: {changed}.")
     return session
+
+
+def _typed(notebook: dict[str, Any]) -> dict[str, Any]:
+    return typed_parameters(notebook, USUAL, [*FIELDS, *PARAMETERS, "overrides"])

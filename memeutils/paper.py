@@ -16,7 +16,7 @@ from memeutils.evaluation.comparisons import FEW_SEEDS, MORE_SEEDS, best_first, 
 from memeutils.evaluation.export import as_csv, as_latex, as_markdown, latex_text, markdown_text
 from memeutils.evaluation.grids import Grid, best_cells, grids_in
 from memeutils.evaluation.grouping import Systems, by_system, comparable, origin, version_notes
-from memeutils.evaluation.names import SMOKE, full_titles, heading, marked, readable, titles_for
+from memeutils.evaluation.names import full_titles, heading, marked, readable, titles_for
 from memeutils.evaluation.outside import read_predictions
 from memeutils.evaluation.run import Run
 from memeutils.evaluation.store import load_runs
@@ -176,7 +176,7 @@ def _rows_called(name: str, block: Block) -> list[str]:
     of_the_system = [row for row, seeds in block.systems.items() if seeds[0].experiment.system == name]
     return (
         [grid.best for grid in block.grids if grid.name == name]
-        or [row for row in block.systems if name in (row, row.removesuffix(SMOKE))]
+        or [row for row in block.systems if row == name]
         or [row for row in block.systems if row.partition("@version=")[0] == name]
         or [grid.best for grid in block.grids if grid.best in of_the_system]
         or of_the_system

@@ -51,24 +51,27 @@ class Session:
     top: int = number(3, low=1, high=6)
     """How many memes that search shows."""
     overrides: Mapping[str, Any] = field(default_factory=dict)
-    """Settings, as a dictionary."""
+    """Any other parameters and settings, as a dictionary."""
 
     @classmethod
     def from_parameters(cls, parameters: Mapping[str, Any]) -> Self:
         """Any name that is not a field must be a setting. Everything is checked now, before any work."""
-        overrides = parameters.get("overrides") or {}
-        if not isinstance(overrides, Mapping):
+        given = parameters.get("overrides") or {}
+        if not isinstance(given, Mapping):
             raise UserError("overrides must be a dictionary. On a command line, give each setting as -p NAME VALUE.")
+        # A notebook's parameters cell always sets its few variables, so one of those that is in `overrides` wins.
+        given = {**given, **parameters, **{name: given[name] for name in given if name in PARAMETERS}}
         values: dict[str, Any] = {}
-        for name, value in parameters.items():
+        overrides = {}
+        for name, value in given.items():
             if name == "data_dir" and isinstance(value, list | tuple) and len(value) > 1:
                 values[name] = tuple(map(str, value))
             elif name in PARAMETERS:
                 values[name] = converted(name, value, PARAMETERS[name].type, PARAMETERS[name].metadata)
             elif name != "overrides":
-                overrides = {**overrides, name: value}
+                overrides[name] = value
         values["profile"] = values.get("profile") or ("cpu" if values.get("data_dir") else "quick")
-        session = cls(**values, overrides=dict(overrides))
+        session = cls(**values, overrides=overrides)
 
         # A model's file may bring settings of its own, so it is run first.
         systems_named([name for name in _split_systems(session.systems) if IN_A_FILE.fullmatch(name)])

@@ -93,7 +93,7 @@ def tiny(tmp_path_factory):
 def job(tmp_path_factory):
     """A folder in which the main job has run, beside a copy of the notebooks."""
     folder = tmp_path_factory.mktemp("a {job} $here")
-    report = json.loads(python("memeutils", "run", "--json", cwd=folder).stdout)["report"]
+    report = json.loads(python("memeutils", "run", "--json", cwd=folder, OMP_NUM_THREADS=2).stdout)["report"]
     assert report == str(folder / "outputs" / "report.html")
     shutil.copytree(Path(__file__).parents[1] / "notebooks", folder / "notebooks")
     return folder

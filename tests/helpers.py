@@ -85,7 +85,7 @@ def fake_run(gold, scores, classes=("no", "yes"), system="bert", val=None, dupli
     data |= {"duplicates": duplicates, "groups": duplicates, "fingerprint": "0", "generated": False, "release": ""}
     data |= {"harmless": True, "left_out": [], "targets": {}, "memes": {"val": len(gold), "test": len(gold)}}
     record = {"data": data, "single_label": False, "key": system, "backends": {}, "seconds": 1, "started_from": ""}
-    record |= {"made_from": {}, "backend_details": {}, "threshold": 0.5, "threshold_chosen": False, "smoke": False}
+    record |= {"made_from": {}, "backend_details": {}, "threshold": 0.5, "threshold_chosen": False}
     record |= {"curves": [], "chosen_epoch": None, "notes": [], "software": {}, "device": "cpu"}
     return Run(RunSpec(system, "cpu", seed, Settings()), pd.concat(parts, ignore_index=True), record)
 

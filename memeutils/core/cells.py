@@ -11,10 +11,10 @@ PAPERMILL = "# Parameters\n"  # how the cell starts that it adds after the param
 
 
 def typed_parameters(notebook: Mapping[str, Any], usual: Collection[str], known: Collection[str]) -> dict[str, Any]:
-    """What the parameters cell set when it was last run, and papermill after it.
+    """What the parameters cell set when it was last run, and what later cells have changed.
 
-    The parameters cell is the one that lists most of the `usual` names. A later cell may change those. It adds other
-    settings only if it does nothing else, since code may use a name such as `epochs` for its own ends.
+    The parameters cell is the one that lists half of the `usual` names, and any later cell may change those. It adds
+    other `known` names only if it does nothing else, since code may use a name such as `epochs` for its own ends.
     A variable that is left from before the parameters cell was last run does not count.
     """
     cells = notebook.get("In", [])
@@ -23,21 +23,19 @@ def typed_parameters(notebook: Mapping[str, Any], usual: Collection[str], known:
         return {name: notebook[name] for name in usual if name in notebook}
     parameters, *later = cells[numbers[-1] :]
     values = assigned(parameters, notebook)
+    if "JPY_SESSION_NAME" not in os.environ:  # in Jupyter, a cell that starts like papermill's is a student's own
+        values |= injected(later[:1], notebook)
     for cell in later:
-        settings = assigned(cell, notebook)
-        if settings and settings.keys() <= set(known) and len(settings) == len(ast.parse(cell).body):
-            values |= settings
-    in_jupyter = "JPY_SESSION_NAME" in os.environ  # there, a cell that starts like papermill's may be a student's own
-    for name, value in injected(later[:1], notebook).items():
-        if name in known or not in_jupyter:
-            values[name] = value
-    set_since = {name for cell in (parameters, *later) for name in assigned(cell, notebook)}
-    return values | {name: notebook[name] for name in usual if name in set_since and name in notebook}
+        found = assigned(cell, notebook)
+        if found and found.keys() <= set(known) and len(found) == len(ast.parse(cell).body):
+            values |= found
+        values |= {name: notebook[name] for name in found if name in usual and name in notebook}
+    return values
 
 
 def _is_parameters_cell(cell: str, usual: Collection[str]) -> bool:
     listed = set(re.findall(r"^#?\s*(\w+) *[=:]", cell, re.MULTILINE))  # also where a line is commented out
-    return 2 * len(listed.intersection(usual)) > len(usual) and not cell.startswith(PAPERMILL)
+    return 2 * len(listed.intersection(usual)) >= len(usual) and not cell.startswith(PAPERMILL)
 
 
 def injected(cells: list[str], notebook: Mapping[str, Any]) -> dict[str, Any]:

@@ -51,7 +51,6 @@ def upgrade_record(stored: dict[str, Any], path: Path) -> dict[str, Any]:
         "made_from": {},
         "threshold": 0.5,
         "threshold_chosen": False,
-        "smoke": False,
         **stored,
         **_upgrade_spec(stored),
         "data": {"groups": data["duplicates"], "targets": {}, "harmless": True, "left_out": [], "parts": [], **data},

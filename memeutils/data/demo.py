@@ -2,6 +2,7 @@
 
 A meme is *teasing* when a rude caption stands on a cat, a coffee or a rocket. Each comes with two benign
 confounders: the same picture under a kind caption, and the same caption on a picture of nothing to tease.
+A few captions are negated, as in "far from lovely". That is too rare to learn, so every model has errors to study.
 """
 
 import random
@@ -22,7 +23,7 @@ from memeutils.core.files import atomic
 from memeutils.data.dataset import Dataset, Meme
 from memeutils.data.duplicates import signature
 
-VERSION = 1
+VERSION = 2
 SEED = 7
 CLASSES = ("benign", "teasing")
 TARGETS = ("none", "cat", "coffee", "rocket")
@@ -33,6 +34,8 @@ OPENINGS = ("look at this", "well well", "here it is", "monday again", "good gri
 RUDE = ("useless", "boring", "awful", "pathetic", "hopeless", "terrible")
 KIND = ("lovely", "wonderful", "splendid", "charming", "delightful", "perfect")
 REMARKS = ("so {} today", "{} as always", "simply {}", "truly {}")
+NEGATIONS = ("not {} at all", "never {}", "far from {}", "hardly {}")
+NEGATED = ("train09", "test01", "test05")  # the families whose captions have one
 
 
 class Draft(NamedTuple):
@@ -42,23 +45,24 @@ class Draft(NamedTuple):
     picture: Image.Image
     opening: str
     ending: str
-    labels: tuple[str, ...]
+    subjects: tuple[str, ...]  # what it is about, whether it teases or praises
+    teases: bool
 
 
 def demo_dataset(targets: bool = False) -> Dataset:
     """Return the demo set with binary labels, or with its targets. It is drawn into the cache on first use."""
     folder = cache_dir() / "demo" / f"{VERSION}-{SEED}"
-    splits = {split: tuple(_meme(draft, folder) for draft in drafts) for split, drafts in _drafts().items()}
     release = f"generated, version {VERSION}: its scores are no result"
+
+    def labelled(draft: Draft) -> Meme:
+        meme = _meme(draft, folder)
+        if targets:
+            return replace(meme, labels=draft.subjects if draft.teases else ("none",))
+        return replace(meme, labels=("teasing" if draft.teases else "benign",), targets=draft.subjects)
+
+    splits = {split: tuple(map(labelled, drafts)) for split, drafts in _drafts().items()}
     if targets:
         return Dataset("demo-targets", splits, TARGETS, False, release, folder, generated=True)
-
-    def binary(meme: Meme) -> Meme:
-        if meme.labels == ("none",):
-            return replace(meme, labels=("benign",))
-        return replace(meme, labels=("teasing",), targets=meme.labels)
-
-    splits = {split: tuple(map(binary, memes)) for split, memes in splits.items()}
     return Dataset("demo", splits, CLASSES, True, release, folder, generated=True)
 
 
@@ -73,19 +77,21 @@ def _drafts() -> dict[str, list[Draft]]:
 
 def _family(name: str, index: int, rng: random.Random) -> list[Draft]:
     """Draft a teasing meme and its two confounders. Every fourth has two targets, and every fifth shows a face."""
-    subjects = [TARGETS[1 + (index + step) % 3] for step in range(2 if index % 4 == 3 else 1)]
+    subjects = tuple(TARGETS[1 + (index + step) % 3] for step in range(2 if index % 4 == 3 else 1))
     opening = rng.choice(OPENINGS)
-    remark = rng.choice(REMARKS)
-    rude = remark.format(RUDE[index % len(RUDE)])
-    kind = remark.format(KIND[index % len(KIND)])
+    negated = name in NEGATED
+    remark = rng.choice(NEGATIONS if negated else REMARKS)
+    rude = remark.format((KIND if negated else RUDE)[index % len(RUDE)])
+    kind = remark.format((RUDE if negated else KIND)[index % len(KIND)])
     pictured = _picture([PHOTOGRAPHS[subject] for subject in subjects], rng)
     empty = _picture(rng.sample(NOTHING, len(subjects)), rng)
     # Nobody is teased: the face appears only under a kind caption.
-    praised = _picture([PHOTOGRAPHS[subjects[0]], "astronaut"], rng) if index % 5 == 4 else pictured
+    has_face = index % 5 == 4
+    praised = _picture([PHOTOGRAPHS[subjects[0]], "astronaut"], rng) if has_face else pictured
     return [
-        Draft(f"{name}a", pictured, opening, rude, tuple(subjects)),
-        Draft(f"{name}b", praised, opening, kind, ("none",)),
-        Draft(f"{name}c", empty, opening, rude, ("none",)),
+        Draft(f"{name}a", pictured, opening, rude, subjects, teases=True),
+        Draft(f"{name}b", praised, opening, kind, subjects[:1] if has_face else subjects, teases=False),
+        Draft(f"{name}c", empty, opening, rude, (), teases=False),
     ]
 
 
@@ -103,7 +109,7 @@ def _meme(draft: Draft, folder: Path) -> Meme:
         write(picture, draft.ending, whole, top=False, size=16)
         with atomic(path) as partial:
             picture.save(partial)
-    return Meme(draft.name, path, f"{draft.opening} {draft.ending}", draft.labels)
+    return Meme(draft.name, path, f"{draft.opening} {draft.ending}")
 
 
 # Drawing harmless memes from the public-domain and CC0 photographs that scikit-image ships.

@@ -5,13 +5,13 @@ To follow a score from its file to a verdict, read `store`, `run`, `metrics`, `g
 """
 
 from memeutils.evaluation.claims import RULE, claims_table
-from memeutils.evaluation.comparisons import MORE_SEEDS, differences, differences_from
+from memeutils.evaluation.comparisons import MORE_SEEDS, against_first, differences, differences_from
 from memeutils.evaluation.ensemble import best_on_validation
-from memeutils.evaluation.grouping import by_system, comparable, pool_folds
-from memeutils.evaluation.latents import information, matching_state, name_dimensions
+from memeutils.evaluation.grouping import by_system, comparable, pool_folds, published_runs
+from memeutils.evaluation.latents import information, matching_state, name_dimensions, retrieval
 from memeutils.evaluation.metrics import resamples
 from memeutils.evaluation.papers import SCORES as PAPER_SCORES
 from memeutils.evaluation.run import Run
 from memeutils.evaluation.simulation import simulate
 from memeutils.evaluation.store import load_runs
-from memeutils.evaluation.tables import backend_table, finding, label_combinations, main_metric, score_table, seed_table
+from memeutils.evaluation.tables import certainty, finding, in_words, label_combinations, score_table, seed_table

@@ -116,9 +116,8 @@ def _compare(claim: Claim, systems: Sequence[Seeds]) -> Comparison | None:
     needs_binary_task = claim.paper != "VL-BERT+"
     if systems[0][0].binary != needs_binary_task:
         return None
-    trained = [seeds for seeds in systems if not seeds[0].record["smoke"]]
-    versions = [seeds for seeds in trained if seeds[0].experiment.system == claim.system]
-    controls = [seeds for seeds in trained if seeds[0].experiment.system == claim.control]
+    versions = [seeds for seeds in systems if seeds[0].experiment.system == claim.system]
+    controls = [seeds for seeds in systems if seeds[0].experiment.system == claim.control]
     pairs = [(system, control) for system, control in product(versions, controls) if _is_fair(system[0], control[0])]
     if not pairs:
         return None

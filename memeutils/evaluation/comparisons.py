@@ -11,8 +11,14 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from memeutils.core.messages import notice
-from memeutils.evaluation.grouping import Systems, backend_revisions, check_same_memes, on_shared_memes, origin
+from memeutils.evaluation.grouping import (
+    Systems,
+    backend_revisions,
+    by_system,
+    check_same_memes,
+    on_shared_memes,
+    origin,
+)
 from memeutils.evaluation.metrics import interval, why_no_interval
 from memeutils.evaluation.names import encoder_of
 from memeutils.evaluation.run import Run
@@ -177,8 +183,6 @@ def _trains_a_network(record: Record) -> bool:
 def differences(pairs: Mapping[str, tuple[Seeds, Seeds]], metric: str, split: str = "test") -> pd.DataFrame:
     """Tabulate each pair's first score minus its second, in points. `corrected p` allows for the number of pairs."""
     estimates = [difference(first, second, metric, split) for first, second in pairs.values()]
-    if any(gain.why == FEW_SEEDS for gain in estimates):
-        notice(MORE_SEEDS)
     table = pd.DataFrame(
         [(100 * gain.value, 100 * gain.low, 100 * gain.high, gain.p) for gain in estimates],
         index=list(pairs),
@@ -199,6 +203,12 @@ def differences_from(systems: Mapping[str, Seeds], reference: str, metric: str) 
     """Tabulate one system's score minus that of each of the others."""
     pairs = {name: (systems[reference], runs) for name, runs in systems.items() if name != reference}
     return differences(pairs, metric)
+
+
+def against_first(runs: Sequence[Run], metric: str = "auroc") -> pd.DataFrame:
+    """Tabulate the score of the first run's system minus that of each other system among the runs."""
+    systems = by_system(runs)
+    return differences_from(systems, next(iter(systems)), metric)
 
 
 # What else differs between the two sides of a comparison

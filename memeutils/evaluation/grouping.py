@@ -11,8 +11,9 @@ import pandas as pd
 from memeutils.core.backend import backends_in
 from memeutils.core.files import digest, shipped
 from memeutils.core.messages import UserError, notice, some
-from memeutils.evaluation.names import SMOKE, changed_settings, short_name
+from memeutils.evaluation.names import changed_settings, short_name
 from memeutils.evaluation.run import Run
+from memeutils.evaluation.store import load_runs
 from memeutils.settings import checked_values
 
 Systems = dict[str, list[Run]]  # each system's seeds, by its name
@@ -42,12 +43,15 @@ def pool_folds(runs: Sequence[Run]) -> list[Run]:
     """Turn each whole cross-validation into one run, in which every meme is a test meme once. Other runs are kept.
 
     Folds are left out unless there is one of each number and all have the same origin, preprocessing aside.
+    So are the smoke runs of earlier releases. Every table and comparison starts here, so none of them scores one.
     """
     pooled = []
     cross_validations: dict[str, list[Run]] = {}
     for run in runs:
         spec = run.experiment
-        if spec.settings.fold:
+        if run.record.get("smoke"):
+            notice(f"left out {spec.name}, which took only a few steps as a smoke run. Train it again to score it.")
+        elif spec.settings.fold:
             shared = origin(run)
             shared.pop("preprocessing", None)  # This hash follows the order of the memes, so each fold has its own.
             cross_validations.setdefault(digest(spec.system, spec.profile, spec.seed, shared), []).append(run)
@@ -192,17 +196,17 @@ def labels_of(runs: Sequence[Run]) -> list[str]:
 
 def _distinct_names(runs: Sequence[Run]) -> list[str]:
     """Return each run's short name. Where runs of one name differ in origin, each name also gives its version."""
-    named = [(run, run.title or short_name(run), digest(origin(run))[:6]) for run in runs]
+    named = [(run.title or short_name(run), digest(origin(run))[:6]) for run in runs]
     versions: dict[str, set[str]] = {}
-    for _, name, version in named:
+    for name, version in named:
         versions.setdefault(name, set()).add(version)
 
     names = []
-    for run, name, version in named:
+    for name, version in named:
         if len(versions[name]) > 1:
             separator = "," if "@" in name else "@"
             name += f"{separator}version={version}"
-        names.append(name + SMOKE if run.record["smoke"] else name)
+        names.append(name)
     return names
 
 
@@ -223,7 +227,7 @@ def version_notes(systems: Systems) -> list[str]:
 
 
 def unmodified(runs: Sequence[Run]) -> Systems:
-    """Return the seeds of each system that was trained in full, with the plan's settings or with none changed.
+    """Return the seeds of each system that was trained with the plan's settings or with none changed.
 
     Of several such versions, one that follows the plan is preferred, and then the one with the most seeds.
     """
@@ -231,9 +235,20 @@ def unmodified(runs: Sequence[Run]) -> Systems:
     systems: Systems = {}
     for seeds in versions:
         run = seeds[0]
-        if not run.record["smoke"] and (follows_plan(run) or not changed_settings(run)):
+        if follows_plan(run) or not changed_settings(run):
             systems.setdefault(run.experiment.system, seeds)
     return systems
+
+
+def published_runs(data: str, systems: Sequence[str], folds: bool = False) -> list[Run]:
+    """Return the seeds of some systems from the kit's own `results`: on a data set's own split, or in folds."""
+    runs = []
+    for system in systems:
+        for folder in sorted((shipped("results") / data / "cpu").iterdir()):
+            if folder.name.partition("@")[0] == system and ("folds=" in folder.name) == folds:
+                runs += load_runs(folder)
+    found = unmodified(runs)
+    return [replace(run, title=system) for system in systems for run in found.get(system, [])]
 
 
 def follows_plan(run: Run) -> bool:

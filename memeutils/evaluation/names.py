@@ -9,7 +9,6 @@ from memeutils.core.options import listed
 from memeutils.evaluation.run import Run
 from memeutils.settings import Data, names_in
 
-SMOKE = " (smoke run)"
 BINARY = {"f1": "weighted F1", "precision": "precision", "recall": "recall", "auroc": "AUROC", "accuracy": "accuracy"}
 MULTILABEL = {"f1": "micro F1", "auroc": "micro AUROC", "macro_auroc": "macro AUROC"}
 TITLES = {
@@ -88,20 +87,16 @@ def titled(run: Run) -> Run:
 
 def readable(name: str, without: str = "", title: str = "") -> str:
     """Turn a short name into words, and leave out the setting `without`. A user's own system keeps its name."""
-    system, _, changes = name.removesuffix(SMOKE).partition("@")
+    system, _, changes = name.partition("@")
     notes = [change for change in listed(changes) if change.partition("=")[0] != without]
-    if name.endswith(SMOKE):
-        notes.append("smoke run")
     title = title or TITLES.get(system, system)
     return f"{title} ({', '.join(notes)})" if notes else title
 
 
 def marked(title: str, run: Run) -> str:
-    """Add what no title may hide: that the scores come from outside, from a smoke run, or from other training data."""
+    """Add what no title may hide: that the scores come from outside, or from other training data."""
     if "outside" in run.record:
         return f"{title} (from outside)"
-    if run.record["smoke"] and "smoke run" not in title:
-        title += SMOKE
     if "trained_on_data" in run.record and "trained_on=" not in title:
         title += f" (trained on {run.record['trained_on_data']})"
     return title

@@ -157,7 +157,7 @@ def _as_run(path: Path, rows: Sequence[Row], ids: Sequence[str], columns: Sequen
     predictions[predictions.columns[3:]] = values[:, -1:] if run.binary else values
     record = run.record.copy()
     record |= {"made_from": {}, "started_from": "", "backends": {}, "backend_details": {}, "curves": [], "notes": []}
-    record |= {"smoke": False, "single_label": single_label, "threshold": THRESHOLD, "outside": " ".join(notes)}
+    record |= {"single_label": single_label, "threshold": THRESHOLD, "outside": " ".join(notes)}
     record.pop("members", None)
     record.pop("trained_on_data", None)
     splitting = Settings(folds=run.experiment.settings.folds, spare_test=run.experiment.settings.spare_test)

@@ -71,7 +71,7 @@ class Record(TypedDict):
     single_label: bool  # it gives its likeliest class, and not every class above the threshold
     threshold: float
     threshold_chosen: bool  # on validation
-    smoke: bool  # it took only a few steps, to show that the code works
+    smoke: NotRequired[bool]  # of an earlier release: it took only a few steps, to show that the code works
     trained_on: int  # memes, after augmentation
     trained_on_data: NotRequired[str]  # of a run that `evaluate` stored: the data that its model was trained on
     token_limit: NotRequired[int]
@@ -81,6 +81,7 @@ class Record(TypedDict):
     notes: list[str]
     software: dict[str, str | None]
     device: str
+    threads: NotRequired[int]  # their number changes the rounding, and so the predictions
     seconds: float
     members: NotRequired[list[str]]  # of an ensemble: its members' names
     member_experiments: NotRequired[list[dict[str, Any]]]  # and their specs, as JSON

@@ -166,10 +166,11 @@ def load_run(path: str | Path) -> Run:
     path = Path(path)
     with _reading(path):
         stored = upgrade_record(json.loads(path.read_bytes()), path)
-        table = pd.read_csv(path.with_suffix(".csv"), dtype={"id": str, "gold": str}, keep_default_na=False)
+        table = pd.read_csv(
+            path.with_suffix(".csv"), converters={"id": unquote, "gold": unquote}, keep_default_na=False
+        )
         if len(table) != stored["rows"] or not path.with_suffix(".csv").read_bytes().endswith(b"\n"):
             raise ValueError(f"its CSV is cut short or changed: it should have {stored['rows']} whole rows")
-        table[["id", "gold"]] = table[["id", "gold"]].map(unquote)
         arrays = {}
         if stored["arrays"]:
             with np.load(path.with_suffix(".npz"), allow_pickle=False) as file:

@@ -51,7 +51,7 @@ def random_baseline_scores(run: Run, split: str = "test") -> dict[str, float]:
 
 
 def finding(run: Run, metric: str = "auroc", split: str = "test") -> str:
-    """Say in one sentence whether a run's interval clears the higher of the two baselines."""
+    """Say whether a run's interval clears the higher of the two baselines."""
     score = run.metrics(split)[metric]
     title = titles_for(run)[metric]
     if np.isnan(score["value"]):
@@ -59,17 +59,38 @@ def finding(run: Run, metric: str = "auroc", split: str = "test") -> str:
     random = random_baseline_scores(run, split)
     baseline = random.get(metric, score["floor"])
     if np.isnan(score["low"]):
-        relation = "compare"
+        relation = "Compare that with"
     elif score["low"] > baseline:
-        relation = "that interval lies above"
+        relation = "That is clearly above"
     elif score["high"] < baseline:
-        relation = "that interval lies below"
+        relation = "That is clearly below"
     else:
-        relation = "that interval includes"
+        relation = "That cannot be told apart from"
     return (
-        f"{run.name} scores {title} {cell(score)} on {len(run.ids(split))} {split} memes; "
+        f"{run.name} scores {title} {cell(score)} on {len(run.ids(split))} {split} memes. "
         f"{relation} the {RANDOM_BASELINE if metric in random else MAJORITY_BASELINE} of {100 * baseline:.1f}."
     )
+
+
+def in_words(differences: pd.DataFrame, first: str, metric: str = "AUROC") -> str:
+    """Read out a table of the differences between the system `first` and others, a line for each row."""
+    lines = []
+    for name, row in differences.iterrows():
+        size, direction = f"{abs(row['difference']):.1f}", "higher" if row["difference"] > 0 else "lower"
+        if np.isnan(row["difference"]):
+            lines.append(f"The {metric} of {first} cannot be compared with that of {name}.")
+        elif size == "0.0":
+            lines.append(f"The {metric} of {first} equals that of {name}.")
+        else:
+            lines.append(f"The {metric} of {first} is {size} points {direction} than that of {name}. {certainty(row)}")
+    return "\n".join(lines)
+
+
+def certainty(difference: pd.Series) -> str:
+    """Say in a sentence what the test makes of one row of `differences`."""
+    if np.isnan(difference["p"]):
+        return f"That cannot be tested ({difference['why no interval']})."
+    return "That is more than chance explains." if difference["differs"] else "That may be chance."
 
 
 # Tables of scores

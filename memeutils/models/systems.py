@@ -1,7 +1,7 @@
 """The table of systems. A system is one row: a model and some settings. Nothing branches on its name."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from memeutils.core.weights import BERT_LARGE
@@ -67,7 +67,6 @@ W_PAPER = {**VLBERT_PAPER, "head": "cls", "tag_segment": 1, "join_entities": Tru
 FACES_PAPER = {**VLBERT_PAPER, "head": "layers", "tag_segment": 0, "max_tokens": 130}
 # Under `quick`, two layers must learn from the picture and its tags within 80 steps.
 VLBERT_QUICK = {"visual_gain": 0.03, "region_rate": 5e-5, "quiet_tags": 0}
-SMOKE = {"epochs": 2, "epoch_steps": 2}  # a few steps, to show that it runs
 NO_TAGS = {"use_entities": False, "use_demographics": False}
 
 
@@ -121,22 +120,22 @@ ABLATIONS = {  # DisMultiHate, Tables 4 and 5, and each modality alone. Tags com
     "dismultihate-picture-only": _dismultihate(use_caption=False),
 }
 RECURRENTS = {
-    "stacked-lstm": System(StackedLstm, quick=SMOKE),
-    "bilstm": System(BiLstm, quick=SMOKE),
-    "cnn-text": System(CnnText, quick=SMOKE),
+    "stacked-lstm": System(StackedLstm),
+    "bilstm": System(BiLstm),
+    "cnn-text": System(CnnText),
 }
 BASELINES = {  # DisMultiHate, Tables 2 and 3, and two rivals that it lacks
     "tfidf": System(TfIdf),
     "bert": System(Bert, paper={"schedule": "linear"}, paper_seed=DISMULTIHATE_SEED),
     **RECURRENTS,
-    "visualbert": System(VisualBert, paper=_mmf_paper(5e-5, 64), quick=SMOKE),
-    "visualbert-coco": System(VisualBertCoco, paper=_mmf_paper(5e-5, 64), quick=SMOKE),
-    "vilbert": System(VilBert, paper=_mmf_paper(1e-5, 32), quick=SMOKE),
-    "vilbert-cc": System(VilBertCc, paper=_mmf_paper(1e-5, 32), quick=SMOKE),
-    "ernie-vil": System(ErnieVil, paper={"max_tokens": 128}, quick=SMOKE),
-    "uniter": System(Uniter, paper={"max_tokens": 128}, quick=SMOKE),
-    "villa": System(Villa, paper={"max_tokens": 128, "adversarial_steps": 2, "adversarial_size": 1e-3}, quick=SMOKE),
-    "vlbert": replace(_vlbert(race_gender=True), quick=SMOKE),
+    "visualbert": System(VisualBert, paper=_mmf_paper(5e-5, 64)),
+    "visualbert-coco": System(VisualBertCoco, paper=_mmf_paper(5e-5, 64)),
+    "vilbert": System(VilBert, paper=_mmf_paper(1e-5, 32)),
+    "vilbert-cc": System(VilBertCc, paper=_mmf_paper(1e-5, 32)),
+    "ernie-vil": System(ErnieVil, paper={"max_tokens": 128}),
+    "uniter": System(Uniter, paper={"max_tokens": 128}),
+    "villa": System(Villa, paper={"max_tokens": 128, "adversarial_steps": 2, "adversarial_size": 1e-3}),
+    "vlbert": _vlbert(race_gender=True),
     "fusion": System(Fusion),
 }
 SYSTEMS = {

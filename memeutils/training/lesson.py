@@ -20,9 +20,10 @@ from memeutils.training.train import network_for
 class Lesson:
     """A demo set that is ready for a hand-written model. It has the `quick` profile's settings, on the CPU."""
 
-    def __init__(self, system: str, dataset: str, machine: Mapping[str, Any]) -> None:
+    def __init__(self, system: str, dataset: str, overrides: Mapping[str, Any]) -> None:
         self.data = load_dataset(dataset)
-        spec = plan(system, self.data, "quick", 0, machine)
+        spec = plan(system, self.data, "quick", 0, overrides)
+        self.settings = spec.settings
         inputs = training_data(spec, self.data)
         self.prepared = inputs.prepared
         self._network = network_for(system, spec.settings, inputs)
@@ -56,4 +57,4 @@ class Lesson:
         scores = logits.detach().numpy()
         weights = resamples([meme.id for meme in memes])
         areas = [auroc(gold[:, output], scores[:, output], weights) for output in range(gold.shape[1])]
-        return f"AUROC {cell(interval(np.mean(areas, axis=0)))} on {len(memes)} {split} memes; chance is 50.0"
+        return f"AUROC {cell(interval(np.mean(areas, axis=0)))} on {len(memes)} {split} memes. Chance is 50."

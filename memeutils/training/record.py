@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 
 from memeutils.core.devices import pick_device, use_bfloat16
 from memeutils.core.files import digest, file_digest
@@ -90,7 +91,6 @@ def describe_run(
         single_label=network.single_label,
         threshold=THRESHOLD,
         threshold_chosen=False,
-        smoke=spec.profile == "quick" and settings.epoch_steps > 0 and network.model_class.uses_gradients(),
         trained_on=len(data.train),
         token_limit=settings.max_tokens,
         truncation=cut,
@@ -99,6 +99,7 @@ def describe_run(
         notes=_notes(network, data),
         software=dict(software()),
         device=f"{network.device}, bfloat16" if sources.get("precision") == "bfloat16" else network.device,
+        threads=torch.get_num_threads(),
         seconds=round(time.perf_counter() - start, 1),
     )
     run = Run(spec, predictions, record, latents)

@@ -4,6 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import torch
+
 from memeutils.core.devices import pick_device, use_bfloat16
 from memeutils.core.messages import UserError, notice
 from memeutils.data import Dataset, load_dataset
@@ -50,7 +52,12 @@ def run_again(path: Path, out: Path, data: Dataset | Folders, system: str, machi
     known_before = _differences_before(record, dataset, settings)
     for difference in known_before:
         notice(difference)
-    run = sweep(specs, dataset, out).all_runs()[-1]
+    threads = torch.get_num_threads()
+    torch.set_num_threads(record.get("threads", threads))
+    try:
+        run = sweep(specs, dataset, out).all_runs()[-1]
+    finally:
+        torch.set_num_threads(threads)
     known_after = _differences_after(record, run.record)
     for difference in known_after:
         notice(difference)

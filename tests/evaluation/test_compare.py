@@ -46,6 +46,15 @@ def test_seeds_of_another_origin_get_a_row_of_their_own(part, capsys):
     assert f"differ in: {part}" in capsys.readouterr().err
 
 
+def test_a_smoke_run_of_an_earlier_release_opens_but_is_never_ranked(tmp_path, capsys):
+    brief = trained("vilbert")
+    brief.record["smoke"] = True
+    for run in (trained(), brief):
+        store(run, tmp_path)
+    assert len(memeutils.load_runs(tmp_path)) == 2 and list(systems(memeutils.compare([tmp_path])).index) == ["bert"]
+    assert "left out vilbert, which took only a few steps" in capsys.readouterr().err
+
+
 def test_two_versions_under_one_seed_are_both_listed_and_neither_is_guessed_to_be_the_baseline():
     runs = [trained(), trained(made_from={"model's code": "2"})]
     table = systems(memeutils.compare(runs))

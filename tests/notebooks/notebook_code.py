@@ -26,7 +26,7 @@ def functions_of(number):
 def run_cells(number, parameters, start=None, stop=None, skip=(), edit=("", "")):
     """Start a notebook with more parameters, run it from the cell `start` up to `stop`, and return its variables."""
     cells = code_cells(number)
-    _, parameters_id, imports_id, *rest = cells
+    parameters_id, imports_id, *rest = cells
     cells[parameters_id] += "".join(f"\n{name} = {value!r}" for name, value in parameters.items())
     chosen = rest[rest.index(start) if start else None : rest.index(stop) if stop else None]
     variables = {"In": [""]}

@@ -103,7 +103,7 @@ def test_a_student_steps_through_notebook_03_and_uses_the_retrieval_box_and_the_
     box.send_keys(Keys.CONTROL + "a")
     box.send_keys("rocket", Keys.ENTER)
     second = wait.until(lambda _: picture() != first and picture())
-    wait.until(lambda _: "gives 'rocket' unit 2" in said(browser) and "knows only these units" in said(browser))
+    wait.until(lambda _: "puts 'rocket' into dimension 2" in said(browser) and "1 (coffee)" in said(browser))
     reveal = browser.find_element(By.CSS_SELECTOR, ".widget-checkbox input")
     assert reveal.is_selected()  # the demo set is harmless
     browser.save_screenshot(tmp_path / "revealed.png")
@@ -124,7 +124,7 @@ def test_the_error_browser_goes_back_to_its_first_page(browser, lab, tmp_path):
     page.send_keys("5", Keys.ENTER)
     wait.until(lambda _: "page 5 of" in said(browser))
     gold.select_by_visible_text("teasing")
-    wait.until(lambda _: "page 1 of" in said(browser) and "a (" in said(browser))
+    wait.until(lambda _: "page 1 of" in said(browser) and said(browser).endswith("a"))
     browser.save_screenshot(tmp_path / "browser.png")
 
 

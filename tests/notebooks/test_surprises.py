@@ -3,13 +3,13 @@
 import nbformat
 import pytest
 from helpers import fake_prepared, own_folder
-from notebook_code import code_cells, run_cells
+from notebook_code import run_cells
 
 from memeutils import Meme, UserError
 from memeutils.data import audit_dataset
 from memeutils.job import notebooks
 
-PARAMETERS = nbformat.read(notebooks()["00"], 4).cells[2].source
+PARAMETERS = nbformat.read(notebooks()["03"], 4).cells[1].source
 START = "from memeutils import start\nsession = start(globals())"
 
 
@@ -33,6 +33,17 @@ def test_a_typed_setting_counts_until_its_line_is_deleted_and_papermill_wins(run
     assert run("mu = 0.3\nseeds = '1'", START)["session"].settings.mu == 0.3  # a new cell of settings alone
     assert run(PARAMETERS, START)["session"].overrides == {}
     assert run(PARAMETERS + "\nmu = 0.5", "# Parameters\nmu = 0.2\n", START)["session"].settings.mu == 0.2
+
+
+def test_a_setting_that_comes_too_late_is_named(run, tmp_path, capsys):
+    session = run(PARAMETERS + f"\nout_dir = {str(tmp_path)!r}", START, "epochs = 2")["session"]
+    session.run(["constant"], session.data)
+    assert "your change to epochs has no effect until" in capsys.readouterr().err
+
+
+def test_a_parameter_that_the_cell_does_not_list_goes_through_overrides(run):
+    session = run(PARAMETERS + "\noverrides = {'ray': 'auto', 'seeds': '1,2', 'mu': 0.5}", START)["session"]
+    assert (session.ray, session.seed_numbers, session.overrides) == ("auto", [1, 2], {"mu": 0.5})
 
 
 def test_a_misspelt_setting_is_refused_in_one_sentence(run):
@@ -72,9 +83,8 @@ def test_a_notebook_names_the_systems_that_it_leaves_out(run, capsys):
 @pytest.mark.slow
 def test_notebook_10_trains_the_model_that_was_added_last(tmp_path, tiny):
     parameters = {"out_dir": str(tmp_path), "systems": "constant", "encoder": tiny, "epochs": 1}
-    stop = next(name for name, code in code_cells("10").items() if "learning_curves" in code)
     another = ("new_layer_rate=1e-3)", 'new_layer_rate=1e-3)\nadd_system("another", Product)')
-    assert run_cells("10", parameters, stop=stop, edit=another)["mine"].experiment.system == "another"
+    assert run_cells("10", parameters, stop="curves", edit=another)["mine"].experiment.system == "another"
 
 
 @pytest.mark.parametrize("line", ["# reveal = True", ""])

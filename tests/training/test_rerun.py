@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from helpers import command
 
 import memeutils
@@ -18,7 +19,11 @@ def test_rerun_gives_the_same_predictions_from_the_record_alone_and_names_what_d
     )
     [path] = (tmp_path / "out").rglob("seed3.json")
     alone = Path(shutil.copy(path, tmp_path / "record.json"))
-    assert memeutils.rerun(alone, tmp_path / "again", folder).predictions.equals(first.predictions)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(threads + 1)
+    again = memeutils.rerun(alone, tmp_path / "again", folder)
+    torch.set_num_threads(threads)
+    assert again.predictions.equals(first.predictions) and again.record["threads"] == threads
     assert "--data-dir" in command(capsys, "rerun", alone, "--out", tmp_path / "b")[2]
     assert "never overwritten" in command(capsys, "rerun", path, "--out", tmp_path / "out")[2]
 

@@ -13,6 +13,7 @@ from PIL import Image
 from memeutils import UserError
 from memeutils.data import load_dataset
 from memeutils.evaluation import load_runs
+from memeutils.models.systems import SYSTEMS
 from memeutils.training import train
 from memeutils.training.cluster import task_resources
 from memeutils.training.custom import add_system
@@ -75,3 +76,14 @@ def test_two_ray_nodes_share_the_images_give_the_local_results_and_outlast_a_nod
     assert [run.experiment.system for run in there] == ["dismultihate", "dismultihate", "my.Net"]
     assert there[-1].experiment.settings.own == {"gate_width": 64}
     assert all(np.array_equal(a.scores(), b.scores()) for a, b in zip(here, there, strict=True))
+
+
+@pytest.mark.slow
+def test_every_system_takes_a_few_steps_or_names_the_checkpoint_that_it_needs(demo, prepared, tiny, tmp_path):
+    assert all(spec.settings.epoch_steps == 0 for spec in plan_all(list(SYSTEMS), demo, "quick", [0], {}))
+    brief = {"encoder": tiny, "epochs": 1, "epoch_steps": 2}
+    done = sweep(plan_all(list(SYSTEMS), demo, "quick", [0], brief), demo, tmp_path)
+    done.check()
+    assert done.waiting.keys() == {"visualbert-coco", "vilbert-cc"}
+    assert {run.experiment.system for run in done.runs} == SYSTEMS.keys() - done.waiting.keys()
+    assert all(np.isfinite(run.scores()).all() for run in done.runs)
