@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import matplotlib
 import skimage.data
-from PIL import Image, ImageDraw, ImageFont, ImageOps
+from PIL import Image, ImageDraw, ImageFilter, ImageFont, ImageOps
 
 from memeutils.core.boxes import Box, Size
 from memeutils.core.cache import cache_dir
@@ -29,6 +29,7 @@ CLASSES = ("benign", "teasing")
 TARGETS = ("none", "cat", "coffee", "rocket")
 PHOTOGRAPHS = {"cat": "chelsea", "coffee": "coffee", "rocket": "rocket"}
 NOTHING = ("grass", "gravel", "brick", "hubble_deep_field", "coins")
+FACE = "a drawn face"
 FAMILIES = {"train": 19, "val": 5, "test": 9}  # three memes in each
 OPENINGS = ("look at this", "well well", "here it is", "monday again", "good grief", "just saying", "behold")
 RUDE = ("useless", "boring", "awful", "pathetic", "hopeless", "terrible")
@@ -87,7 +88,7 @@ def _family(name: str, index: int, rng: random.Random) -> list[Draft]:
     empty = _picture(rng.sample(NOTHING, len(subjects)), rng)
     # Nobody is teased: the face appears only under a kind caption.
     has_face = index % 5 == 4
-    praised = _picture([PHOTOGRAPHS[subjects[0]], "astronaut"], rng) if has_face else pictured
+    praised = _picture([PHOTOGRAPHS[subjects[0]], FACE], rng) if has_face else pictured
     return [
         Draft(f"{name}a", pictured, opening, rude, subjects, teases=True),
         Draft(f"{name}b", praised, opening, kind, subjects[:1] if has_face else subjects, teases=False),
@@ -117,7 +118,27 @@ def _meme(draft: Draft, folder: Path) -> Meme:
 
 @cache
 def photograph(name: str) -> Image.Image:
-    return Image.fromarray(getattr(skimage.data, name)()).convert("RGB")
+    return _drawn_face() if name == FACE else Image.fromarray(getattr(skimage.data, name)()).convert("RGB")
+
+
+def _drawn_face() -> Image.Image:
+    """It is just enough for a face detector, so that no real person gets a tag for race or gender."""
+    picture = Image.new("RGB", (512, 560), "#7fa6c9")
+    draw = ImageDraw.Draw(picture)
+    draw.ellipse((116, 240, 396, 700), "#33475b")  # shoulders
+    draw.rectangle((234, 190, 278, 256), "#c08f6c")  # neck
+    draw.ellipse((187, 20, 325, 170), "#3b2a20")  # hair
+    draw.ellipse((198, 47, 314, 210), "#d9a886")
+    for x in (230, 282):  # the eyes, each with its socket and brow
+        draw.ellipse((x - 18, 102, x + 18, 129), "#c39273")
+        draw.ellipse((x - 12, 111, x + 12, 123), "#eee6e0")
+        draw.ellipse((x - 6, 110, x + 6, 123), "#2b1d15")
+        draw.arc((x - 16, 96, x + 16, 117), 210, 330, "#3b2a20", 5)
+    draw.polygon([(256, 121), (245, 153), (267, 153)], "#cb9a79")  # nose
+    draw.ellipse((245, 148, 267, 157), "#a06f55")
+    draw.chord((232, 155, 280, 187), 10, 170, "#8f4540")  # mouth
+    draw.chord((238, 167, 274, 179), 0, 180, "#f2eae4")
+    return picture.filter(ImageFilter.GaussianBlur(2))
 
 
 def view(name: str, size: Size, rng: random.Random, closest: float = 0.72) -> Image.Image:
@@ -127,7 +148,7 @@ def view(name: str, size: Size, rng: random.Random, closest: float = 0.72) -> Im
     width, height = size[0] * zoom, size[1] * zoom
     left = (photo.width - width) * rng.uniform(0.2, 0.8)
     top = (photo.height - height) * rng.uniform(0.1, 0.6)
-    if name == "astronaut":  # keep her face whole
+    if name in (FACE, "astronaut"):  # keep the face whole
         top = 0
     crop = photo.resize(size, Image.Resampling.LANCZOS, box=(left, top, left + width, top + height))
     return ImageOps.mirror(crop) if rng.random() < 0.5 else crop

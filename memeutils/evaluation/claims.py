@@ -40,10 +40,12 @@ METRICS = {
     "ami": "AMI",
 }
 RULE = (
-    "A claim holds here if the 95 % interval of its gain, over all data sets, lies above zero and reaches its margin. "
-    "It does not hold here if the whole interval lies under the margin. Otherwise it is undecided. A claim that "
-    "something hardly helps holds if the interval lies under the margin, and does not hold if it lies above it. "
-    "A data set counts once, and only if each system that the seed changes has three seeds on it."
+    "A verdict rests on the 95 % interval of the claim's gain over all data sets. The claim holds if the interval's "
+    "lower end is above zero, and its upper end reaches the margin. It does not hold if the upper end is under the "
+    "margin. Otherwise it is undecided. For a claim that something hardly helps, it is the other way round: that holds "
+    "if the whole interval lies under the margin, and does not hold if the whole interval lies above it. A data set "
+    "counts only if both models were trained on it with three random seeds. One run is enough for a model whose "
+    "training is not random."
 )
 
 
@@ -225,7 +227,7 @@ def _reason(claim: Claim, gain: Estimate, outcome: str, memes: int) -> str:
         distance = max(gain.value, margin - gain.value) if claim.expects == "gain" else abs(gain.value - margin)
         needed = memes * (DETECTABLE * _normal_error(gain) / max(distance, 1e-4)) ** 2
         rounded = float(f"{needed:.2g}")
-        return f"about {rounded:,.0f} test memes would decide it"
+        return f"about {rounded:,.0f} test memes in all would decide it"
     if gain.high < 0:
         return "the gain is negative"
     if gain.high < margin:

@@ -29,7 +29,7 @@ DETECTABLE = 2.8  # A true difference of this many standard errors is found four
 ENOUGH_SEEDS = 3
 FEW_SEEDS = "too few seeds"
 MORE_SEEDS = (
-    "Where the seed changes a system, a difference needs three seeds for an interval, a p value or a verdict. "
+    "Training is random, so a difference needs three seeds for an interval, a p value or a verdict. "
     'To get them, add `--seeds 0,1,2` to `memeutils sweep` or `memeutils run`, or set `seeds = "0,1,2"` in a notebook.'
 )
 INPUTS = {  # Each of these settings switches an input on, in a model that reads the setting.

@@ -5,8 +5,8 @@ from memeutils.viz.charts import (
     confusion_matrices,
     forest,
     learning_curves,
+    named_scores,
     roc_curves,
-    scores_beside_baseline,
     units_by_target,
 )
 from memeutils.viz.gallery import HIDDEN, draw, memes, outline, pictures

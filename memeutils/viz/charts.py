@@ -15,8 +15,8 @@ from sklearn.metrics import confusion_matrix, roc_curve
 
 from memeutils.evaluation import Run, papers
 from memeutils.evaluation.comparisons import mean_score
-from memeutils.evaluation.grouping import Systems, by_system, labels_of
-from memeutils.evaluation.names import BINARY, MULTILABEL, encoders_note, full_titles, heading
+from memeutils.evaluation.grouping import Systems, labels_of
+from memeutils.evaluation.names import BINARY, MULTILABEL, encoders_note, heading
 from memeutils.evaluation.tables import MAJORITY_BASELINE, RANDOM_BASELINE, cell, random_baseline_scores
 from memeutils.viz.gallery import fitted
 from memeutils.viz.style import COLOURS, new_figure
@@ -29,21 +29,22 @@ def learning_curves(runs: Sequence[Run]) -> Figure:
     """The losses and the validation AUROC of each run, epoch by epoch."""
     figure = new_figure(10, 3.3)
     panels = {
-        "train_loss": "prediction loss, train",
-        "val_loss": "prediction loss, validation",
-        "val_auroc": "AUROC, validation",
+        "train_loss": "training loss",
+        "val_loss": "validation loss",
+        "val_auroc": "validation AUROC, %",
     }
     axes = figure.subplots(1, 3)
     trained = [(label, run) for label, run in zip(labels_of(runs), runs, strict=True) if run.record["curves"]]
     for ax, (name, title) in zip(axes, panels.items(), strict=True):
         for index, (label, run) in enumerate(trained):
             curves = pd.DataFrame(run.record["curves"])
+            curves["val_auroc"] *= 100
             kept = (curves["epoch"] == run.record["chosen_epoch"]).tolist()
             style = {"marker": "o", "markevery": kept, "linestyle": DASHES[index % 4]}
             ax.plot(curves["epoch"], curves[name], label=label if ax is axes[0] else None, **style)
         ax.set(title=title, xlabel="epoch (dot: the one kept)")
         if name.endswith("loss") and ax.dataLim.ymax > 10 * ax.dataLim.ymin:  # a narrower one could have a single tick
-            ax.set_yscale("log")
+            ax.set(yscale="log", title=f"{title} (log scale)")
             ax.minorticks_off()
             ax.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
             ax.yaxis.set_major_formatter("{x:g}")  # the default is written as maths, which the style switches off
@@ -95,14 +96,11 @@ def confusion_matrices(run: Run, split: str = "test") -> Figure:
     return figure
 
 
-def scores_beside_baseline(runs: Sequence[Run], split: str = "test") -> Figure:
-    """A forest plot: each system's mean and interval, its seeds, the baselines and any figure of the paper's."""
-    systems = by_system(runs)
-    return named_scores({title: systems[name] for name, title in full_titles(systems).items()}, split)
-
-
 def named_scores(systems: Systems, split: str = "test", footnotes: Sequence[str] = ()) -> Figure:
-    """A forest plot with a row for each system, under the title that is its key, and a panel for each metric."""
+    """A forest plot with a row for each system, under the title that is its key, and a panel for each metric.
+
+    A row has the system's mean and interval, its seeds, and any score of the paper's.
+    """
     first = next(iter(systems.values()))[0]
     titles = {name: BINARY[name] for name in ("f1", "auroc")} if first.binary else MULTILABEL
     labels = [fitted(title, 4.5, 9.5) for title in systems]
@@ -149,7 +147,7 @@ def scores_on(ax: Axes, systems: Sequence[Sequence[Run]], metric: str, split: st
         ax.axvline(100 * random_baseline, color="grey", linestyle=":", label=RANDOM_BASELINE)
     theirs = [papers.figures_for(seeds[0]).get(metric, np.nan) for seeds in systems]
     if np.isfinite(theirs).any() and split == "test":
-        ax.plot(theirs, scores.index, "D", color=COLOURS[3], label="the paper's figure")
+        ax.plot(theirs, scores.index, "D", color=COLOURS[3], label="the paper's score")
 
 
 def forest(table: pd.DataFrame, title: str) -> Figure:
@@ -164,10 +162,11 @@ def forest(table: pd.DataFrame, title: str) -> Figure:
     ax.set_yticks(rows, labels)
     encoders = {name for pair in table["encoder"] for name in pair.split(" vs ")} - {"none"}
     figure.suptitle(f"encoder: {'; '.join(sorted(encoders)) or 'none'}", fontsize=9)
+    has_intervals = table["low"].notna().any()
     ax.set(
         ylim=(len(table) - 0.5, -0.5),
         title=title,
-        xlabel="points, with 95 % intervals (filled: corrected p under 0.05)",
+        xlabel="points, with 95 % intervals (filled: more than chance explains)" if has_intervals else "points",
     )
     return figure
 

@@ -27,18 +27,18 @@ def summary(claims: pd.DataFrame) -> str:
     """A few sentences that name the main claims that were decided, and count the others."""
     verdicts = claims.loc[claims["main"], "verdict"]
     sentences = []
-    for verdict, start in ((HOLDS, "What holds here"), (FAILS, "What does not")):
+    for verdict, start in ((HOLDS, "Our runs support"), (FAILS, "They rule out")):
         reasons = claims.loc[verdicts.index[verdicts == verdict], "reason"]
-        names = [f"“{name}”, narrowly" if reason == NARROWLY else f"“{name}”" for name, reason in reasons.items()]
-        sentences.append(f"{start}: {' and '.join(names) or 'no claim so far'}.")
-    states = {
-        UNDECIDED: "undecided",
-        FEW_SEEDS: "with fewer than the three training seeds that a verdict needs",
-        NOT_TESTED: "not tested",
+        names = [f"“{name}” (narrowly)" if reason == NARROWLY else f"“{name}”" for name, reason in reasons.items()]
+        sentences.append(f"{start} {' and '.join(names) or 'none of the claims'}.")
+    obstacles = {
+        UNDECIDED: "the test sets are too small to decide",
+        FEW_SEEDS: "we have not yet trained the three seeds that a verdict needs",
+        NOT_TESTED: "we have no runs",
     }
-    others = [f"{(verdicts == word).sum()} {state}" for word, state in states.items() if word in verdicts.tolist()]
-    if others:
-        sentences.append(f"The other claims: {', '.join(others)}.")
+    for verdict, obstacle in obstacles.items():
+        if count := (verdicts == verdict).sum():
+            sentences.append(f"For {count} of the {len(verdicts)} claims, {obstacle}.")
     return " ".join(sentences)
 
 

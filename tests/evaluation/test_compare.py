@@ -13,7 +13,8 @@ from sklearn.metrics import roc_auc_score
 
 import memeutils
 from memeutils import UserError
-from memeutils.evaluation import pool_folds, score_table, seed_table
+from memeutils.evaluation import by_system, pool_folds, score_table, seed_table
+from memeutils.evaluation.names import full_titles
 from memeutils.training.plan import plan
 from memeutils.viz import charts
 
@@ -94,7 +95,10 @@ def test_a_modified_model_is_never_listed_under_the_plain_name_and_its_encoder_i
         "Text-only classifier on roberta-base",
     }
     assert score_table(runs)["encoder"].iloc[3] == seed_table(runs)["encoder"].iloc[3] == "roberta-base"
-    labels = charts.scores_beside_baseline(runs).axes[0].get_yticklabels()
+    rows = by_system(runs)
+    labels = (
+        charts.named_scores({title: rows[name] for name, title in full_titles(rows).items()}).axes[0].get_yticklabels()
+    )
     assert {label.get_text() for label in labels} == set(table["name"])
 
 

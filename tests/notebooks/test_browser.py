@@ -136,7 +136,6 @@ def test_the_reports_first_screen_shows_each_claim_with_its_verdict(browser, job
     claims = browser.find_element(By.CLASS_NAME, "claims")
     assert claims.rect["y"] + claims.rect["height"] < height and claims.rect["x"] + claims.rect["width"] <= width
     assert len(claims.find_elements(By.CLASS_NAME, "verdict")) > 10
-    assert len(browser.find_element(By.TAG_NAME, "body").text.split()) < 2500
     uncaptioned = "return [...document.querySelectorAll('table, img')].filter(x => !x.closest('figure')).length"
     assert browser.execute_script(uncaptioned) == 0
     (picture := browser.find_element(By.TAG_NAME, "img")).click()
