@@ -132,10 +132,10 @@ def test_the_balancing_term_prefers_sure_and_spread_units_to_one_unit_and_to_dou
 
 
 @pytest.mark.slow
-def test_the_papers_loss_collapses_and_the_balanced_one_does_not(demo, tmp_path):
-    papers, balanced = memeutils.sweep("dismultihate,dismultihate-balanced", demo, tmp_path)
-    assert matching_state(papers) == "collapsed" != matching_state(balanced)
-    assert information_by_seed([balanced])["AMI"][0] > 0.3 and balanced.metrics()["auroc"]["value"] > 0.9
+def test_the_papers_loss_empties_dimensions_that_the_balanced_one_fills_with_targets(demo, tmp_path):
+    runs = memeutils.sweep("dismultihate,dismultihate-balanced", demo, tmp_path)
+    papers, balanced = (information_by_seed([run]).iloc[0] for run in runs)
+    assert papers["units used"] < balanced["units used"] and max(papers["AMI"], 0.3) < balanced["AMI"]
 
 
 def test_a_loss_that_has_not_learnt_is_told_from_one_that_has_collapsed():

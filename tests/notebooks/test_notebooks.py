@@ -68,7 +68,9 @@ def test_nbval_passes_with_the_exercises_solutions_added_and_reuses_the_finished
     (tmp_path / "notebooks").mkdir()
     for path in (job / "notebooks").glob("*.ipynb"):
         notebook = nbformat.read(path, 4)
-        for code, prints, _ in solutions_of(notebook):  # nbval fails on an error even where it compares no output
+        solutions = solutions_of(notebook)
+        notebook.cells.append(nbformat.v4.new_code_cell("import io, sys; sys.stderr = io.StringIO()"))  # for notices
+        for code, prints, _ in solutions:  # nbval fails on an error even where it compares no output
             cell = nbformat.v4.new_code_cell(code, metadata={"tags": [] if prints else ["nbval-ignore-output"]})
             cell.execution_count, cell.outputs = 1, [nbformat.v4.new_output("stream", name="stdout", text=prints)]
             notebook.cells.append(cell)

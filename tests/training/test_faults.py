@@ -145,7 +145,7 @@ def test_two_processes_that_want_one_run_train_it_once(tmp_path, tiny):
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends a terminal's signal to a process group")
 def test_ctrl_c_leaves_no_child_process(tmp_path, tiny):
     arguments = ["--data-dir", own_folder(tmp_path / "data"), "--out", tmp_path / "out", "-p", "encoder", tiny]
-    process = launch("run", "--only", "03", "-p", "systems", "bert", "-p", "epochs", 5000, *arguments)
+    process = launch("run", "--only", "08", "-p", "systems", "bert", "-p", "epochs", 5000, *arguments)
     wait_for(lambda: any((tmp_path / "out").rglob("*.partial")), process)
     children = psutil.Process(process.pid).children(recursive=True)
     os.killpg(process.pid, signal.SIGINT)
