@@ -170,7 +170,7 @@ def start(notebook: dict[str, Any] | None = None, /, **parameters: Any) -> Noteb
     session = replace(NotebookSession.from_parameters(typed | parameters), variables=notebook, typed=deepcopy(typed))
     notebook["reveal"] = session.reveal  # it may still be true from a line that has since been removed
     data = "your memes" if session.data_dir else "the demo set, whose scores are no result"
-    changed = ", ".join(f"{name} = {value!r}" for name, value in session.overrides.items()) or "none"
+    changed = ", ".join(f"{name} = {value}" for name, value in session.overrides.items()) or "none"
     print(f"Data: {data}. Profile: {session.profile}. Changed settings: {changed}.")
     return session
 

@@ -143,11 +143,16 @@ def test_a_typed_setting_stands_beside_the_default(outputs, capsys):
     assert re.search("of dismultihate@epochs=1 is .* lower than that of dismultihate", capsys.readouterr().out)
 
 
-@pytest.mark.parametrize("number", ["03", "05", "06", "07"])
-def test_a_notebook_that_does_not_fit_stops_and_trains_nothing(number, tmp_path):
-    unfit = {"systems": "vlbert-w"} if number == "07" else {"dataset": "demo-targets"}
+def test_a_single_system_gets_its_finding(outputs, capsys):
+    run_cells("03", {"out_dir": outputs, "systems": "bert"}, start="results")
+    assert "bert scores AUROC" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("number", ["03", "05", "06"])
+@pytest.mark.parametrize("unfit", [{"systems": "vlbert-w"}, {"dataset": "demo-targets"}], ids=["systems", "data"])
+def test_a_notebook_that_does_not_fit_stops_and_trains_nothing(number, unfit, tmp_path):
     with pytest.raises(Skipped):
-        run_cells(number, unfit | {"out_dir": str(tmp_path)}, "results")
+        run_cells(number, unfit | {"out_dir": str(tmp_path)}, "results" if number == "03" else None)
     assert not (tmp_path / "results").exists()
 
 
