@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from memeutils import __version__
 from memeutils.core.devices import pick_device, use_bfloat16
 from memeutils.core.files import digest, file_digest
 from memeutils.core.messages import notice
@@ -33,7 +34,7 @@ from memeutils.training.loop import History
 from memeutils.training.network import Network
 
 CODE_VERSION = "4"  # raise it when a change to augmentation or the loop makes finished runs stale
-PACKAGES = ("memeutils", "torch", "torchvision", "transformers", "numpy", "pandas", "pillow", "scikit-learn")
+PACKAGES = ("torch", "torchvision", "transformers", "numpy", "pandas", "pillow", "scikit-learn")
 NAMING_MEMES = 600  # at most this many training memes give the latent dimensions their names
 
 
@@ -206,7 +207,9 @@ def _unknown_words(network: Network, captions: list[str]) -> str:
 @cache
 def software() -> dict[str, str | None]:
     """The versions of what this process runs. They are looked up once, since imported code does not change."""
-    return {"python": platform.python_version(), **{name: version(name) for name in PACKAGES}, "commit": _commit()}
+    packages = {name: version(name) for name in PACKAGES}
+    # The kit's own metadata would be that of its installation, which a later `git pull` does not change.
+    return {"python": platform.python_version(), "memeutils": __version__, **packages, "commit": _commit()}
 
 
 def _commit() -> str | None:

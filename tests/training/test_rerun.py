@@ -24,6 +24,7 @@ def test_rerun_gives_the_same_predictions_from_the_record_alone_and_names_what_d
     again = memeutils.rerun(alone, tmp_path / "again", folder)
     torch.set_num_threads(threads)
     assert again.predictions.equals(first.predictions) and again.record["threads"] == threads
+    assert again.record["software"]["memeutils"] == memeutils.__version__
     assert "--data-dir" in command(capsys, "rerun", alone, "--out", tmp_path / "b")[2]
     assert "never overwritten" in command(capsys, "rerun", path, "--out", tmp_path / "out")[2]
 
