@@ -70,7 +70,8 @@ def headline():
 
 
 def scores_in_folds():
-    names = ["dismultihate", "dismultihate-balanced", "dismultihate-no-disentangle", "bert", "tfidf", "fusion"]
+    forms = [f"dismultihate-{form}" for form in ("no-disentangle", "no-entity", "no-demo", "balanced", "named")]
+    names = ["dismultihate", *forms, "bert", "tfidf", "fusion", "hate_clipper.HateClipper"]
     return scores([("multi3hate", 5, "auroc"), ("multioff", 5, "auroc"), ("multioff", 5, "f1")], names)
 
 

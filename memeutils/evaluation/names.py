@@ -26,6 +26,7 @@ TITLES = {
     "ernie-vil": "ERNIE-ViL",
     "uniter": "UNITER",
     "villa": "VILLA",
+    "hate_clipper.HateClipper": "Hate-CLIPper example",
     "ensemble": "VL-BERT+ ensemble",
     "dismultihate": "DisMultiHate",
     "dismultihate-released": "DisMultiHate, as released",

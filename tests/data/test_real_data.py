@@ -34,10 +34,10 @@ def test_real_multi3hate_and_hatecheck(real_data):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["multioff", "harmeme", "harmeme-targets", "multi3hate", "multi3hate-targets"])
 def test_the_real_data_sets_and_folds_are_those_of_the_published_runs(name, real_data, monkeypatch):
-    """The published runs on Multi3Hate read the marker <emp> as a word, in three captions. All else is the same."""
+    """The published runs on Multi3Hate's categories read the marker <emp> as a word, in three captions. All else is the same."""
     data = load_dataset(name, real_data / name.removesuffix("-targets"))
     published = data
-    if name.startswith("multi3hate"):
+    if name == "multi3hate-targets":
         monkeypatch.setattr(known, "MARKERS", re.compile(r"\s*<sep>\s*"))
         published = load_dataset(name, real_data / "multi3hate")
         assert len(set(data.memes) - set(published.memes)) == 3
