@@ -14,8 +14,8 @@ from memeutils.data import Meme
 from memeutils.data.dataset import BLANK
 from memeutils.data.fhm import meme_id
 from memeutils.data.load import data_settings
+from memeutils.data.rows import whole_characters
 from memeutils.data.scoring import loose_memes
-from memeutils.data.tables import whole_characters
 from memeutils.evaluation.export import as_csv, as_submission
 from memeutils.preprocess import Prepared
 from memeutils.settings import checked_values

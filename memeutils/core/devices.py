@@ -46,6 +46,11 @@ def use_bfloat16(precision: str, device: str) -> bool:
     return device == "cpu" and any(getattr(torch.cpu, f"_is_{unit}_supported", bool)() for unit in units)
 
 
+def pick_precision(precision: str, device: str) -> str:
+    """Name the precision that the settings `precision` and `device` come to on this machine."""
+    return "bfloat16" if use_bfloat16(precision, pick_device(device)) else "float32"
+
+
 def mixed_precision(device: str, on: bool) -> Any:
     """Return a context in which matrix products run in bfloat16. Its range is float32's, so losses need no scaling."""
     return torch.autocast(device, torch.bfloat16, enabled=on)

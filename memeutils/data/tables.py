@@ -21,9 +21,7 @@ from memeutils.core.files import atomic
 from memeutils.core.messages import UserError, some
 from memeutils.data import limits
 from memeutils.data.limits import check_table
-from memeutils.data.rows import ITEM_SEPARATOR, Row, has_image_suffix, normalise, number_in, rows_of, whole_characters
-
-__all__ = ["Row", "read_frame", "read_table", "read_text", "whole_characters"]
+from memeutils.data.rows import ITEM_SEPARATOR, Row, has_image_suffix, normalise, number_in, rows_of
 
 EMBEDDED = "embedded"  # the cache's folder for images that a table holds
 EXCEL = (".xlsx", ".xlsm", ".xls")

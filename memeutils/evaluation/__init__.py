@@ -8,7 +8,7 @@ from memeutils.evaluation.claims import RULE, claims_table
 from memeutils.evaluation.comparisons import MORE_SEEDS, against_first, differences, differences_from
 from memeutils.evaluation.ensemble import best_on_validation
 from memeutils.evaluation.grouping import by_system, comparable, pool_folds, published_runs
-from memeutils.evaluation.latents import information, matching_state, name_dimensions, retrieval
+from memeutils.evaluation.latents import information, name_dimensions, retrieval
 from memeutils.evaluation.metrics import resamples
 from memeutils.evaluation.papers import SCORES as PAPER_SCORES
 from memeutils.evaluation.run import Run

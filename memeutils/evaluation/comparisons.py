@@ -134,7 +134,7 @@ def draws(runs: Seeds, metric: str, split: str = "test") -> np.ndarray:
 def mean_score(runs: Seeds, metric: str, split: str = "test") -> dict[str, Any]:
     """Return the mean over seeds in the form of `Run.metrics`, with their standard deviation as `spread`."""
     scores = draws(runs, metric, split)
-    baseline = runs[0].metrics(split)[metric]["floor"]
+    baseline = runs[0].majority_baseline(split)[metric]
     if len(runs) == 1:
         return interval(scores[0]) | {"floor": baseline, "spread": np.nan}
     mean = estimate(scores)
@@ -159,7 +159,7 @@ def difference(first: Seeds, second: Seeds, metric: str, split: str = "test") ->
 
 def difference_of_draws(first: Seeds, second: Seeds, first_draws: np.ndarray, second_draws: np.ndarray) -> Estimate:
     """Estimate the difference from each system's draws, which have a row for each of its runs."""
-    if _has_too_few_seeds(first) or _has_too_few_seeds(second):
+    if has_too_few_seeds(first) or has_too_few_seeds(second):
         return Estimate(float(first_draws[:, 0].mean() - second_draws[:, 0].mean()), why=FEW_SEEDS)
     first_seeds = [run.experiment.seed for run in first]
     second_seeds = [run.experiment.seed for run in second]
@@ -167,7 +167,7 @@ def difference_of_draws(first: Seeds, second: Seeds, first_draws: np.ndarray, se
     return estimate(first_draws[np.argsort(first_seeds)], second_draws[np.argsort(second_seeds)], paired)
 
 
-def _has_too_few_seeds(runs: Seeds) -> bool:
+def has_too_few_seeds(runs: Seeds) -> bool:
     """Say whether the seed changes a system, and there are too few seeds to tell how much."""
     record = runs[0].record
     settings = runs[0].experiment.settings

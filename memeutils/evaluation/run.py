@@ -78,7 +78,7 @@ class Run:
 
     def rows(self, split: str) -> np.ndarray:
         """Return a mask of the predictions that belong to a split."""
-        return (self.predictions["split"] == split).to_numpy()
+        return self.predictions["split"].to_numpy() == split
 
     def only(self, rows: np.ndarray) -> "Run":
         """Return the same run with some of its predictions, given by a mask or by their positions."""
@@ -91,7 +91,7 @@ class Run:
         return {part: self.only(part_of == part) for part in self.record["data"].get("parts", ())}
 
     def ids(self, split: str = "test") -> list[str]:
-        return self.predictions["id"][self.rows(split)].tolist()
+        return self.predictions["id"].to_numpy()[self.rows(split)].tolist()
 
     def groups(self, split: str = "test") -> list[str]:
         """Return each meme's group. The bootstrap draws the memes of a group together."""
@@ -104,8 +104,9 @@ class Run:
     def gold(self, split: str = "test") -> np.ndarray:
         """Return the true labels as zeros and ones, (memes, classes). A binary task has two columns."""
         names = ["0", "1"] if self.binary else self.classes
-        labels = [str(cell).split("|") for cell in self.predictions["gold"][self.rows(split)].tolist()]
-        return np.array([[name in given for name in names] for given in labels], dtype=float).reshape(-1, len(names))
+        codes, cells = pd.factorize(self.predictions["gold"].to_numpy()[self.rows(split)])  # only a few cells differ
+        labels = [[name in str(cell).split("|") for name in names] for cell in cells]
+        return np.array(labels, dtype=float).reshape(-1, len(names))[codes]
 
     def scores(self, split: str = "test") -> np.ndarray:
         """Return the probabilities, (memes, classes)."""
@@ -139,10 +140,13 @@ class Run:
 
         Where there is no interval, its ends are NaN and `why` gives the reason.
         """
-        resampled = self.resampled(split)
-        priors = self.record["data"]["frequencies"]
-        baseline = floors(self.gold(split), priors, self.classes, self.binary, folds=self.folds(split))
+        resampled, baseline = self.resampled(split), self.majority_baseline(split)
         return {name: interval(values) | {"floor": baseline[name]} for name, values in resampled.items()}
+
+    def majority_baseline(self, split: str = "test") -> dict[str, float]:
+        """Return each metric for a model that knows only the class priors of the training split."""
+        priors = self.record["data"]["frequencies"]
+        return floors(self.gold(split), priors, self.classes, self.binary, folds=self.folds(split))
 
 
 # From probabilities to labels

@@ -143,7 +143,7 @@ def systems_table(systems: Systems, titles: Mapping[str, str], split: str) -> pd
 def _score_column(systems: Systems, metric: str, split: str) -> dict[str, str]:
     """Write one metric for the baselines and for each system. The random baseline is there only if it scores more."""
     first = next(iter(systems.values()))[0]
-    column = {MAJORITY_BASELINE: _percent(first.metrics(split)[metric]["floor"])}
+    column = {MAJORITY_BASELINE: _percent(first.majority_baseline(split)[metric])}
     if random := random_baseline_scores(first, split).get(metric):
         column[RANDOM_BASELINE] = _percent(random)
     for name, seeds in systems.items():

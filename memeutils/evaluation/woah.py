@@ -10,7 +10,8 @@ import numpy as np
 from memeutils.core.files import write_text
 from memeutils.core.messages import UserError, notice, some
 from memeutils.data.fhm import meme_id
-from memeutils.data.tables import Row, read_table
+from memeutils.data.rows import Row
+from memeutils.data.tables import read_table
 from memeutils.evaluation import metrics
 from memeutils.evaluation.run import Run
 

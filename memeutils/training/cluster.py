@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from memeutils.core.cache import cache_dir
-from memeutils.core.devices import pick_device, use_bfloat16
+from memeutils.core.devices import pick_precision
 from memeutils.core.files import digest, file_digest
 from memeutils.core.messages import UserError
 from memeutils.data import Dataset, Meme
@@ -25,7 +25,7 @@ from memeutils.evaluation.spec import RunSpec
 from memeutils.models.systems import SYSTEMS
 from memeutils.preprocess import Pipeline
 from memeutils.preprocess.stages import SentStages
-from memeutils.settings import Augmentation, Preprocessing, Settings, names_in
+from memeutils.settings import Augmentation, Preprocessing, names_in
 from memeutils.training.inputs import prepare_for, training_data
 from memeutils.training.plan import needs_pipeline
 from memeutils.training.train import train_or_reuse
@@ -64,7 +64,7 @@ def on_ray(specs: Sequence[RunSpec], dataset: Dataset, out: Path, address: str) 
 
     try:
         if specs:  # Machines that chose different precisions could not use each other's entries in the cache.
-            precision = wait(start(_precision, specs[0].settings))
+            precision = wait(start(pick_precision, specs[0].settings.precision, specs[0].settings.device))
             specs = [replace(spec, settings=replace(spec.settings, precision=precision)) for spec in specs]
         data = ray.put(dataset)
         for spec in _with_distinct_pictures(specs, dataset):
@@ -142,10 +142,6 @@ def _task(context: tuple[str, list[str], bytes], function: Callable[..., Any], *
     sys.path += [folder for folder in folders if folder not in sys.path]
     SYSTEMS.update(pickle.loads(own_systems))
     return function(*arguments)
-
-
-def _precision(settings: Settings) -> str:
-    return "bfloat16" if use_bfloat16(settings.precision, pick_device(settings.device)) else "float32"
 
 
 def _one_for_each_picture(share: Dataset) -> list[Meme]:

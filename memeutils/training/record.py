@@ -14,7 +14,7 @@ import pandas as pd
 import torch
 
 from memeutils import __version__
-from memeutils.core.devices import pick_device, use_bfloat16
+from memeutils.core.devices import pick_precision
 from memeutils.core.files import digest, file_digest
 from memeutils.core.messages import notice
 from memeutils.data import Dataset, Meme
@@ -58,7 +58,7 @@ def made_from(spec: RunSpec, dataset: Dataset, data: TrainingData) -> dict[str, 
         files = sorted(file for file in tokenizer.iterdir() if file.suffix in (".json", ".txt", ".model"))
         found["tokenizer"] = digest([file_digest(file) for file in files])
     if model.uses_gradients() or model.reads.vectors:
-        found["precision"] = "bfloat16" if use_bfloat16(settings.precision, pick_device(settings.device)) else "float32"
+        found["precision"] = pick_precision(settings.precision, settings.device)
     return found
 
 

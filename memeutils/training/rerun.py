@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from memeutils.core.devices import pick_device, use_bfloat16
+from memeutils.core.devices import pick_device, pick_precision
 from memeutils.core.messages import UserError, notice
 from memeutils.data import Dataset, load_dataset
 from memeutils.data.load import DEMOS, READERS, Folders, as_folders
@@ -90,7 +90,7 @@ def _differences_before(record: Record, dataset: Dataset, settings: Settings) ->
     device = pick_device(settings.device)
     found += _changed("the device", record["device"].partition(",")[0], device)
     if precision := precision_of(record):
-        asked, usual = ("bfloat16" if use_bfloat16(x, device) else "float32" for x in (settings.precision, "auto"))
+        asked, usual = pick_precision(settings.precision, device), pick_precision("auto", device)
         found += _changed("the precision", precision, asked)
         if asked == precision != usual:
             found.append(f"this machine's usual precision is {usual}, but the record's {asked} is kept.")

@@ -34,7 +34,7 @@ def test_real_multi3hate_and_hatecheck(real_data):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["multioff", "harmeme", "harmeme-targets", "multi3hate", "multi3hate-targets"])
 def test_the_real_data_sets_and_folds_are_those_of_the_published_runs(name, real_data, monkeypatch):
-    """The published runs on Multi3Hate's categories read the marker <emp> as a word, in three captions. All else is the same."""
+    """Those on Multi3Hate's categories read the marker <emp> as a word, in three captions. All else is the same."""
     data = load_dataset(name, real_data / name.removesuffix("-targets"))
     published = data
     if name == "multi3hate-targets":

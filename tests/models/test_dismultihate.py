@@ -8,8 +8,7 @@ from helpers import fake_prepared, fake_run
 
 import memeutils
 from memeutils.core.weights import MINILM
-from memeutils.evaluation import matching_state
-from memeutils.evaluation.latents import information_by_seed
+from memeutils.evaluation.latents import information_by_seed, matching_state
 from memeutils.models.base import Labels, prediction_loss
 from memeutils.models.dismultihate import DisMultiHate, gumbel_noise, matching_loss, straight_through
 from memeutils.models.dismultihate_variants import imbalance
