@@ -13,10 +13,11 @@ import pandas as pd
 
 from memeutils.core.options import listed
 from memeutils.evaluation import claims_table, comparable, load_runs, papers, pool_folds
-from memeutils.evaluation.comparisons import mean_score
+from memeutils.evaluation.comparisons import best_first, difference, has_too_few_seeds, mean_score
 from memeutils.evaluation.grouping import unmodified
 from memeutils.evaluation.latents import information_by_seed, retrieval
-from memeutils.evaluation.names import DATA, data_title, full_titles, readable, titles_for
+from memeutils.evaluation.names import BINARY, DATA, MULTILABEL, data_title, full_titles, readable, titles_for
+from memeutils.evaluation.outside import read_predictions
 from memeutils.evaluation.tables import MAJORITY_BASELINE, RANDOM_BASELINE, cell, random_baseline_scores
 from memeutils.viz.sections import summary
 
@@ -24,6 +25,13 @@ ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "results"
 MARKED = re.compile(r"(<!-- results: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 AUROC_HEADING = "AUROC (chance is 50)"
+CHALLENGE_WINNERS = ["ernie-vil", "uniter", "villa", "vlbert"]
+DISENTANGLING = ["dismultihate-no-disentangle", "dismultihate"]
+TAGS = ["dismultihate-no-entity", "dismultihate-no-demo", "dismultihate-no-tags", "dismultihate"]
+OUTSIDE = {
+    "multi3hate-other-countries.csv": "The votes of the other four countries",
+    "multi3hate-smolvlm.csv": "SmolVLM-256M-Instruct, with no training",
+}
 
 PLAN = pd.read_csv(RESULTS / "plan.csv", keep_default_na=False)
 RUNS = pool_folds(load_runs(RESULTS))
@@ -43,47 +51,119 @@ def markdown(rows):
 # The scores
 
 
-def scores(columns, names):
-    """Tabulate some systems beside the baselines. A column is a data set, a number of folds and a metric."""
-    rows = {}
-    for data, folds, metric in columns:
-        systems = SYSTEMS[data, "cpu", folds]
-        titles = full_titles(systems)
-        first = next(iter(systems.values()))[0]
-        column = {MAJORITY_BASELINE: f"{100 * first.metrics()[metric]['floor']:.1f}"}
-        if metric in random_baseline_scores(first):
-            column[RANDOM_BASELINE] = f"{100 * random_baseline_scores(first)[metric]:.1f}"
-        leading = names[0]
-        if leading in systems and metric in papers.figures_for(systems[leading][0]):
-            column[f"{readable(leading)}, the paper's figure"] = papers.figures_for(systems[leading][0])[metric]
-        for name in names:
-            if name in systems:
-                column[titles[name]] = cell(mean_score(systems[name], metric))
-        for name, value in column.items():
-            rows.setdefault(name, {"system": name})[f"{data_title(first)}: {titles_for(first)[metric]}"] = value
-    return markdown(sorted(rows.values(), key=lambda row: not row["system"].endswith(("baseline", "figure"))))
+def ours(data, folds, metric):
+    """One column of a table: its heading, and the scores of the baselines and of each system that was trained."""
+    systems = SYSTEMS[data, "cpu", folds]
+    first = next(iter(systems.values()))[0]
+    column = {MAJORITY_BASELINE: f"{100 * first.majority_baseline()[metric]:.1f}"}
+    if metric in random_baseline_scores(first):
+        column[RANDOM_BASELINE] = f"{100 * random_baseline_scores(first)[metric]:.1f}"
+    for name, seeds in systems.items():
+        column[name] = cell(mean_score(seeds, metric)) + ("†" if has_too_few_seeds(seeds) else "")
+    return {f"{data_title(first)}: {titles_for(first)[metric]}": column}
+
+
+def theirs(data, metric):
+    """The same, for the figures that a paper prints."""
+    title = (MULTILABEL if data == "woah" else BINARY)[metric]
+    column = {name: str(row[metric]) for name, row in papers.SCORES[data].items() if metric in row}
+    return {f"the paper's, on {DATA[data]}: {title}": column}
+
+
+def scores(columns, names, title=readable):
+    """Tabulate some systems under the baselines."""
+    table = pd.DataFrame(columns).reindex([MAJORITY_BASELINE, RANDOM_BASELINE, *names]).dropna(how="all")
+    return markdown(table.rename(index=title).rename_axis("system").reset_index())
+
+
+def with_encoder(name):
+    """A system's title with the pretrained network that it starts from, which is the same on every data set."""
+    titles = {}
+    for systems in SYSTEMS.values():
+        titles = full_titles(systems) | titles
+    return titles.get(name, name)
 
 
 def headline():
-    columns = [("multi3hate", 5, "auroc"), ("multioff", 5, "auroc"), ("harmeme", 0, "auroc"), ("multioff", 0, "f1")]
-    return scores(columns, ["dismultihate", "bert", "tfidf", "fusion"])
+    columns = ours("multi3hate", 5, "auroc") | ours("multioff", 5, "auroc") | ours("harmeme", 0, "auroc")
+    [(heading, own_split)] = ours("multioff", 0, "f1").items()
+    figure = "DisMultiHate, the paper's figure"
+    columns[heading] = own_split | {figure: papers.SCORES["multioff"]["dismultihate"]["f1"]}
+    return scores(columns, [figure, "dismultihate", "bert", "tfidf", "fusion"], with_encoder)
 
 
 def scores_in_folds():
-    forms = [f"dismultihate-{form}" for form in ("no-disentangle", "no-entity", "no-demo", "balanced", "named")]
-    names = ["dismultihate", *forms, "bert", "tfidf", "fusion", "hate_clipper.HateClipper"]
-    return scores([("multi3hate", 5, "auroc"), ("multioff", 5, "auroc"), ("multioff", 5, "f1")], names)
+    forms = [f"dismultihate-{form}" for form in ("no-disentangle", "balanced", "named")]
+    columns = ours("multi3hate", 5, "auroc") | ours("multioff", 5, "auroc") | ours("harmeme", 0, "auroc")
+    return scores(columns, ["dismultihate", *forms, "bert", "tfidf", "fusion", "hate_clipper.HateClipper"])
 
 
 def scores_on_targets():
-    columns = [("multi3hate-targets", 5, "macro_auroc"), ("harmeme-targets", 0, "macro_auroc")]
+    columns = ours("multi3hate-targets", 5, "macro_auroc") | ours("harmeme-targets", 0, "macro_auroc")
+    columns |= ours("harmeme-official-targets", 0, "macro_auroc")
     return scores(columns, ["vlbert-w-rg", "vlbert-w", "bert", "fusion"])
+
+
+def beside_people():
+    """Tabulate the tables of scores under `outside` beside some trained systems, on Multi3Hate's folds."""
+    trained = SYSTEMS["multi3hate", "cpu", 5]
+    systems = {readable(name): trained[name] for name in ("dismultihate", "fusion", "tfidf")}
+    for file, title in OUTSIDE.items():
+        systems[title] = list(read_predictions(RESULTS / "outside" / file, trained["dismultihate"][:1]).values())
+    rows = []
+    for title, seeds in best_first(systems, "auroc").items():
+        row = {AUROC_HEADING: title, "score": cell(mean_score(seeds, "auroc"))}
+        if seeds is not trained["dismultihate"]:
+            row["minus DisMultiHate's"] = cell(difference(seeds, trained["dismultihate"], "auroc")._asdict(), "+")
+        rows.append(row)
+    return markdown(rows)
+
+
+# The papers' tables, with their rows in the papers' order
+
+
+def side_by_side(names, their_columns, our_columns):
+    """Tabulate a paper's figures beside ours. The columns are given as the arguments of `theirs` and of `ours`."""
+    columns = {}
+    for arguments in their_columns:
+        columns |= theirs(*arguments)
+    for arguments in our_columns:
+        columns |= {f"ours, on {heading}": column for heading, column in ours(*arguments).items()}
+    return scores(columns, names)
+
+
+def dismultihate_2():
+    names = ["bert", "vilbert", "visualbert", "vilbert-cc", "visualbert-coco", *CHALLENGE_WINNERS, *DISENTANGLING]
+    metrics = ("accuracy", "auroc")
+    return side_by_side(names, [("fhm", name) for name in metrics], [("multioff", 0, name) for name in metrics])
+
+
+def dismultihate_3():
+    names = ["bert", "stacked-lstm", "bilstm", "cnn-text", *CHALLENGE_WINNERS, *DISENTANGLING, "tfidf", "fusion"]
+    return side_by_side(names, [("multioff", "f1")], [("multioff", 0, "f1")])
+
+
+def dismultihate_4():
+    return side_by_side(TAGS, [("fhm", "auroc")], [("multi3hate", 5, "auroc"), ("multioff", 0, "auroc")])
+
+
+def dismultihate_5():
+    return side_by_side(TAGS, [("multioff", "f1")], [("multioff", 0, "f1")])
+
+
+def vlbert_2():
+    metrics = ("f1", "auroc")
+    our_columns = [(data, 0, name) for data in ("harmeme-targets", "harmeme-official-targets") for name in metrics]
+    return side_by_side(papers.SCORES["woah"], [("woah", name) for name in metrics], our_columns)
+
+
+# The rest of the scores
 
 
 def best_on_harm_c():
     systems = SYSTEMS["harmeme", "cpu", 0]
-    ours = [f"`{name}` reaches {cell(mean_score(systems[name], 'auroc'))}" for name in ("fusion", "dismultihate")]
-    return f"On a CPU, {' and '.join(ours)}; chance is 50."
+    best = [f"`{name}` reaches {cell(mean_score(systems[name], 'auroc'))}" for name in ("fusion", "dismultihate")]
+    return f"On a CPU, {' and '.join(best)}; chance is 50."
 
 
 def template_leak():
@@ -121,8 +201,8 @@ def verdicts(claims):
 
 
 def against_the_papers():
-    table = CLAIMS[CLAIMS["the paper's figure"] != ""].reset_index()
-    table["ours, on the same data and metric"] = table["against that figure"].replace("", "none")
+    table = CLAIMS[CLAIMS["main"] & (CLAIMS["against that figure"] != "")].reset_index()
+    table["ours, on the same data and metric"] = table["against that figure"]
     return markdown(table[["claim", "the paper's figure", "ours, on the same data and metric"]])
 
 
@@ -206,6 +286,12 @@ BLOCKS = {
     "headline": headline,
     "folds": scores_in_folds,
     "targets": scores_on_targets,
+    "people": beside_people,
+    "dismultihate_2": dismultihate_2,
+    "dismultihate_3": dismultihate_3,
+    "dismultihate_4": dismultihate_4,
+    "dismultihate_5": dismultihate_5,
+    "vlbert_2": vlbert_2,
     "record": best_on_harm_c,
     "leak": template_leak,
     "elsewhere": scores_elsewhere,

@@ -81,6 +81,15 @@ def figures(args: argparse.Namespace) -> Results:
     yield {"figures": paths}, "\n".join(paths)
 
 
+def votes(args: argparse.Namespace) -> Results:
+    """Write the votes of Multi3Hate's other four countries as a table of scores for the US labels."""
+    from benchmarks.votes import other_countries
+    from memeutils.core.outputs import write_output
+
+    write_output(args.table, other_countries(args.folder).to_csv(index=False, lineterminator="\n"))
+    yield {"table": str(args.table)}, str(args.table)
+
+
 def _session(args: argparse.Namespace) -> "Session":
     from memeutils.session import Session
 
@@ -122,6 +131,10 @@ def parser() -> argparse.ArgumentParser:
     for command in (timing, measuring):
         command.add_argument("--profile", default="cpu", help="quick, cpu or paper (default: cpu)")
         command.add_argument("-p", nargs=2, action="append", default=[], metavar=("NAME", "VALUE"), help="a setting")
+
+    voting = add(votes)
+    voting.add_argument("folder", type=Path, metavar="DIR", help="your copy of Multi3Hate")
+    voting.add_argument("table", type=Path, metavar="FILE", help="the CSV file to write")
 
     add(figures).add_argument("folder", nargs="?", type=Path, default=Path("figures"), metavar="DIR")
     return top

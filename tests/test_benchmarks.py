@@ -16,6 +16,7 @@ from benchmarks import commands, quality, speed, templates
 from benchmarks.__main__ import main
 from benchmarks.plain import plain_training
 from benchmarks.tricks import TRICKS
+from memeutils.core import shipped
 from memeutils.data import load_dataset
 from memeutils.preprocess.ocr import EasyOcr, choose_ocr
 from memeutils.training.build import new_network
@@ -130,3 +131,16 @@ def test_the_papers_profile_takes_the_same_steps_as_the_plain_recipe(tmp_path, t
         scores.append(network.outputs(val.examples)[0])
     untrained, plain, kit = scores
     assert (kit - plain).abs().max() < (kit - untrained).abs().max() / 100
+
+
+def test_each_other_country_counts_equally_and_the_us_not_at_all(tmp_path, capsys):
+    votes = ["en,7,1", "de,7,1.0", "de,7,1.0", "de,7,0.0", "de,7,1.0", "zh,7,0.0", "en,10,0", "hi,10,1.0"]
+    (tmp_path / "raw_annotations.csv").write_text("\n".join(["dataset_language,Meme ID,hatespeech", *votes]))
+    assert command(capsys, "votes", tmp_path, tmp_path / "out" / "people.csv")[0] == 0
+    assert (tmp_path / "out" / "people.csv").read_text() == "id,score\n7,0.375\n10,1.0\n"
+
+
+def test_the_published_votes_are_those_of_multi3hate(real_data, tmp_path, capsys):
+    command(capsys, "votes", real_data / "multi3hate", tmp_path / "people.csv")
+    published = shipped("results") / "outside" / "multi3hate-other-countries.csv"
+    assert (tmp_path / "people.csv").read_text() == published.read_text()

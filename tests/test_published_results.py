@@ -46,10 +46,11 @@ def test_the_published_models_that_were_tested_elsewhere_include_the_best_on_val
 
 
 def test_the_summary_names_the_main_claims_that_were_decided():
-    verdicts = {"A": "holds", "B": "does not hold", "C": "undecided", "D": "holds"}
-    claims = pd.DataFrame({"verdict": verdicts}).assign(reason="", main=[True, True, True, False])
+    verdicts = {"A": "holds", **dict.fromkeys("BCD", "does not hold"), "E": "undecided", "F": "holds"}
+    claims = pd.DataFrame({"verdict": verdicts}).assign(reason="", main=[True] * 5 + [False])
     assert sections.summary(claims) == (
-        "Our runs support “A”. They rule out “B”. For 1 of the 3 claims, the test sets are too small to decide."
+        "Our runs support “A”. They rule out “B”, “C” and “D”. "
+        "For 1 of the 5 claims, the test sets are too small to decide."
     )
 
 

@@ -30,7 +30,8 @@ def summary(claims: pd.DataFrame) -> str:
     for verdict, start in ((HOLDS, "Our runs support"), (FAILS, "They rule out")):
         reasons = claims.loc[verdicts.index[verdicts == verdict], "reason"]
         names = [f"“{name}” (narrowly)" if reason == NARROWLY else f"“{name}”" for name, reason in reasons.items()]
-        sentences.append(f"{start} {' and '.join(names) or 'none of the claims'}.")
+        *others, last = names or ["none of the claims"]
+        sentences.append(f"{start} {', '.join(others)} and {last}." if others else f"{start} {last}.")
     obstacles = {
         UNDECIDED: "the test sets are too small to decide",
         FEW_SEEDS: "we have not yet trained the three seeds that a verdict needs",

@@ -32,10 +32,12 @@ def test_real_multi3hate_and_hatecheck(real_data):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["multioff", "harmeme", "harmeme-targets", "multi3hate", "multi3hate-targets"])
+@pytest.mark.parametrize(
+    "name", ["multioff", "harmeme", "harmeme-targets", "harmeme-official-targets", "multi3hate", "multi3hate-targets"]
+)
 def test_the_real_data_sets_and_folds_are_those_of_the_published_runs(name, real_data, monkeypatch):
     """Those on Multi3Hate's categories read the marker <emp> as a word, in three captions. All else is the same."""
-    data = load_dataset(name, real_data / name.removesuffix("-targets"))
+    data = load_dataset(name, real_data / name.partition("-")[0])
     published = data
     if name == "multi3hate-targets":
         monkeypatch.setattr(known, "MARKERS", re.compile(r"\s*<sep>\s*"))
