@@ -82,6 +82,7 @@ def claims(runs: Sequence[Run]) -> Figure:
                 va="center",
                 ha="left" if gain < 0 else "right",
                 color=colours[row],
+                bbox={"facecolor": "white", "edgecolor": "none", "pad": 1},
             )
     ax.set_yticks(rows, table.index + " (" + table["metric"] + ")")
     for paper in table["paper"].unique():
