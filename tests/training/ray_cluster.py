@@ -30,10 +30,12 @@ class Net(Base):
 SPY = """
 import os, sys
 
+node = os.getppid()  # now, since a worker may outlive its node for a moment
+
 def note(event, arguments):
     if event == "os.rename" and "/ray-cache/v1/" in str(arguments[1]):
         with open(os.environ["STORED_LOG"], "a") as log:
-            log.write(f"{os.getppid()} {str(arguments[1]).partition('/ray-cache/v1/')[2]}\\n")
+            log.write(f"{node} {str(arguments[1]).partition('/ray-cache/v1/')[2]}\\n")
 
 sys.addaudithook(note)
 """
