@@ -56,8 +56,8 @@ def ours(data, folds, metric):
     systems = SYSTEMS[data, "cpu", folds]
     first = next(iter(systems.values()))[0]
     column = {MAJORITY_BASELINE: f"{100 * first.majority_baseline()[metric]:.1f}"}
-    if metric in random_baseline_scores(first):
-        column[RANDOM_BASELINE] = f"{100 * random_baseline_scores(first)[metric]:.1f}"
+    if random := random_baseline_scores(first).get(metric):
+        column[RANDOM_BASELINE] = f"{100 * random:.1f}"
     for name, seeds in systems.items():
         column[name] = cell(mean_score(seeds, metric)) + ("†" if has_too_few_seeds(seeds) else "")
     return {f"{data_title(first)}: {titles_for(first)[metric]}": column}
@@ -70,32 +70,30 @@ def theirs(data, metric):
     return {f"the paper's, on {DATA[data]}: {title}": column}
 
 
-def scores(columns, names, title=readable):
+def scores(columns, names, titles=readable):
     """Tabulate some systems under the baselines."""
     table = pd.DataFrame(columns).reindex([MAJORITY_BASELINE, RANDOM_BASELINE, *names]).dropna(how="all")
-    return markdown(table.rename(index=title).rename_axis("system").reset_index())
+    return markdown(table.rename(index=titles).rename_axis("system").reset_index())
 
 
-def with_encoder(name):
-    """A system's title with the pretrained network that it starts from, which is the same on every data set."""
-    titles = {}
-    for systems in SYSTEMS.values():
-        titles = full_titles(systems) | titles
-    return titles.get(name, name)
+def auroc_on_each_data_set():
+    return ours("multi3hate", 5, "auroc") | ours("multioff", 5, "auroc") | ours("harmeme", 0, "auroc")
 
 
 def headline():
-    columns = ours("multi3hate", 5, "auroc") | ours("multioff", 5, "auroc") | ours("harmeme", 0, "auroc")
+    """The README's titles name each system's pretrained network, which is the same on every data set."""
     [(heading, own_split)] = ours("multioff", 0, "f1").items()
     figure = "DisMultiHate, the paper's figure"
+    columns = auroc_on_each_data_set()
     columns[heading] = own_split | {figure: papers.SCORES["multioff"]["dismultihate"]["f1"]}
-    return scores(columns, [figure, "dismultihate", "bert", "tfidf", "fusion"], with_encoder)
+    titles = full_titles(SYSTEMS["multioff", "cpu", 0])
+    return scores(columns, [figure, "dismultihate", "bert", "tfidf", "fusion"], titles)
 
 
-def scores_in_folds():
+def scores_on_harm():
     forms = [f"dismultihate-{form}" for form in ("no-disentangle", "balanced", "named")]
-    columns = ours("multi3hate", 5, "auroc") | ours("multioff", 5, "auroc") | ours("harmeme", 0, "auroc")
-    return scores(columns, ["dismultihate", *forms, "bert", "tfidf", "fusion", "hate_clipper.HateClipper"])
+    names = ["dismultihate", *forms, "bert", "tfidf", "fusion", "hate_clipper.HateClipper"]
+    return scores(auroc_on_each_data_set(), names)
 
 
 def scores_on_targets():
@@ -284,7 +282,7 @@ def missing_runs():
 
 BLOCKS = {
     "headline": headline,
-    "folds": scores_in_folds,
+    "harm": scores_on_harm,
     "targets": scores_on_targets,
     "people": beside_people,
     "dismultihate_2": dismultihate_2,

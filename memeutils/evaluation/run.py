@@ -104,7 +104,7 @@ class Run:
     def gold(self, split: str = "test") -> np.ndarray:
         """Return the true labels as zeros and ones, (memes, classes). A binary task has two columns."""
         names = ["0", "1"] if self.binary else self.classes
-        codes, cells = pd.factorize(self.predictions["gold"].to_numpy()[self.rows(split)])  # only a few cells differ
+        codes, cells = pd.factorize(self.predictions["gold"].to_numpy()[self.rows(split)])  # parse each label once
         labels = [[name in str(cell).split("|") for name in names] for cell in cells]
         return np.array(labels, dtype=float).reshape(-1, len(names))[codes]
 
