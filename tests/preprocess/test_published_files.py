@@ -248,6 +248,13 @@ def test_the_pre_trained_checkpoint_is_found_under_its_published_name(system, ri
     assert checkpoint_file(system, resolve("cpu", {"assets": str(tmp_path)})) == tmp_path / right
 
 
+@pytest.mark.parametrize(("word", "found"), [("auto", True), ("Auto", True), ("none", False), ("None", False)])
+def test_the_words_for_a_checkpoint_mean_the_same_in_any_letter_case(word, found, tmp_path):
+    (tmp_path / "uniter-base.pt").touch()
+    settings = resolve("cpu", {"assets": str(tmp_path), "checkpoint": word})
+    assert checkpoint_file("uniter", settings) == (tmp_path / "uniter-base.pt" if found else None)
+
+
 @pytest.mark.slow
 def test_ernie_vils_first_region_is_the_mean_of_the_others(tiny):
     network, seen = new_network("ernie-vil", plan("ernie-vil", "demo", overrides={"encoder": tiny}).settings, [0.5]), []

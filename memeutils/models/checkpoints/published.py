@@ -62,9 +62,9 @@ class Published:
 
     def find(self, choice: str, assets: str) -> Path | None:
         """Return the file that the setting `checkpoint` stands for."""
-        if choice == "auto":
+        if choice.lower() == "auto":
             return find_asset(assets, *self.files)
-        if choice.lower() in ("auto", "none", "off", ""):
+        if choice.lower() in ("none", "off", ""):
             return None
         path = Path(choice).expanduser()
         return path if path.is_file() else need_asset(assets, f"checkpoint = {choice}", path.name)
