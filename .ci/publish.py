@@ -18,7 +18,7 @@ from memeutils.evaluation.grouping import unmodified
 from memeutils.evaluation.latents import information_by_seed, retrieval
 from memeutils.evaluation.names import BINARY, DATA, MULTILABEL, data_title, full_titles, readable, titles_for
 from memeutils.evaluation.outside import read_predictions
-from memeutils.evaluation.tables import MAJORITY_BASELINE, RANDOM_BASELINE, cell, random_baseline_scores
+from memeutils.evaluation.tables import MAJORITY_BASELINE, RANDOM_BASELINE, baseline_cells, cell
 from memeutils.viz.sections import summary
 
 ROOT = Path(__file__).parents[1]
@@ -51,13 +51,11 @@ def markdown(rows):
 # The scores
 
 
-def ours(data, folds, metric):
+def ours(data, folds, metric, profile="cpu"):
     """One column of a table: its heading, and the scores of the baselines and of each system that was trained."""
-    systems = SYSTEMS[data, "cpu", folds]
+    systems = SYSTEMS[data, profile, folds]
     first = next(iter(systems.values()))[0]
-    column = {MAJORITY_BASELINE: f"{100 * first.majority_baseline()[metric]:.1f}"}
-    if random := random_baseline_scores(first).get(metric):
-        column[RANDOM_BASELINE] = f"{100 * random:.1f}"
+    column = baseline_cells(first, metric)
     for name, seeds in systems.items():
         column[name] = cell(mean_score(seeds, metric)) + ("†" if has_too_few_seeds(seeds) else "")
     return {f"{data_title(first)}: {titles_for(first)[metric]}": column}

@@ -140,12 +140,17 @@ def systems_table(systems: Systems, titles: Mapping[str, str], split: str) -> pd
     )
 
 
+def baseline_cells(run: Run, metric: str, split: str = "test") -> dict[str, str]:
+    """Write one metric for the baselines on a run's memes. The random baseline is there only if it scores more."""
+    cells = {MAJORITY_BASELINE: _percent(run.majority_baseline(split)[metric])}
+    if random := random_baseline_scores(run, split).get(metric):
+        cells[RANDOM_BASELINE] = _percent(random)
+    return cells
+
+
 def _score_column(systems: Systems, metric: str, split: str) -> dict[str, str]:
-    """Write one metric for the baselines and for each system. The random baseline is there only if it scores more."""
-    first = next(iter(systems.values()))[0]
-    column = {MAJORITY_BASELINE: _percent(first.majority_baseline(split)[metric])}
-    if random := random_baseline_scores(first, split).get(metric):
-        column[RANDOM_BASELINE] = _percent(random)
+    """Write one metric for the baselines and for each system."""
+    column = baseline_cells(next(iter(systems.values()))[0], metric, split)
     for name, seeds in systems.items():
         score = mean_score(seeds, metric, split)
         column[name] = cell(score)
