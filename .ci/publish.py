@@ -15,7 +15,7 @@ from memeutils.core.options import listed
 from memeutils.evaluation import claims_table, comparable, load_runs, papers, pool_folds
 from memeutils.evaluation.comparisons import best_first, difference, has_too_few_seeds, mean_score
 from memeutils.evaluation.grouping import unmodified
-from memeutils.evaluation.latents import information_by_seed, retrieval
+from memeutils.evaluation.latents import information_by_seed, matching_state, retrieval
 from memeutils.evaluation.names import BINARY, DATA, MULTILABEL, data_title, full_titles, readable, titles_for
 from memeutils.evaluation.outside import read_predictions
 from memeutils.evaluation.tables import MAJORITY_BASELINE, RANDOM_BASELINE, baseline_cells, cell
@@ -27,6 +27,7 @@ MARKED = re.compile(r"(<!-- results: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 AUROC_HEADING = "AUROC (chance is 50)"
 CHALLENGE_WINNERS = ["ernie-vil", "uniter", "villa", "vlbert"]
 DISENTANGLING = ["dismultihate-no-disentangle", "dismultihate"]
+REPLICATED = ["bert", *DISENTANGLING]
 TAGS = ["dismultihate-no-entity", "dismultihate-no-demo", "dismultihate-no-tags", "dismultihate"]
 OUTSIDE = {
     "multi3hate-other-countries.csv": "The votes of the other four countries",
@@ -51,13 +52,17 @@ def markdown(rows):
 # The scores
 
 
+def marked_score(seeds, metric, split="test"):
+    return cell(mean_score(seeds, metric, split)) + ("†" if has_too_few_seeds(seeds) else "")
+
+
 def ours(data, folds, metric, profile="cpu"):
     """One column of a table: its heading, and the scores of the baselines and of each system that was trained."""
     systems = SYSTEMS[data, profile, folds]
     first = next(iter(systems.values()))[0]
     column = baseline_cells(first, metric)
     for name, seeds in systems.items():
-        column[name] = cell(mean_score(seeds, metric)) + ("†" if has_too_few_seeds(seeds) else "")
+        column[name] = marked_score(seeds, metric)
     return {f"{data_title(first)}: {titles_for(first)[metric]}": column}
 
 
@@ -80,12 +85,8 @@ def auroc_on_each_data_set():
 
 def headline():
     """The README's titles name each system's pretrained network, which is the same on every data set."""
-    [(heading, own_split)] = ours("multioff", 0, "f1").items()
-    figure = "DisMultiHate, the paper's figure"
-    columns = auroc_on_each_data_set()
-    columns[heading] = own_split | {figure: papers.SCORES["multioff"]["dismultihate"]["f1"]}
     titles = full_titles(SYSTEMS["multioff", "cpu", 0])
-    return scores(columns, [figure, "dismultihate", "bert", "tfidf", "fusion"], titles)
+    return scores(auroc_on_each_data_set(), ["dismultihate", "bert", "tfidf", "fusion"], titles)
 
 
 def scores_on_harm():
@@ -153,6 +154,48 @@ def vlbert_2():
     return side_by_side(papers.SCORES["woah"], [("woah", name) for name in metrics], our_columns)
 
 
+# The replication
+
+
+def replication():
+    """Tabulate the runs of the `paper` profile beside the paper's figures."""
+    [our_scores] = ours("multioff", 0, "f1", "paper").values()
+    [their_scores] = theirs("multioff", "f1").values()
+    by_seed = {
+        name: ", ".join(f"{100 * run.metrics()['f1']['value']:.1f}" for run in seeds)
+        for name, seeds in SYSTEMS["multioff", "paper", 0].items()
+    }
+    columns = {"the paper's weighted F1": their_scores, "our weighted F1": our_scores, "each of our seeds": by_seed}
+    return scores(columns, REPLICATED)
+
+
+def replication_training():
+    """Tabulate how the training of those runs went."""
+    rows = []
+    for name in REPLICATED:
+        seeds = SYSTEMS["multioff", "paper", 0][name]
+        states = [matching_state(run) for run in seeds if "text_latent" in run.arrays]
+        rows.append(
+            {
+                "system": readable(name),
+                "validation AUROC (chance is 50)": marked_score(seeds, "auroc", "val"),
+                "test AUROC": marked_score(seeds, "auroc"),
+                "epoch kept": ", ".join(str(run.record["chosen_epoch"]) for run in seeds),
+                "its matching": ", ".join(states),
+            }
+        )
+    return markdown(rows)
+
+
+def replication_truncation():
+    cut = SYSTEMS["multioff", "paper", 0]["dismultihate"][0].record["truncation"]
+    return (
+        f"Of the {cut['caption']['memes']} training memes, {cut['caption']['partly cut']} lose the end of their "
+        f"caption, and {cut['entities']['wholly cut']} lose all their entity tags. Of the {cut['people']['memes']} "
+        f"that have demographic tags, {cut['people']['wholly cut']} lose all of those."
+    )
+
+
 # The rest of the scores
 
 
@@ -198,7 +241,7 @@ def verdicts(claims):
 
 def against_the_papers():
     table = CLAIMS[CLAIMS["main"] & (CLAIMS["against that figure"] != "")].reset_index()
-    table["ours, on the same data and metric"] = table["against that figure"]
+    table["ours, on the same data and metric"] = table["against that figure"].str.replace("; ", "<br>")
     return markdown(table[["claim", "the paper's figure", "ours, on the same data and metric"]])
 
 
@@ -283,6 +326,9 @@ BLOCKS = {
     "harm": scores_on_harm,
     "targets": scores_on_targets,
     "people": beside_people,
+    "replication": replication,
+    "training": replication_training,
+    "truncation": replication_truncation,
     "dismultihate_2": dismultihate_2,
     "dismultihate_3": dismultihate_3,
     "dismultihate_4": dismultihate_4,
