@@ -169,18 +169,34 @@ def replication():
     return scores(columns, REPLICATED)
 
 
+def replication_gains():
+    """Tabulate DisMultiHate's gain on each of the other two systems."""
+    systems, figures = SYSTEMS["multioff", "paper", 0], papers.SCORES["multioff"]
+    rows = []
+    for name in ("dismultihate-no-disentangle", "bert"):
+        row = {"DisMultiHate minus": readable(name)}
+        row["the paper's weighted F1"] = f"{figures['dismultihate']['f1'] - figures[name]['f1']:+.1f}"
+        for metric in ("f1", "auroc"):
+            gain = difference(systems["dismultihate"], systems[name], metric)
+            row[f"our {BINARY[metric]}"] = cell(gain._asdict(), "+")
+        rows.append(row)
+    return markdown(rows)
+
+
 def replication_training():
     """Tabulate how the training of those runs went."""
     rows = []
     for name in REPLICATED:
         seeds = SYSTEMS["multioff", "paper", 0][name]
-        states = [matching_state(run) for run in seeds if "text_latent" in run.arrays]
+        states = [matching_state(run) for run in seeds] if name == "dismultihate" else []
         rows.append(
             {
                 "system": readable(name),
                 "validation AUROC (chance is 50)": marked_score(seeds, "auroc", "val"),
                 "test AUROC": marked_score(seeds, "auroc"),
-                "epoch kept": ", ".join(str(run.record["chosen_epoch"]) for run in seeds),
+                "epoch kept": ", ".join(
+                    f"{run.record['chosen_epoch']} of {len(run.record['curves'])}" for run in seeds
+                ),
                 "its matching": ", ".join(states),
             }
         )
@@ -201,7 +217,7 @@ def replication_truncation():
 
 def best_on_harm_c():
     systems = SYSTEMS["harmeme", "cpu", 0]
-    best = [f"`{name}` reaches {cell(mean_score(systems[name], 'auroc'))}" for name in ("fusion", "dismultihate")]
+    best = [f"`{name}` reaches {marked_score(systems[name], 'auroc')}" for name in ("fusion", "dismultihate")]
     return f"On a CPU, {' and '.join(best)}; chance is 50."
 
 
@@ -240,8 +256,10 @@ def verdicts(claims):
 
 
 def against_the_papers():
-    table = CLAIMS[CLAIMS["main"] & (CLAIMS["against that figure"] != "")].reset_index()
-    table["ours, on the same data and metric"] = table["against that figure"].str.replace("; ", "<br>")
+    """Set the paper's gains beside those of the `cpu` profile. The replication's have a table of their own."""
+    claims = claims_table([run for seeds in SYSTEMS["multioff", "cpu", 0].values() for run in seeds])
+    table = claims[claims["main"] & (claims["against that figure"] != "")].reset_index()
+    table["ours, on the same data and metric"] = table["against that figure"]
     return markdown(table[["claim", "the paper's figure", "ours, on the same data and metric"]])
 
 
@@ -327,6 +345,7 @@ BLOCKS = {
     "targets": scores_on_targets,
     "people": beside_people,
     "replication": replication,
+    "gains": replication_gains,
     "training": replication_training,
     "truncation": replication_truncation,
     "dismultihate_2": dismultihate_2,

@@ -11,9 +11,11 @@ import pandas as pd
 import pytest
 
 from benchmarks import drawings
+from memeutils.core.backend import backends_in
 from memeutils.core.files import shipped
 from memeutils.evaluation import load_runs, pool_folds
 from memeutils.evaluation.grouping import unmodified
+from memeutils.evaluation.names import encoder_of
 from memeutils.viz import sections
 
 ROOT = Path(__file__).parents[1]
@@ -43,6 +45,15 @@ def test_the_published_models_that_were_tested_elsewhere_include_the_best_on_val
         for data in ("harmeme", "multi3hate", "hatecheck"):
             scored = json.loads((results / "elsewhere" / name / f"{data}.json").read_text("utf-8"))
             assert scored["threshold"] == pytest.approx(systems[name][0].record["threshold"], abs=1e-5)
+
+
+def test_the_replication_has_the_papers_encoder_and_the_manual_lists_each_of_its_stand_ins():
+    runs = load_runs(shipped("results") / "multioff" / "paper")
+    assert {(encoder_of(run), run.experiment.slug) for run in runs} == {("bert-base-uncased", "")}
+    stand_ins = {stage for run in runs for stage, backend in backends_in(run.record).items() if backend.stands_in_for}
+    page = (ROOT / "docs" / "results.md").read_text("utf-8")
+    table = page.partition("| step | in the paper | in our runs |\n")[2].partition("\n\n")[0]
+    assert len(table.splitlines()[1:]) == len(stand_ins) == 7
 
 
 def test_the_summary_names_the_main_claims_that_were_decided():

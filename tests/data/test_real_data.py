@@ -43,8 +43,8 @@ def test_the_real_data_sets_and_folds_are_those_of_the_published_runs(name, real
         monkeypatch.setattr(known, "MARKERS", re.compile(r"\s*<sep>\s*"))
         published = load_dataset(name, real_data / "multi3hate")
         assert len(set(data.memes) - set(published.memes)) == 3
-    for run in memeutils.load_runs(memeutils.core.files.shipped("results") / name / "cpu"):
-        if run.experiment.system == "fusion":
+    for run in memeutils.load_runs(memeutils.core.files.shipped("results") / name):
+        if run.experiment.system == "fusion" or run.experiment.profile == "paper":
             settings = run.experiment.settings
             assert run.record["data"]["fingerprint"] == published.fingerprint
             assert run.ids() == [meme.id for meme in fold_of(data, settings.folds, settings.fold).splits["test"]]
