@@ -27,6 +27,9 @@ TRICKS = {
     "micro-batches sorted by length": Trick(
         "train --system vlbert-w -p epochs 1", {"memeutils.training.batches.sorted": _in_order}
     ),
+    "VL-BERT skips the padding": Trick(
+        "train --system vlbert-w", {"memeutils.models.cls_states._can_skip": lambda layers, state: False}
+    ),
     "an image for each core": Trick("preprocess", {"memeutils.core.threads.MAX_WORKERS": 1}),
     "networks converted once for inference": Trick("preprocess", {"memeutils.core.devices.for_inference": _as_it_is}),
 }

@@ -15,7 +15,8 @@ from torch.nn import functional as F
 from memeutils.models.base import FINE_TUNED, Batch, Labels, Model, Output, Reads, initialise_at_class_priors
 from memeutils.models.checkpoints.published import Published
 from memeutils.models.checkpoints.single_stream import VLBERT_FILES, VLBertLoader
-from memeutils.models.encoders import ABSOLUTE_POSITIONS, attention_bias, layers_of, quieten_tags
+from memeutils.models.cls_states import cls_states
+from memeutils.models.encoders import ABSOLUTE_POSITIONS, layers_of, quieten_tags
 from memeutils.models.tokens import vlbert_layout
 from memeutils.settings import Settings
 
@@ -47,13 +48,13 @@ class Head(nn.Module):
     def transform(self, state: Tensor) -> Tensor:
         return self.norm(F.gelu(self.dense(state)))
 
-    def forward(self, cls_states: Tensor) -> Tensor:
+    def forward(self, states: Tensor) -> Tensor:
         """Turn every layer's [CLS] state, (layers, B, H), into logits."""
         if self.mix is None:
-            return self.classify(self.dropout(self.transform(cls_states[-1])))
+            return self.classify(self.dropout(self.transform(states[-1])))
         weights = self.mix.clamp(min=0)
         weights = weights / weights.sum().clamp(min=1e-12)
-        hidden = self.transform(torch.einsum("l,lbh->bh", weights, F.dropout(cls_states, 0.2, self.training)))
+        hidden = self.transform(torch.einsum("l,lbh->bh", weights, F.dropout(states, 0.2, self.training)))
         if self.training:
             hidden = hidden.expand(DROPOUT_SAMPLES, -1, -1)
         return self.classify(self.dropout(hidden))
@@ -116,8 +117,8 @@ class VLBert(Model):
     def region_vectors(self, appearance: Tensor, boxes: Tensor, sizes: Tensor) -> Tensor:
         return F.relu(self.region_layer(self.dropout(torch.cat([geometry(boxes, sizes), appearance], dim=-1))))
 
-    def encode(self, batch: Batch) -> list[Tensor]:
-        """Return each layer's states for [T tokens, R regions, END].
+    def embed(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Return the sequence [T tokens, R regions, END] that the layers read, and which of its elements are real.
 
         The original closes the gaps that padding leaves. Positions are given explicitly and padding is masked, so
         leaving the gaps gives the same result, and one that cannot depend on the other memes of the batch.
@@ -148,16 +149,10 @@ class VLBert(Model):
         state = self.dropout(self.norm(torch.cat([text, regions, end], dim=1)))
 
         one = torch.ones_like(batch.token_mask[:, :1])
-        real = torch.cat([batch.token_mask, one, batch.region_mask, one], dim=1)
-        bias = attention_bias(real)
-        states = []
-        for layer in self.layers:
-            state = layer(state, bias)
-            states.append(state)
-        return states
+        return state, torch.cat([batch.token_mask, one, batch.region_mask, one], dim=1)
 
     def forward(self, batch: Batch) -> Output:
-        return Output(self.head(torch.stack([state[:, 0] for state in self.encode(batch)])))
+        return Output(self.head(cls_states(self.layers, *self.embed(batch))))
 
 
 # The network with which an end-to-end checkpoint reads the pixels.

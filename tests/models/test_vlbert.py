@@ -12,6 +12,7 @@ from memeutils import UserError
 from memeutils.core.weights import read_checkpoint
 from memeutils.models import Batch
 from memeutils.models.checkpoints.single_stream import VLBERT_NAMES, VLBertLoader
+from memeutils.models.cls_states import all_states, cls_states
 from memeutils.models.systems import VLBERT_ROWS
 from memeutils.models.vlbert import VLBert, caffe_pixels, geometry
 from memeutils.settings import Settings, portable
@@ -48,12 +49,13 @@ def test_it_matches_the_reference_outputs(vectors):
         io["input_ids"], io["segment_ids"], text, io["text_region_index"],
         features[:, 1:], boxes[:, 1:], real[:, 1:], features, boxes, real, io["image_size"].float(),
     )  # fmt: skip
-    states = model.encode(batch)
+    states = all_states(model.layers, *model.embed(batch))
     everywhere = torch.cat([text, real, torch.ones(3, 1, dtype=torch.bool)], dim=1)
     for ours, theirs in [
         (geometry(boxes, batch.sizes)[real], io["geometry"][real]),
         (model.region_vectors(features, boxes, batch.sizes)[real], io["region_vectors"][real]),
-        (torch.stack(states)[:, everywhere], io["layer_outputs"][:, io["sequence_mask"]]),
+        (states[:, everywhere], io["layer_outputs"][:, io["sequence_mask"]]),
+        (cls_states(model.layers, *model.embed(batch)), io["layer_outputs"][:, :, 0]),
         (model.head.transform(states[-1][:, 0]), io["cls_transformed"]),
     ]:
         torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)
