@@ -154,6 +154,20 @@ def vlbert_2():
     return side_by_side(papers.SCORES["woah"], [("woah", name) for name in metrics], our_columns)
 
 
+def gains(profile, rivals):
+    """Tabulate DisMultiHate's gain on some systems beside the paper's, on MultiOFF's own split."""
+    systems, figures = SYSTEMS["multioff", profile, 0], papers.SCORES["multioff"]
+    rows = []
+    for name in rivals:
+        row = {"DisMultiHate minus": readable(name)}
+        row["the paper's weighted F1"] = f"{figures['dismultihate']['f1'] - figures[name]['f1']:+.1f}"
+        for metric in ("f1", "auroc"):
+            gain = difference(systems["dismultihate"], systems[name], metric)
+            row[f"our {BINARY[metric]}"] = cell(gain._asdict(), "+")
+        rows.append(row)
+    return markdown(rows)
+
+
 # The replication
 
 
@@ -167,20 +181,6 @@ def replication():
     }
     columns = {"the paper's weighted F1": their_scores, "our weighted F1": our_scores, "each of our seeds": by_seed}
     return scores(columns, REPLICATED)
-
-
-def replication_gains():
-    """Tabulate DisMultiHate's gain on each of the other two systems."""
-    systems, figures = SYSTEMS["multioff", "paper", 0], papers.SCORES["multioff"]
-    rows = []
-    for name in ("dismultihate-no-disentangle", "bert"):
-        row = {"DisMultiHate minus": readable(name)}
-        row["the paper's weighted F1"] = f"{figures['dismultihate']['f1'] - figures[name]['f1']:+.1f}"
-        for metric in ("f1", "auroc"):
-            gain = difference(systems["dismultihate"], systems[name], metric)
-            row[f"our {BINARY[metric]}"] = cell(gain._asdict(), "+")
-        rows.append(row)
-    return markdown(rows)
 
 
 def replication_training():
@@ -253,14 +253,6 @@ def verdicts(claims):
     table["each data set"] = table["each data set"].str.replace("; ", "<br>")
     columns = ["claim", "verdict", "metric", "all data sets", "each data set", "I²"]
     return markdown(table.reset_index()[columns].replace(r" \(no interval: too few seeds\)", "†", regex=True))
-
-
-def against_the_papers():
-    """Set the paper's gains beside those of the `cpu` profile. The replication's have a table of their own."""
-    claims = claims_table([run for seeds in SYSTEMS["multioff", "cpu", 0].values() for run in seeds])
-    table = claims[claims["main"] & (claims["against that figure"] != "")].reset_index()
-    table["ours, on the same data and metric"] = table["against that figure"]
-    return markdown(table[["claim", "the paper's figure", "ours, on the same data and metric"]])
 
 
 # The latent dimensions
@@ -345,7 +337,7 @@ BLOCKS = {
     "targets": scores_on_targets,
     "people": beside_people,
     "replication": replication,
-    "gains": replication_gains,
+    "gains": lambda: gains("paper", ["dismultihate-no-disentangle", "bert"]),
     "training": replication_training,
     "truncation": replication_truncation,
     "dismultihate_2": dismultihate_2,
@@ -359,7 +351,7 @@ BLOCKS = {
     "verdicts": lambda: summary(CLAIMS),
     "claims": lambda: verdicts(CLAIMS[CLAIMS["main"]]),
     "further": lambda: verdicts(CLAIMS[~CLAIMS["main"]]),
-    "against": against_the_papers,
+    "against": lambda: gains("cpu", ["dismultihate-no-disentangle", "bert", "vlbert", *TAGS[:-1]]),
     "latents": latent_dimensions,
     "search": search_by_name,
     "commands": planned_commands,
