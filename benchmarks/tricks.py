@@ -25,7 +25,7 @@ def _as_it_is(network: Any, device: str, bfloat16: bool = False) -> Any:
 TRICKS = {
     "frozen layers run once": Trick("train --system bert", {"memeutils.training.frozen_layers.MAX_BYTES": 0}),
     "micro-batches sorted by length": Trick(
-        "train --system vlbert-w -p epochs 1", {"memeutils.training.batches.sorted": _in_order}
+        "train --system dismultihate", {"memeutils.training.batches.sorted": _in_order}
     ),
     "VL-BERT skips the padding": Trick(
         "train --system vlbert-w", {"memeutils.models.cls_states._can_skip": lambda layers, state: False}
