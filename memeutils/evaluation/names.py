@@ -44,7 +44,7 @@ TITLES = {
     "vlbert-w-rg": "VL-BERT +W+RG",
     "vlbert-w-rg-e": "VL-BERT +W+RG+E",
 }
-TRAINED_ON = {"u": "undersampled", "i": "new pictures", "t": "new texts", "it": "new pictures and texts"}
+TRAINED_ON = {"u": "undersampled", "i": "extra pictures", "t": "extra texts", "it": "extra pictures and texts"}
 TITLES |= {
     f"{prefix}-{system}": f"{TITLES[system]}, {what}"
     for prefix, what in TRAINED_ON.items()
