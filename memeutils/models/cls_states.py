@@ -16,26 +16,26 @@ def cls_states(layers: Any, state: Tensor, real: Tensor) -> Tensor:
     """Turn sequences (B, S, H) into states (layers, B, H). The mask `real`, (B, S), is false for the padding."""
     if _can_skip(layers, state):
         return _without_padding(layers, state, real)
-    return all_states(layers, state, real)[:, :, 0]
+    return torch.stack([states[:, 0] for states in all_states(layers, state, real)])
 
 
-def all_states(layers: Any, state: Tensor, real: Tensor) -> Tensor:
-    """Run the layers as they are, which gives (layers, B, S, H)."""
+def all_states(layers: Any, state: Tensor, real: Tensor) -> list[Tensor]:
+    """Run the layers as they are, and return the states (B, S, H) of each."""
     states, bias = [], attention_bias(real)
     for layer in layers:
         state = layer(state, bias)
         states.append(state)
-    return torch.stack(states)
+    return states
 
 
 def _can_skip(layers: Any, state: Tensor) -> bool:
-    """The code below knows BERT's layer, which DistilBERT does not share, and it leaves out the attention's dropout."""
+    """Skipping needs a CPU, layers built like BERT's (DistilBERT's are not), and no dropout in the attention."""
     attention = getattr(layers[0].attention, "self", None)
     return state.is_cpu and attention is not None and not (layers.training and attention.dropout.p)
 
 
 def _without_padding(layers: Any, padded: Tensor, real: Tensor) -> Tensor:
-    """Do what BERT's layers do, on the real elements of all memes in one long row."""
+    """Do what BERT's layers do, on one tensor (elements, H) that holds the real elements of all the memes."""
     is_cls = torch.zeros_like(real)
     is_cls[:, 0] = True
 
@@ -45,15 +45,16 @@ def _without_padding(layers: Any, padded: Tensor, real: Tensor) -> Tensor:
 
     state, states = padded[real], []
     for layer in layers:
-        attention, first, second = layer.attention.self, layer.attention.output, layer.output
+        attention, attention_output, output = layer.attention.self, layer.attention.output, layer.output
         keys, values = attention.key(state), attention.value(state)
         wanted = real
-        if layer is layers[-1]:
+        if layer is layers[-1]:  # every element is still a key and a value, but only [CLS] needs a new state
             state, wanted = state[is_cls[real]], is_cls
         memes = zip(_by_meme(attention.query(state), wanted), _by_meme(keys, real), _by_meme(values, real), strict=True)
         attended = torch.cat([_attend(*meme, heads=attention.num_attention_heads) for meme in memes])
-        state = first.LayerNorm(state + dropout(first.dropout, first.dense(attended), wanted))
-        state = second.LayerNorm(state + dropout(second.dropout, second.dense(layer.intermediate(state)), wanted))
+        attended = dropout(attention_output.dropout, attention_output.dense(attended), wanted)
+        state = attention_output.LayerNorm(state + attended)
+        state = output.LayerNorm(state + dropout(output.dropout, output.dense(layer.intermediate(state)), wanted))
         states.append(state[is_cls[wanted]])
     return torch.stack(states)
 

@@ -27,7 +27,7 @@ def states_and_gradients(run, layers):
 def test_a_seed_gives_the_states_and_gradients_of_the_encoders_own_layers(kind, training, attention_dropout):
     layers = stack(kind, attention_dropout).train(training)
     layers[0].eval()  # as a frozen layer is
-    expected = states_and_gradients(lambda *inputs: all_states(*inputs)[:, :, 0], layers)
+    expected = states_and_gradients(lambda *inputs: torch.stack(all_states(*inputs))[:, :, 0], layers)
     torch.testing.assert_close(states_and_gradients(cls_states, layers), expected)
 
 

@@ -54,7 +54,7 @@ def test_it_matches_the_reference_outputs(vectors):
     for ours, theirs in [
         (geometry(boxes, batch.sizes)[real], io["geometry"][real]),
         (model.region_vectors(features, boxes, batch.sizes)[real], io["region_vectors"][real]),
-        (states[:, everywhere], io["layer_outputs"][:, io["sequence_mask"]]),
+        (torch.stack(states)[:, everywhere], io["layer_outputs"][:, io["sequence_mask"]]),
         (cls_states(model.layers, *model.embed(batch)), io["layer_outputs"][:, :, 0]),
         (model.head.transform(states[-1][:, 0]), io["cls_transformed"]),
     ]:
