@@ -22,14 +22,14 @@ def _as_it_is(network: Any, device: str, bfloat16: bool = False) -> Any:
     return network.to(device).eval()
 
 
+WITH_PADDING = {"memeutils.models.padding.can_skip": lambda layer: False}
 TRICKS = {
     "frozen layers run once": Trick("train --system bert", {"memeutils.training.frozen_layers.MAX_BYTES": 0}),
     "micro-batches sorted by length": Trick(
         "train --system dismultihate", {"memeutils.training.batches.sorted": _in_order}
     ),
-    "VL-BERT skips the padding": Trick(
-        "train --system vlbert-w", {"memeutils.models.cls_states._can_skip": lambda layers, state: False}
-    ),
+    "DisMultiHate skips the padding": Trick("train --system dismultihate", WITH_PADDING),
+    "VL-BERT skips the padding": Trick("train --system vlbert-w", WITH_PADDING),
     "an image for each core": Trick("preprocess", {"memeutils.core.threads.MAX_WORKERS": 1}),
     "networks converted once for inference": Trick("preprocess", {"memeutils.core.devices.for_inference": _as_it_is}),
 }

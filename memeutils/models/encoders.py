@@ -45,6 +45,15 @@ def attention_bias(mask: Tensor) -> Tensor:
     return torch.where(mask, 0.0, -10000.0)[:, None, None]
 
 
+def all_states(layers: Any, state: Tensor, mask: Tensor) -> list[Tensor]:
+    """Run a sequence of vectors (B, T, width) through layers, and return the states after each."""
+    states, bias = [], attention_bias(mask)
+    for layer in layers:
+        state = layer(state, bias)
+        states.append(state)
+    return states
+
+
 def token_mean(states: Tensor, mask: Tensor) -> Tensor:
     """Average states of shape (B, T, width) over the real tokens, which gives (B, width)."""
     return (states * mask[..., None]).sum(dim=1) / mask.sum(dim=1, keepdim=True)

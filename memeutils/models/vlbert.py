@@ -15,8 +15,8 @@ from torch.nn import functional as F
 from memeutils.models.base import FINE_TUNED, Batch, Labels, Model, Output, Reads, initialise_at_class_priors
 from memeutils.models.checkpoints.published import Published
 from memeutils.models.checkpoints.single_stream import VLBERT_FILES, VLBertLoader
-from memeutils.models.cls_states import cls_states
 from memeutils.models.encoders import ABSOLUTE_POSITIONS, layers_of, quieten_tags
+from memeutils.models.padding import cls_states
 from memeutils.models.tokens import vlbert_layout
 from memeutils.settings import Settings
 

@@ -21,6 +21,7 @@ from memeutils.settings import Settings
 from memeutils.training.batches import Example, micro_batches
 from memeutils.training.frozen_layers import frozen_layers_cached
 from memeutils.training.network import Network
+from memeutils.training.padding import padding_skipped
 
 CHECKPOINT_SECONDS = 5.0  # epochs that are shorter than this are not each worth a file
 
@@ -56,6 +57,7 @@ def fit(
 
     with (
         frozen_layers_cached(network, [*train.examples, *val.examples], bfloat16),
+        padding_skipped(network),
         progress(None, label, len(epochs) * steps_per_epoch) as bar,
     ):
         for epoch in epochs:

@@ -12,7 +12,8 @@ from memeutils import UserError
 from memeutils.core.weights import read_checkpoint
 from memeutils.models import Batch
 from memeutils.models.checkpoints.single_stream import VLBERT_NAMES, VLBertLoader
-from memeutils.models.cls_states import all_states, cls_states
+from memeutils.models.encoders import all_states
+from memeutils.models.padding import cls_states
 from memeutils.models.systems import VLBERT_ROWS
 from memeutils.models.vlbert import VLBert, caffe_pixels, geometry
 from memeutils.settings import Settings, portable

@@ -12,6 +12,8 @@ from text_models import FirstState
 from memeutils import UserError
 from memeutils.data import load_dataset
 from memeutils.evaluation.woah import score
+from memeutils.models import padding
+from memeutils.models.encoders import layers_of
 from memeutils.training import batches, frozen_layers
 from memeutils.training import train as train_module
 from memeutils.training.build import new_network
@@ -146,6 +148,27 @@ def test_frozen_layers_run_once_for_each_meme_and_change_no_result(tiny, monkeyp
     assert sum(calls) > 90
 
 
+@pytest.mark.parametrize("system", ["bert", "dismultihate", "villa", "ernie-vil", "dismultihate-released", "mine"])
+def test_skipping_the_padding_changes_no_score(system, tiny, monkeypatch):
+    add_system("mine", FirstState)
+    settings = plan(system, "demo", "cpu", 0, {"encoder": tiny, "epochs": 2, "precision": "float32"}).settings
+    prepared, packed = [fake_prepared("cat"), fake_prepared("a dog and a cat and a dog")], set()
+
+    def scores():
+        torch.manual_seed(0)
+        network = new_network(system, replace(settings, learning_rate=1e-2), [0.5])
+        inner = layers_of(network.encoder)[-1].intermediate
+        inner.register_forward_pre_hook(lambda _, inputs: packed.add(inputs[0].dim() == 2))
+        memes = labelled(network, prepared, torch.arange(2))
+        fit(network, memes, memes, 0, "toy")
+        return network.outputs(memes.examples)[0]
+
+    skipped = scores()
+    assert (True in packed) == (system not in ("dismultihate-released", "mine"))  # those two may read the padding
+    monkeypatch.setattr(padding, "can_skip", lambda layer: False)
+    torch.testing.assert_close(skipped, scores(), atol=1e-4, rtol=0)
+
+
 def test_bfloat16_stays_near_float32(tiny):
     full, half = (train_toy(tiny, precision=kind, choose_epoch="last")[0] for kind in ("float32", "bfloat16"))
     assert 0 < (full - half).abs().max() < 0.05
@@ -175,13 +198,13 @@ def test_dropout_is_off_in_frozen_layers_and_on_in_trained_ones(system, tiny):
     add_system("mine", FirstState)
     overrides = {"encoder": tiny, "trained_layers": 1, "epochs": 1}
     network = new_network(system, plan(system, "demo", "cpu", 0, overrides).settings, [0.5])
-    dropouts = [
+    outputs = [
         module
         for name, module in network.model.named_modules()
-        if name.endswith("attention.output.dropout") and "region_layers" not in name
+        if name.endswith("attention.output") and "region_layers" not in name
     ]
     modes = set()
-    dropouts[-1].register_forward_hook(lambda *_: modes.add(tuple(module.training for module in dropouts)))
+    outputs[-1].dense.register_forward_hook(lambda *_: modes.add(tuple(module.dropout.training for module in outputs)))
     memes = labelled(network, [fake_prepared("cat"), fake_prepared("dog")], torch.arange(2))
     fit(network, memes, memes, 0, "toy")
     assert modes == {(False, True), (False, False)}  # while it trains, and while it validates

@@ -2,8 +2,8 @@ import pytest
 import torch
 from transformers import AutoConfig, AutoModel
 
-from memeutils.models.cls_states import all_states, cls_states
-from memeutils.models.encoders import ABSOLUTE_POSITIONS, ATTENTION, layers_of
+from memeutils.models.encoders import ABSOLUTE_POSITIONS, ATTENTION, all_states, layers_of
+from memeutils.models.padding import cls_states
 
 REAL = torch.tensor([[1, 1, 1, 1, 1, 1], [1, 1, 0, 0, 1, 1], [1, 0, 0, 1, 0, 1]], dtype=torch.bool)
 
