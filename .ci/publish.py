@@ -28,7 +28,8 @@ AUROC_HEADING = "AUROC (chance is 50)"
 CHALLENGE_WINNERS = ["ernie-vil", "uniter", "villa", "vlbert"]
 DISENTANGLING = ["dismultihate-no-disentangle", "dismultihate"]
 REPLICATED = ["bert", *DISENTANGLING]
-TAGS = ["dismultihate-no-entity", "dismultihate-no-demo", "dismultihate-no-tags", "dismultihate"]
+WITHOUT_TAGS = ["dismultihate-no-entity", "dismultihate-no-demo", "dismultihate-no-tags"]
+TAGS = [*WITHOUT_TAGS, "dismultihate"]
 OUTSIDE = {
     "multi3hate-other-countries.csv": "The votes of the other four countries",
     "multi3hate-smolvlm.csv": "SmolVLM-256M-Instruct, with no training",
@@ -351,7 +352,7 @@ BLOCKS = {
     "verdicts": lambda: summary(CLAIMS),
     "claims": lambda: verdicts(CLAIMS[CLAIMS["main"]]),
     "further": lambda: verdicts(CLAIMS[~CLAIMS["main"]]),
-    "against": lambda: gains("cpu", ["dismultihate-no-disentangle", "bert", "vlbert", *TAGS[:-1]]),
+    "against": lambda: gains("cpu", ["dismultihate-no-disentangle", "bert", "vlbert", *WITHOUT_TAGS]),
     "latents": latent_dimensions,
     "search": search_by_name,
     "commands": planned_commands,
