@@ -1,6 +1,5 @@
 """The real data sets, where MEMEUTILS_TEST_DATA names a folder of them."""
 
-import re
 from collections import Counter
 
 import pytest
@@ -9,7 +8,7 @@ from layouts import splits_by
 
 import memeutils
 from memeutils import load_dataset
-from memeutils.data import audit_dataset, known
+from memeutils.data import audit_dataset
 from memeutils.data.splits import fold_of
 
 
@@ -35,18 +34,12 @@ def test_real_multi3hate_and_hatecheck(real_data):
 @pytest.mark.parametrize(
     "name", ["multioff", "harmeme", "harmeme-targets", "harmeme-official-targets", "multi3hate", "multi3hate-targets"]
 )
-def test_the_real_data_sets_and_folds_are_those_of_the_published_runs(name, real_data, monkeypatch):
-    """Those on Multi3Hate's categories read the marker <emp> as a word, in three captions. All else is the same."""
+def test_the_real_data_sets_and_folds_are_those_of_the_published_runs(name, real_data):
     data = load_dataset(name, real_data / name.partition("-")[0])
-    published = data
-    if name == "multi3hate-targets":
-        monkeypatch.setattr(known, "MARKERS", re.compile(r"\s*<sep>\s*"))
-        published = load_dataset(name, real_data / "multi3hate")
-        assert len(set(data.memes) - set(published.memes)) == 3
     for run in memeutils.load_runs(memeutils.core.files.shipped("results") / name):
         if run.experiment.system == "fusion" or run.experiment.profile == "paper":
             settings = run.experiment.settings
-            assert run.record["data"]["fingerprint"] == published.fingerprint
+            assert run.record["data"]["fingerprint"] == data.fingerprint
             assert run.ids() == [meme.id for meme in fold_of(data, settings.folds, settings.fold).splits["test"]]
 
 
