@@ -253,7 +253,7 @@ def verdicts(claims):
     table = claims.assign(verdict="**" + claims["verdict"] + "**: " + claims["reason"])
     table["each data set"] = table["each data set"].str.replace("; ", "<br>")
     columns = ["claim", "verdict", "metric", "all data sets", "each data set", "I²"]
-    return markdown(table.reset_index()[columns].replace(r" \(no interval: too few seeds\)", "†", regex=True))
+    return markdown(table.reset_index()[columns])
 
 
 # The latent dimensions
