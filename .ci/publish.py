@@ -225,11 +225,9 @@ def best_on_harm_c():
 def template_leak():
     rows = {}
     for name, score in json.loads((RESULTS / "templates.json").read_text("utf-8"))["figures"].items():
-        if score["low"] == score["high"]:
-            score |= {"low": np.nan, "why": "no errors"}
         data, system, column = re.split(", |: ", name)
         row = rows.setdefault((data, system), {AUROC_HEADING: f"{DATA[data]}, {readable(system)}"})
-        row[column] = cell(score)
+        row[column] = cell({key: np.nan if value is None else value for key, value in score.items()})
     return markdown(list(rows.values()))
 
 
