@@ -23,7 +23,7 @@ def states_and_gradients(run, layers):
 
 
 @pytest.mark.parametrize("kind", ABSOLUTE_POSITIONS)
-@pytest.mark.parametrize("training, attention_dropout", [(False, 0.1), (True, 0.0), (True, 0.1)])
+@pytest.mark.parametrize("training, attention_dropout", [(False, 0.0), (False, 0.1), (True, 0.0), (True, 0.1)])
 def test_a_seed_gives_the_states_and_gradients_of_the_encoders_own_layers(kind, training, attention_dropout):
     layers = stack(kind, attention_dropout).train(training)
     layers[0].eval()  # as a frozen layer is
