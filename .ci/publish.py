@@ -218,8 +218,8 @@ def replication_truncation():
 
 def best_on_harm_c():
     systems = SYSTEMS["harmeme", "cpu", 0]
-    linear, product = (marked_score(systems[name], "auroc") for name in ("fusion", "hate_clipper.HateClipper"))
-    return f"On a CPU, `fusion` reaches {linear} and the Hate-CLIPper example reaches {product}; chance is 50."
+    fusion, clipper = (marked_score(systems[name], "auroc") for name in ("fusion", "hate_clipper.HateClipper"))
+    return f"On a CPU, `fusion` reaches {fusion} and the Hate-CLIPper example reaches {clipper}; chance is 50."
 
 
 def template_leak():
