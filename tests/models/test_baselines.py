@@ -56,9 +56,8 @@ def test_uniter_matches_the_reference_outputs(vectors, tmp_path):
     model = build(Uniter, BertModel(BertConfig(**sizes)), 2)
     uniter.load(model, tensors, "file")
     model.classify[1].load_state_dict({name: tensors[f"itm_output.{name}"] for name in ("weight", "bias")})
-    real = torch.cat([batch.token_mask, batch.region_mask], dim=1)
     close(geometry(batch.boxes, batch.sizes)[batch.region_mask], io["geometry"][batch.region_mask])
-    close(model.encode(*model.embed(batch), batch)[real], io["last_hidden_state"][io["sequence_mask"]])
+    close(model.encode(*model.embed(batch), batch), io["last_hidden_state"][:, :1])
     close(model(batch).logits, io["itm_logits"])
 
 

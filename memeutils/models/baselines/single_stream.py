@@ -11,7 +11,8 @@ from memeutils.core.weights import BERT_CASED, load_whole
 from memeutils.models.base import FINE_TUNED, Batch, Labels, Model, Output, Reads
 from memeutils.models.checkpoints.published import MMF, Published
 from memeutils.models.checkpoints.single_stream import VISUALBERT_COCO_FILES, UniterLoader, VisualBertLoader
-from memeutils.models.encoders import all_states, layers_of
+from memeutils.models.encoders import layers_of
+from memeutils.models.padding import cls_states
 from memeutils.models.tokens import caption_layout, vlbert_layout
 from memeutils.settings import Settings
 
@@ -129,8 +130,9 @@ class Uniter(Model):
         return tables(input_ids=batch.tokens), self.region_norm(regions + tables.token_type_embeddings.weight[1])
 
     def encode(self, words: Tensor, regions: Tensor, batch: Batch) -> Tensor:
+        """Return the last layer's state of [CLS], as a sequence of one element: (B, 1, H)."""
         mask = torch.cat([batch.token_mask, batch.region_mask], dim=1)
-        return all_states(layers_of(self.encoder), torch.cat([words, regions], dim=1), mask)[-1]
+        return cls_states(layers_of(self.encoder), torch.cat([words, regions], dim=1), mask)[-1][:, None]
 
     def score(self, words: Tensor, regions: Tensor, batch: Batch) -> Tensor:
         return self.classify(self.encoder.pooler(self.encode(words, regions, batch)))
