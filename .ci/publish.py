@@ -227,7 +227,7 @@ def template_leak():
     for name, score in json.loads((RESULTS / "templates.json").read_text("utf-8"))["figures"].items():
         data, system, column = re.split(", |: ", name)
         row = rows.setdefault((data, system), {AUROC_HEADING: f"{DATA[data]}, {readable(system)}"})
-        row[column] = cell({key: np.nan if value is None else value for key, value in score.items()})
+        row[column] = cell(score)
     return markdown(list(rows.values()))
 
 

@@ -32,7 +32,7 @@ def main_metric(run: Run) -> str:
 
 def cell(score: Mapping[str, Any], sign: str = "") -> str:
     """Write a score in percent with its interval, or with the reason why it has none. A difference takes `sign="+"`."""
-    value, low, high = (100 * score[key] for key in ("value", "low", "high"))
+    value, low, high = 100 * np.array([score[key] for key in ("value", "low", "high")], float)  # None becomes NaN.
     if np.isnan(value):
         return "n/a"
     if np.isnan(low):
