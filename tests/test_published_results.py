@@ -42,8 +42,9 @@ def test_the_published_models_that_were_tested_elsewhere_include_the_best_on_val
     systems = unmodified([run for run in load_runs(results / "multioff" / "cpu") if not run.experiment.settings.folds])
     best = max(systems, key=lambda name: np.mean([run.metrics("val")["auroc"]["value"] for run in systems[name]]))
     for name in (best, "dismultihate"):
-        for data in ("harmeme", "multi3hate", "hatecheck"):
+        for data, split in {"harmeme": "test", "multi3hate": "all", "hatecheck": "all"}.items():
             scored = json.loads((results / "elsewhere" / name / f"{data}.json").read_text("utf-8"))
+            assert scored["split"] == split
             assert scored["threshold"] == pytest.approx(systems[name][0].record["threshold"], abs=1e-5)
 
 
