@@ -30,6 +30,7 @@ TRICKS = {
     ),
     "DisMultiHate skips the padding": Trick("train --system dismultihate", WITH_PADDING),
     "VL-BERT skips the padding": Trick("train --system vlbert-w", WITH_PADDING),
+    "UNITER skips the padding": Trick("train --system uniter", WITH_PADDING),
     "an image for each core": Trick("preprocess", {"memeutils.core.threads.MAX_WORKERS": 1}),
     "networks converted once for inference": Trick("preprocess", {"memeutils.core.devices.for_inference": _as_it_is}),
 }
