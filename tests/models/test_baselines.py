@@ -21,6 +21,7 @@ from memeutils.models.baselines.single_stream import Uniter, VisualBert, geometr
 from memeutils.models.baselines.two_stream import VilBert
 from memeutils.models.checkpoints.single_stream import UniterLoader
 from memeutils.models.checkpoints.two_stream import ErnieVilLoader, VilBertLoader
+from memeutils.models.encoders import all_states, layers_of
 from memeutils.training.build import new_network, starting_weights
 from memeutils.training.plan import plan
 from memeutils.training.saved import load_model
@@ -56,7 +57,10 @@ def test_uniter_matches_the_reference_outputs(vectors, tmp_path):
     model = build(Uniter, BertModel(BertConfig(**sizes)), 2)
     uniter.load(model, tensors, "file")
     model.classify[1].load_state_dict({name: tensors[f"itm_output.{name}"] for name in ("weight", "bias")})
+    real = torch.cat([batch.token_mask, batch.region_mask], dim=1)
     close(geometry(batch.boxes, batch.sizes)[batch.region_mask], io["geometry"][batch.region_mask])
+    states = all_states(layers_of(model.encoder), torch.cat(model.embed(batch), dim=1), real)
+    close(states[-1][real], io["last_hidden_state"][io["sequence_mask"]])
     close(model.encode(*model.embed(batch), batch), io["last_hidden_state"][:, :1])
     close(model(batch).logits, io["itm_logits"])
 
