@@ -19,7 +19,7 @@ def can_skip(layer: Any) -> bool:
 
 
 def cls_states(layers: Any, padded: Tensor, real: Tensor) -> Tensor:
-    """Turn sequences (B, S, H) into each layer's state of [CLS], (layers, B, H). The heads read only those."""
+    """Turn sequences (B, S, H) into each layer's state of [CLS], (layers, B, H), for models that read no other."""
     if not can_skip(layers[0]):
         return torch.stack([states[:, 0] for states in all_states(layers, padded, real)])
     is_cls = torch.zeros_like(real)
