@@ -14,7 +14,7 @@ import pandas as pd
 from memeutils.core.options import listed
 from memeutils.evaluation import claims_table, comparable, load_runs, papers, pool_folds
 from memeutils.evaluation.comparisons import best_first, difference, has_too_few_seeds, mean_score
-from memeutils.evaluation.grouping import unmodified
+from memeutils.evaluation.grouping import by_system, unmodified
 from memeutils.evaluation.latents import information_by_seed, matching_state, retrieval
 from memeutils.evaluation.names import BINARY, DATA, MULTILABEL, data_title, full_titles, readable, titles_for
 from memeutils.evaluation.outside import read_predictions
@@ -216,10 +216,22 @@ def replication_truncation():
 # The rest of the scores
 
 
-def best_on_harm_c():
-    systems = SYSTEMS["harmeme", "cpu", 0]
-    fusion, clipper = (marked_score(systems[name], "auroc") for name in ("fusion", "hate_clipper.HateClipper"))
-    return f"On a CPU, `fusion` reaches {fusion} and the Hate-CLIPper example reaches {clipper}; chance is 50."
+def candidates_on_harm_c():
+    """Tabulate what `memeutils compare` gave for the folds, with the test score of each candidate that has one."""
+    tested = by_system([run for run in RUNS if run.record["data"]["name"] == "harmeme"])
+    candidates = pd.read_csv(RESULTS / "candidates" / "compare.csv").dropna(subset="encoder")  # best first
+    rows = []
+    for row in candidates.itertuples():
+        test_score = marked_score(tested[row.system], "auroc") if row.system in tested else ""
+        rows.append({AUROC_HEADING: row.name, "on the folds": row.AUROC, "on the test split": test_score})
+
+    best = candidates.iloc[0]
+    on_folds = f"{best['difference']:+.1f} [{best['low']:+.1f}, {best['high']:+.1f}]"
+    on_test = cell(difference(tested[best["system"]], tested["fusion"], "auroc")._asdict(), "+")
+    return (
+        f"{markdown(rows)}\n\nThe first row minus linear fusion on the base encoder is {on_folds} on the folds, "
+        f"and {on_test} on the test split."
+    )
 
 
 def template_leak():
@@ -344,7 +356,7 @@ BLOCKS = {
     "dismultihate_4": dismultihate_4,
     "dismultihate_5": dismultihate_5,
     "vlbert_2": vlbert_2,
-    "record": best_on_harm_c,
+    "candidates": candidates_on_harm_c,
     "leak": template_leak,
     "elsewhere": scores_elsewhere,
     "verdicts": lambda: summary(CLAIMS),

@@ -14,8 +14,8 @@ from benchmarks import drawings
 from memeutils.core.backend import backends_in
 from memeutils.core.files import shipped
 from memeutils.evaluation import load_runs, pool_folds
-from memeutils.evaluation.grouping import unmodified
-from memeutils.evaluation.names import encoder_of
+from memeutils.evaluation.grouping import by_system, unmodified
+from memeutils.evaluation.names import encoder_of, full_titles
 from memeutils.viz import sections
 
 ROOT = Path(__file__).parents[1]
@@ -55,6 +55,14 @@ def test_the_replication_has_the_papers_encoder_and_the_manual_lists_each_of_its
     page = (ROOT / "docs" / "results.md").read_text("utf-8")
     table = page.partition("| step | in the paper | in our runs |\n")[2].partition("\n\n")[0]
     assert len(table.splitlines()[1:]) == len(stand_ins) == 7
+
+
+def test_a_title_names_a_changed_picture_encoder_once():
+    runs = [run for folder in (shipped("results") / "harmeme" / "cpu").glob("fusion*") for run in load_runs(folder)]
+    assert set(full_titles(by_system(runs)).values()) == {
+        "Linear fusion on siglip2-base-patch16-224",
+        "Linear fusion on siglip2-large-patch16-256",
+    }
 
 
 def test_the_summary_names_the_main_claims_that_were_decided():
