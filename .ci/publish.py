@@ -57,6 +57,10 @@ def marked_score(seeds, metric, split="test"):
     return cell(mean_score(seeds, metric, split)) + ("†" if has_too_few_seeds(seeds) else "")
 
 
+def signed_gain(seeds, control, metric):
+    return cell(difference(seeds, control, metric)._asdict(), "+")
+
+
 def ours(data, folds, metric, profile="cpu"):
     """One column of a table: its heading, and the scores of the baselines and of each system that was trained."""
     systems = SYSTEMS[data, profile, folds]
@@ -112,7 +116,7 @@ def beside_people():
     for title, seeds in best_first(systems, "auroc").items():
         row = {AUROC_HEADING: title, "score": cell(mean_score(seeds, "auroc"))}
         if seeds is not trained["dismultihate"]:
-            row["minus DisMultiHate's"] = cell(difference(seeds, trained["dismultihate"], "auroc")._asdict(), "+")
+            row["minus DisMultiHate's"] = signed_gain(seeds, trained["dismultihate"], "auroc")
         rows.append(row)
     return markdown(rows)
 
@@ -163,8 +167,7 @@ def gains(profile, rivals):
         row = {"DisMultiHate minus": readable(name)}
         row["the paper's weighted F1"] = f"{figures['dismultihate']['f1'] - figures[name]['f1']:+.1f}"
         for metric in ("f1", "auroc"):
-            gain = difference(systems["dismultihate"], systems[name], metric)
-            row[f"our {BINARY[metric]}"] = cell(gain._asdict(), "+")
+            row[f"our {BINARY[metric]}"] = signed_gain(systems["dismultihate"], systems[name], metric)
         rows.append(row)
     return markdown(rows)
 
@@ -226,11 +229,11 @@ def candidates_on_harm_c():
         rows.append({AUROC_HEADING: row.name, "on the folds": row.AUROC, "on the test split": test_score})
 
     best = candidates.iloc[0]
-    on_folds = f"{best['difference']:+.1f} [{best['low']:+.1f}, {best['high']:+.1f}]"
-    on_test = cell(difference(tested[best["system"]], tested["fusion"], "auroc")._asdict(), "+")
+    on_folds = cell({"value": best["difference"] / 100, "low": best["low"] / 100, "high": best["high"] / 100}, "+")
+    on_test = signed_gain(tested[best["system"]], tested["fusion"], "auroc")
     return (
-        f"{markdown(rows)}\n\nThe first row minus linear fusion on the base encoder is {on_folds} on the folds, "
-        f"and {on_test} on the test split."
+        f"{markdown(rows)}\n\nCompared with linear fusion on the base encoder, the winner's AUROC differs by "
+        f"{on_folds} points on the folds, and by {on_test} on the test split."
     )
 
 

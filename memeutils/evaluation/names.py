@@ -108,8 +108,8 @@ def full_titles(systems: Mapping[str, Sequence[Run]]) -> dict[str, str]:
     titles: dict[str, str] = {}
     for name, seeds in systems.items():
         encoder = encoder_of(seeds[0])
-        is_for_pictures = encoder == PurePath(seeds[0].experiment.settings.picture_encoder).name
-        setting = "picture_encoder" if is_for_pictures else "encoder"
+        picture_encoder = PurePath(seeds[0].experiment.settings.picture_encoder).name
+        setting = "picture_encoder" if encoder == picture_encoder else "encoder"  # The title need not name it twice.
         title = f"{readable(name, without=setting)} on {encoder}" if encoder else readable(name)
         if title in titles.values():  # Two encoders lie in folders of the same name.
             title = f"{readable(name)} on {encoder}"
